@@ -1,0 +1,153 @@
+//! A program as the body of a Rust function that has `device: &Device<B>` and returns a `Result`.
+
+use sconce_core::{DType, Scalar};
+use serde_json::Value as Json;
+
+use super::{Program, Step, args, handle};
+use crate::value::Value;
+
+/// The functions that have no receiver.
+const CONSTRUCTORS: &[&str] =
+    &["zeros", "ones", "full", "arange", "linspace", "eye", "rand", "randn", "randint"];
+
+pub(crate) fn to_rust(program: &Program) -> String {
+    let inputs =
+        program.inputs.iter().map(|(name, value)| format!("let {name} = {};\n", tensor(value)));
+    inputs.chain(program.steps.iter().map(|step| statement(step) + "\n")).collect()
+}
+
+fn tensor(value: &Value) -> String {
+    let Value { dtype, shape, cells } = value;
+    // Half precision has no literals, but `f32` holds each of its values.
+    let element = dtype.widened();
+    let cells = join(cells.iter().map(|&cell| literal(cell, element)));
+    let shape = if shape.is_empty() { "()".to_owned() } else { format!("{shape:?}") };
+    let cast = if element == *dtype { String::new() } else { format!(".cast(DType::{dtype:?})?") };
+    format!("Tensor::from_vec::<{element}>(vec![{cells}], {shape}, device)?{cast}")
+}
+
+fn statement(step: &Step) -> String {
+    let op = &*step.op;
+    let mut args: Vec<_> = (0..step.args.len()).map(|position| argument(step, position)).collect();
+    let receiver = match step.args.first().and_then(handle) {
+        Some((name, moved)) => format!("{name}{}", if moved { "" } else { ".clone()" }),
+        None => String::new(),
+    };
+    let (outs, first) = (step.out.join(", "), step.out.first().map_or("_", String::as_str));
+    if receiver.is_empty() {
+        args.extend(CONSTRUCTORS.contains(&op).then(|| "device".to_owned()));
+        return format!("let {first} = Tensor::{op}({})?;", args.join(", "));
+    }
+    let call = format!("{op}({})?", args[1..].join(", "));
+    match op {
+        "drop" => format!("drop({receiver});"),
+        "clone" => format!("let {first} = {receiver};"),
+        "to_device" | "to_backend" => format!("let {first} = {receiver}.{op}(device)?;"),
+        "topk" => format!("let ({outs}) = {receiver}.{call};"),
+        "chunks" => format!("let [{outs}] = {receiver}.{call};"),
+        "split" | "chunk" => format!("let [{outs}] = {receiver}.{call}.try_into().unwrap();"),
+        _ if step.is_update() => format!("let mut {first} = {receiver};\n{first}.{call};"),
+        _ => format!("let {first} = {receiver}.{call};"),
+    }
+}
+
+fn argument(step: &Step, position: usize) -> String {
+    let (op, json) = (&*step.op, &step.args[position]);
+    let list = || json.as_array().into_iter().flatten();
+    let is_last = position + 1 == step.args.len();
+    match (op, position) {
+        ("slice" | "slice_assign", 1) => format!("s![{}]", join(list().map(slice))),
+        ("pad", 1) => {
+            format!("[{}]", join(list().map(|pair| format!("({}, {})", pair[0], pair[1]))))
+        }
+        ("linear" | "layer_norm" | "conv1d" | "conv2d", 2) | ("batch_norm", 4) => {
+            handle(json).map_or("None".to_owned(), |(name, _)| format!("Some(&{name})"))
+        }
+        (
+            "rand" | "randn" | "randint" | "rand_like" | "randn_like" | "multinomial" | "dropout",
+            _,
+        ) if is_last => {
+            format!("&mut sconce::Generator::seed({json})")
+        }
+        ("einsum", 0) => json.to_string(),
+        ("attention", 3) => options("Attention", json),
+        ("conv1d", 3) => options("Conv1d", json),
+        ("conv2d", 3) => options("Conv2d", json),
+        ("max_pool2d" | "avg_pool2d", 1) => options("Pool2d", json),
+        _ => plain(json),
+    }
+}
+
+fn plain(json: &Json) -> String {
+    // The items of an array must be of one type, so a list holds clones and not borrows.
+    let item = |json| match handle(json) {
+        Some((name, false)) => format!("{name}.clone()"),
+        _ => plain(json),
+    };
+    match (json, handle(json), args::scalar(json)) {
+        (_, Some((name, moved)), _) => format!("{}{name}", if moved { "" } else { "&" }),
+        (_, _, Ok(Scalar::Int(wide))) if i32::try_from(wide).is_err() => format!("{wide}i64"),
+        (_, _, Ok(number)) => literal(number, DType::F64),
+        (Json::Array(items), ..) if items.is_empty() => "[0usize; 0]".to_owned(),
+        (Json::Array(items), ..) => format!("[{}]", join(items.iter().map(item))),
+        (Json::String(text), ..) => match text.parse::<DType>() {
+            Ok(dtype) => format!("DType::{dtype:?}"),
+            Err(_) => format!("Order::{}", text.replacen('a', "A", 1).replacen("des", "Des", 1)),
+        },
+        _ => "..".to_owned(),
+    }
+}
+
+fn slice(json: &Json) -> String {
+    let bound = |json: &Json| if json.is_null() { String::new() } else { json.to_string() };
+    match json.as_array().map(Vec::as_slice) {
+        Some([start, end, step]) if step == 1 => format!("{}..{}", bound(start), bound(end)),
+        Some([start, end, step]) => format!("{}..{};{step}", bound(start), bound(end)),
+        _ => json.to_string(),
+    }
+}
+
+fn options(name: &str, json: &Json) -> String {
+    let fields = json.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let setters: String = fields.map(|(key, value)| format!(".{key}({})", plain(value))).collect();
+    format!("sconce::{name}Options::default(){setters}")
+}
+
+fn literal(value: Scalar, dtype: DType) -> String {
+    match value {
+        Scalar::Float(value) if value.is_nan() => format!("{dtype}::NAN"),
+        Scalar::Float(f64::INFINITY) => format!("{dtype}::INFINITY"),
+        Scalar::Float(f64::NEG_INFINITY) => format!("{dtype}::NEG_INFINITY"),
+        Scalar::Float(value) if dtype == DType::F32 => format!("{:?}", value as f32),
+        _ => value.to_string(),
+    }
+}
+
+fn join(items: impl Iterator<Item = String>) -> String {
+    items.collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use sconce_core::prelude::*;
+    use sconce_core::{self as sconce};
+
+    use crate::case::parse_line;
+    use crate::example::Plain;
+
+    #[test]
+    fn what_is_printed_compiles_and_runs() {
+        let case = serde_json::from_str(include_str!("printed/program.json")).unwrap();
+        let printed = super::to_rust(&parse_line(&case).unwrap().0);
+        assert_eq!(format!("Ok({{\n{printed}y\n}})\n"), include_str!("printed/program.rs.txt"));
+
+        #[allow(clippy::let_and_return)]
+        fn pasted<B: Backend>(device: &Device<B>) -> Result<Tensor<B>> {
+            include!("printed/program.rs.txt")
+        }
+        assert_eq!(
+            pasted::<Plain>(&Device::default()).unwrap().to_vec::<i64>().unwrap(),
+            [0, 2, 1]
+        );
+    }
+}

@@ -1,0 +1,82 @@
+//! Case files, run through the public API.
+
+use serde_json::Value as Json;
+
+use super::Run;
+use crate::case::{Expect, Fault, Program, kind_name, parse_line};
+use crate::pool::Pool;
+use crate::verify::guarded;
+
+pub(crate) fn run(text: &str, run: &Run<'_>) {
+    let lines = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .zip(1..)
+        .filter(|(line, _)| !line.trim().is_empty());
+    if lines.clone().next().is_none() {
+        run.record("the file", Err("has no cases".to_owned()));
+    }
+    for (line, number) in lines {
+        match serde_json::from_str::<Json>(line) {
+            Ok(case) => {
+                let name =
+                    format!("{} (line {number})", case["name"].as_str().unwrap_or("unnamed"));
+                run.record(&name, check(run.subject(), &case));
+            }
+            Err(error) => run
+                .record(&format!("line {number}"), Err(format!("is not one JSON object: {error}"))),
+        }
+    }
+}
+
+fn check(subject: &dyn Pool, case: &Json) -> Result<(), String> {
+    let (program, expect) = parse_line(case)?;
+    let (mut pool, mut hoarder) = (subject.fork(), subject.fork());
+    hoarder.hoard();
+    let values = match (execute(&mut *pool, &program)?, expect) {
+        (Ok(()), Expect::Values(values)) => values,
+        (Err(error), Expect::Error(kind)) if kind_name(error.kind()) == kind => return Ok(()),
+        (Err(error), Expect::Error(kind)) => {
+            return Err(format!("{error:?}, expected the error `{kind}`"));
+        }
+        (Ok(()), Expect::Error(kind)) => {
+            return Err(format!("succeeded, expected the error `{kind}`"));
+        }
+        (Err(error), Expect::Values(_)) => return Err(format!("{error:?}")),
+    };
+    execute(&mut *hoarder, &program)?
+        .map_err(|error| format!("{error:?}, when nothing is reused"))?;
+    for (name, expected, tolerance) in values {
+        let actual = guarded(|| pool.read(&name))?;
+        tolerance.check(&actual, &expected).map_err(|how| format!("`{name}` {how}"))?;
+        if !guarded(|| hoarder.read(&name))?.same_bits(&actual) {
+            return Err(format!("`{name}` has other bits when nothing is reused"));
+        }
+    }
+    Ok(())
+}
+
+/// Gives the last step's result. Any other failure is the outer error.
+pub(super) fn execute(
+    pool: &mut dyn Pool,
+    program: &Program,
+) -> Result<sconce_core::Result<()>, String> {
+    program.inputs.iter().try_for_each(|(name, value)| guarded(|| pool.insert(name, value)))?;
+    for (step, number) in program.steps.iter().zip(1..) {
+        match guarded(|| pool.run(step)) {
+            Ok(()) => {}
+            Err(Fault::Op(error)) if number == program.steps.len() => return Ok(Err(error)),
+            Err(fault) => {
+                return Err(format!("step {number}, {}: {}", step.op, String::from(fault)));
+            }
+        }
+    }
+    Ok(Ok(()))
+}
+
+/// Runs a program that must succeed.
+pub(super) fn complete(subject: &dyn Pool, program: &Program) -> Result<Box<dyn Pool>, String> {
+    let mut pool = subject.fork();
+    execute(&mut *pool, program)?.map_err(Fault::Op)?;
+    Ok(pool)
+}

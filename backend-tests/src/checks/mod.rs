@@ -1,0 +1,157 @@
+//! The checks, by name.
+
+mod accuracy;
+mod aliasing;
+mod bad_arguments;
+pub(crate) mod cases;
+mod matrix;
+mod programs;
+mod reuse;
+mod threads;
+
+use std::cell::RefCell;
+
+use proptest::strategy::Strategy;
+use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
+
+use crate::case::Program;
+use crate::generate::{Builder, Rng};
+use crate::pool::Pool;
+use crate::records::Family;
+use crate::verify::{Counts, Oracle, explain, verify};
+use crate::{Failure, Outcome, Suite};
+
+pub(crate) fn run(check: &str, run: &Run<'_>) {
+    match check {
+        "regression_cases" => cases::run(include_str!("../../cases/regressions.jsonl"), run),
+        "op_cases" => cases::run(include_str!("../../cases/ops.jsonl"), run),
+        "accuracy_cases" => cases::run(include_str!("../../cases/accuracy.jsonl"), run),
+        "program_cases" => cases::run(include_str!("../../cases/programs.jsonl"), run),
+        "semantics_cases" => cases::run(include_str!("../../cases/semantics.jsonl"), run),
+        "creation" => matrix::family(Family::Creation, run),
+        "random" => matrix::family(Family::Random, run),
+        "views" => matrix::family(Family::Views, run),
+        "rearrangement" => matrix::family(Family::Rearrangement, run),
+        "unary" => matrix::family(Family::Unary, run),
+        "binary" => matrix::family(Family::Binary, run),
+        "selection" => matrix::family(Family::Selection, run),
+        "reductions" => matrix::family(Family::Reductions, run),
+        "indexing" => matrix::family(Family::Indexing, run),
+        "updates" => matrix::family(Family::Updates, run),
+        "algebra" => matrix::family(Family::Algebra, run),
+        "neural" => matrix::family(Family::Neural, run),
+        "fused_kernels" => matrix::fused_kernels(run),
+        "function_accuracy" => accuracy::functions(run),
+        "distributions" => accuracy::distributions(run),
+        "aliasing" => aliasing::chains(run),
+        "no_ops" => aliasing::no_ops(run),
+        "reuse" => reuse::check(run),
+        "threads" => threads::check(run),
+        "bad_arguments" => bad_arguments::check(run),
+        "programs" => programs::check(run),
+        _ => run.record(
+            check,
+            Err(format!("there is no such check: expected one of {:?}", crate::CHECKS)),
+        ),
+    }
+}
+
+/// One check in progress.
+pub(crate) struct Run<'a> {
+    suite: &'a Suite,
+    progress: &'a dyn Fn(),
+    outcome: RefCell<Outcome>,
+}
+
+impl<'a> Run<'a> {
+    pub(crate) fn new(suite: &'a Suite, progress: &'a dyn Fn()) -> Self {
+        Self { suite, progress, outcome: RefCell::default() }
+    }
+
+    pub(crate) fn finish(self) -> Outcome {
+        self.outcome.into_inner()
+    }
+
+    /// An empty pool on the device under test.
+    fn subject(&self) -> &dyn Pool {
+        &*self.suite.subject
+    }
+
+    fn rng(&self, name: &str) -> Rng {
+        Rng::named(self.suite.seed, name)
+    }
+
+    /// An empty program, whose random choices follow from the seed and `name`.
+    fn builder(&self, name: &str) -> Builder {
+        Builder::new(self.rng(name))
+    }
+
+    fn record(&self, name: &str, result: Result<(), String>) {
+        match result {
+            Ok(()) => self.pass(Counts::default()),
+            Err(message) => self.fail(name, message, None),
+        }
+    }
+
+    /// Verifies a program, and says whether it passed.
+    fn verify(&self, name: &str, program: Program, oracle: Oracle) -> bool {
+        let verified = verify(self.subject(), &program, oracle).map(|counts| self.pass(counts));
+        let passed = verified.is_ok();
+        if let Err(mismatch) = verified {
+            let (message, case) = explain(self.subject(), program, oracle, mismatch);
+            self.fail(name, message, case);
+        }
+        passed
+    }
+
+    /// Verifies `cases` programs, and stops at the first failure to shrink it.
+    fn property<S: Strategy>(
+        &self,
+        name: &str,
+        cases: u32,
+        strategy: S,
+        build: impl Fn(S::Value) -> Program,
+    ) {
+        let seed = RngSeed::Fixed(self.rng(name).bits());
+        let config = Config {
+            cases,
+            rng_seed: seed,
+            failure_persistence: None,
+            max_shrink_iters: 2000,
+            ..Config::default()
+        };
+        let shrinking = std::cell::Cell::new(false);
+        let result = TestRunner::new(config).run(&strategy, |input| {
+            let verified = verify(self.subject(), &build(input), Oracle::Reference);
+            let counts = verified
+                .inspect_err(|_| shrinking.set(true))
+                .map_err(|mismatch| TestCaseError::fail(mismatch.message))?;
+            if !shrinking.get() {
+                self.pass(counts);
+            }
+            Ok(())
+        });
+        match result {
+            Ok(()) => {}
+            Err(TestError::Abort(reason)) => self.fail(name, reason.to_string(), None),
+            Err(TestError::Fail(reason, input)) => {
+                if self.verify(name, build(input), Oracle::Reference) {
+                    self.fail(name, format!("failed once, and then passed: {reason}"), None);
+                }
+            }
+        }
+    }
+
+    fn pass(&self, counts: Counts) {
+        let mut outcome = self.outcome.borrow_mut();
+        outcome.passed += 1;
+        outcome.steps += counts.steps;
+        outcome.reuses += counts.reuses;
+        (self.progress)();
+    }
+
+    fn fail(&self, name: &str, message: String, case: Option<String>) {
+        self.outcome.borrow_mut().failures.push(Failure { name: name.to_owned(), message, case });
+        (self.progress)();
+    }
+}

@@ -1,0 +1,283 @@
+//! Running a step through Sconce's public API.
+
+use sconce_core::{
+    AttentionOptions, Backend, Conv1dOptions, Conv2dOptions, DType, Device, Element, Generator,
+    Pool2dOptions, Scalar, Slice, Tensor, match_dtype,
+};
+
+use crate::case::{Args, Fault, Operand, SliceArg, Step};
+use crate::value::real;
+
+/// Binds the next argument, a tensor or a number, to a name.
+macro_rules! operand {
+    ($args:ident, $name:ident => $body:expr) => {
+        match $args.operand()? {
+            Operand::Tensor($name) => $body,
+            Operand::Number($name) => $body,
+        }
+    };
+}
+
+/// Binds the next argument, some axes or all, to a name.
+macro_rules! axes {
+    ($args:ident, $name:ident => $body:expr) => {
+        match $args.axes()?.map_or(Err(..), Ok) {
+            Ok($name) => $body,
+            Err($name) => $body,
+        }
+    };
+}
+
+/// A `match` on an op's name, with an arm for each method of a group that share their arguments.
+macro_rules! methods {
+    ($op:expr, $x:ident, $args:ident; $($form:ident: $($method:ident)+;)+ $($name:literal => $call:expr,)+) => {
+        match $op {
+            $($(stringify!($method) => methods!(@$form $x.$method, $args),)+)+
+            $($name => $call,)+
+            _ => return Err(unknown($op)),
+        }
+    };
+    (@none $x:ident.$method:ident, $args:ident) => { $x.$method() };
+    (@operand $x:ident.$method:ident, $args:ident) => { operand!($args, other => $x.$method(other)) };
+    (@tensor $x:ident.$method:ident, $args:ident) => { $x.$method($args.tensor()?) };
+    (@int $x:ident.$method:ident, $args:ident) => { $x.$method($args.int()?) };
+    (@two_ints $x:ident.$method:ident, $args:ident) => { $x.$method($args.int()?, $args.int()?) };
+    (@shape $x:ident.$method:ident, $args:ident) => { $x.$method($args.ints()?) };
+    (@axes $x:ident.$method:ident, $args:ident) => { axes!($args, axes => $x.$method(axes)) };
+    (@spread $x:ident.$method:ident, $args:ident) => { axes!($args, axes => $x.$method(axes, $args.count()?)) };
+    (@scatter $x:ident.$method:ident, $args:ident) => {{
+        let (axis, indices) = ($args.int()?, $args.tensor()?);
+        operand!($args, source => $x.$method(axis, indices, source))
+    }};
+}
+
+/// Pushes the step's results. An update pushes its receiver even when it fails.
+pub(crate) fn call<B: Backend>(
+    step: &Step,
+    args: &mut Args<'_, Tensor<B>>,
+    device: &Device<B>,
+    results: &mut Vec<Tensor<B>>,
+) -> Result<(), Fault> {
+    let op = &*step.op;
+    if step.is_update() {
+        results.push(args.tensor()?);
+        return update(op, &mut results[0], args);
+    }
+    match op {
+        "drop" => drop(args.tensor()?),
+        "split" => *results = args.tensor()?.split(args.counts()?, args.int()?)?,
+        "chunk" => *results = args.tensor()?.chunk(args.count()?, args.int()?)?,
+        "chunks" => *results = chunks(args.tensor()?, args.int()?, step.out.len())?,
+        "topk" => results.extend(<[_; 2]>::from(args.tensor()?.topk(args.count()?, args.int()?)?)),
+        _ => match function(op, args, device)? {
+            Some(result) => results.push(result),
+            None => results.push(method(op, args, device)?),
+        },
+    }
+    Ok(())
+}
+
+fn update<B: Backend>(
+    op: &str,
+    x: &mut Tensor<B>,
+    args: &mut Args<'_, Tensor<B>>,
+) -> Result<(), Fault> {
+    Ok(methods! { op, x, args;
+        operand: add_assign sub_assign mul_assign div_assign;
+        scatter: scatter scatter_add;
+        "index_add" => x.index_add(args.int()?, args.tensor()?, args.tensor()?),
+        "slice_assign" => {
+            let slices = slices(args)?;
+            operand!(args, source => x.slice_assign(slices, source))
+        },
+    }?)
+}
+
+/// Runs `op` if it is one that has no receiver.
+fn function<B: Backend>(
+    op: &str,
+    args: &mut Args<'_, Tensor<B>>,
+    device: &Device<B>,
+) -> Result<Option<Tensor<B>>, Fault> {
+    let result = match op {
+        "zeros" => Tensor::zeros(args.ints()?, args.dtype()?, device),
+        "ones" => Tensor::ones(args.ints()?, args.dtype()?, device),
+        "full" => Tensor::full(args.ints()?, args.scalar()?, args.dtype()?, device),
+        "arange" => {
+            Tensor::arange(args.scalar()?, args.scalar()?, args.scalar()?, args.dtype()?, device)
+        }
+        "linspace" => {
+            Tensor::linspace(args.scalar()?, args.scalar()?, args.count()?, args.dtype()?, device)
+        }
+        "eye" => Tensor::eye(args.count()?, args.dtype()?, device),
+        "rand" => Tensor::rand(args.ints()?, args.dtype()?, &mut generator(args)?, device),
+        "randn" => Tensor::randn(args.ints()?, args.dtype()?, &mut generator(args)?, device),
+        "randint" => Tensor::randint(
+            args.int()?,
+            args.int()?,
+            args.ints()?,
+            args.dtype()?,
+            &mut generator(args)?,
+            device,
+        ),
+        "cat" => Tensor::cat(args.tensors()?, args.int()?),
+        "stack" => Tensor::stack(args.tensors()?, args.int()?),
+        "einsum" => Tensor::einsum(args.text()?, args.tensors()?),
+        "scalar" => {
+            let value = args.scalar()?;
+            match_dtype!(literal_dtype(&[value]), T => Tensor::scalar(T::from_scalar(value), device))
+        }
+        "from_vec" | "from_slice" => {
+            let (data, shape) = (args.scalars()?, args.ints()?);
+            match_dtype!(literal_dtype(&data), T => {
+                Tensor::from_slice(&data.iter().copied().map(T::from_scalar).collect::<Vec<_>>(), shape, device)
+            })
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(result?))
+}
+
+fn method<B: Backend>(
+    op: &str,
+    args: &mut Args<'_, Tensor<B>>,
+    device: &Device<B>,
+) -> Result<Tensor<B>, Fault> {
+    let x = args
+        .tensor()
+        .map_err(|fault| if crate::records::find(op).is_some() { fault } else { unknown(op) })?;
+    Ok(methods! { op, x, args;
+        none: zeros_like ones_like contiguous compact nonzero
+            exp expm1 log log1p log2 log10 sqrt rsqrt recip sin cos tan asin acos atan sinh cosh tanh
+            asinh acosh atanh erf sigmoid silu gelu gelu_tanh softplus is_nan is_inf is_finite
+            neg abs sign square floor ceil round trunc relu not;
+        operand: add sub mul div floor_div rem pow maximum minimum atan2 hypot logaddexp copysign
+            eq ne lt le gt ge and or xor;
+        tensor: masked_select matmul cross_entropy;
+        int: squeeze unsqueeze tril triu argmax argmax_keepdim argmin argmin_keepdim cumsum cumprod
+            softmax log_softmax;
+        two_ints: select flatten transpose roll;
+        shape: reshape expand tile;
+        axes: permute flip sum sum_keepdim prod prod_keepdim mean mean_keepdim max max_keepdim
+            min min_keepdim any any_keepdim all all_keepdim logsumexp logsumexp_keepdim;
+        spread: var var_keepdim std std_keepdim;
+        "clone" => Ok(x),
+        "full_like" => x.full_like(args.scalar()?),
+        "rand_like" => x.rand_like(&mut generator(args)?),
+        "randn_like" => x.randn_like(&mut generator(args)?),
+        "multinomial" => x.multinomial(args.count()?, &mut generator(args)?),
+        "dropout" => x.dropout(args.real()?, &mut generator(args)?),
+        "cast" => x.cast(args.dtype()?),
+        "to_device" => x.to_device(device),
+        "to_backend" => x.to_backend(device),
+        "slice" => x.slice(slices(args)?),
+        "narrow" => x.narrow(args.int()?, args.int()?, args.count()?),
+        "unfold" => x.unfold(args.int()?, args.count()?, args.count()?),
+        "repeat_interleave" => x.repeat_interleave(args.count()?, args.int()?),
+        "pad" => x.pad(args.pairs()?, args.scalar()?),
+        "clamp" => operand!(args, low => operand!(args, high => x.clamp(low, high))),
+        "where_cond" => operand!(args, a => operand!(args, b => x.where_cond(a, b))),
+        "masked_fill" => {
+            let mask = args.tensor()?;
+            operand!(args, value => x.masked_fill(mask, value))
+        },
+        "index_select" => x.index_select(args.int()?, args.tensor()?),
+        "gather" => x.gather(args.int()?, args.tensor()?),
+        "sort" => x.sort(args.int()?, args.order()?),
+        "argsort" => x.argsort(args.int()?, args.order()?),
+        "linear" => x.linear(args.tensor()?, args.optional()?.as_ref()),
+        "layer_norm" => x.layer_norm(args.tensor()?, args.optional()?.as_ref(), args.real()?),
+        "rms_norm" => x.rms_norm(args.tensor()?, args.real()?),
+        "batch_norm" => x.batch_norm(args.tensor()?, args.tensor()?, args.tensor()?, args.optional()?.as_ref(), args.real()?),
+        "rope" => x.rope(args.tensor()?, args.tensor()?),
+        "rope_interleaved" => x.rope_interleaved(args.tensor()?, args.tensor()?),
+        "attention" => x.attention(args.tensor()?, args.tensor()?, attention_options(args)?),
+        "conv1d" => x.conv1d(args.tensor()?, args.optional()?.as_ref(), conv1d_options(args)?),
+        "conv2d" => x.conv2d(args.tensor()?, args.optional()?.as_ref(), conv2d_options(args)?),
+        "max_pool2d" => x.max_pool2d(pool_options(args)?),
+        "avg_pool2d" => x.avg_pool2d(pool_options(args)?),
+    }?)
+}
+
+fn chunks<B: Backend>(x: Tensor<B>, axis: i64, count: usize) -> Result<Vec<Tensor<B>>, Fault> {
+    Ok(match count {
+        1 => x.chunks::<1>(axis)?.into(),
+        2 => x.chunks::<2>(axis)?.into(),
+        3 => x.chunks::<3>(axis)?.into(),
+        4 => x.chunks::<4>(axis)?.into(),
+        _ => return Err(Fault::Malformed(format!("a step can name 1 to 4 chunks, got {count}"))),
+    })
+}
+
+fn slices<T>(args: &mut Args<'_, T>) -> Result<Vec<Slice>, Fault> {
+    let slice = |arg| match arg {
+        SliceArg::Index(index) => Slice::from(index),
+        SliceArg::Range { start, end: Some(end), step } => {
+            Slice::from(start.unwrap_or(0)..end).step(step)
+        }
+        SliceArg::Range { start, end: None, step } => Slice::from(start.unwrap_or(0)..).step(step),
+    };
+    Ok(args.slices()?.into_iter().map(slice).collect())
+}
+
+/// A step gives a generator as its seed.
+fn generator<T>(args: &mut Args<'_, T>) -> Result<Generator, Fault> {
+    Ok(Generator::seed(args.count()? as u64))
+}
+
+fn literal_dtype(values: &[Scalar]) -> DType {
+    match values {
+        [Scalar::Bool(_), ..] => DType::Bool,
+        _ if values.iter().all(|value| matches!(value, Scalar::Int(_))) => DType::I64,
+        _ => DType::F64,
+    }
+}
+
+/// Calls `setter` only if the step gives a value, so that the defaults are under test too.
+fn set<O, T>(options: O, value: Option<T>, setter: impl FnOnce(O, T) -> O) -> O {
+    match value {
+        Some(value) => setter(options, value),
+        None => options,
+    }
+}
+
+fn attention_options<B: Backend>(
+    args: &mut Args<'_, Tensor<B>>,
+) -> Result<AttentionOptions<B>, Fault> {
+    let given = args.options(&["mask", "causal", "scale"])?;
+    let options = set(
+        AttentionOptions::default(),
+        args.option_tensor(&given, "mask")?,
+        AttentionOptions::mask,
+    );
+    let options =
+        set(options, given.scalar("causal")?.map(bool::from_scalar), AttentionOptions::causal);
+    Ok(set(options, given.scalar("scale")?.map(real), AttentionOptions::scale))
+}
+
+fn conv1d_options<T>(args: &mut Args<'_, T>) -> Result<Conv1dOptions, Fault> {
+    let given = args.options(&["stride", "padding", "dilation", "groups"])?;
+    let options = set(Conv1dOptions::default(), given.count("stride")?, Conv1dOptions::stride);
+    let options = set(options, given.count("padding")?, Conv1dOptions::padding);
+    let options = set(options, given.count("dilation")?, Conv1dOptions::dilation);
+    Ok(set(options, given.count("groups")?, Conv1dOptions::groups))
+}
+
+fn conv2d_options<T>(args: &mut Args<'_, T>) -> Result<Conv2dOptions, Fault> {
+    let given = args.options(&["stride", "padding", "dilation", "groups"])?;
+    let options = set(Conv2dOptions::default(), given.pair("stride")?, Conv2dOptions::stride);
+    let options = set(options, given.pair("padding")?, Conv2dOptions::padding);
+    let options = set(options, given.pair("dilation")?, Conv2dOptions::dilation);
+    Ok(set(options, given.count("groups")?, Conv2dOptions::groups))
+}
+
+fn pool_options<T>(args: &mut Args<'_, T>) -> Result<Pool2dOptions, Fault> {
+    let given = args.options(&["size", "stride", "padding"])?;
+    let options = set(Pool2dOptions::default(), given.pair("size")?, Pool2dOptions::size);
+    let options = set(options, given.pair("stride")?, Pool2dOptions::stride);
+    Ok(set(options, given.pair("padding")?, Pool2dOptions::padding))
+}
+
+fn unknown(op: &str) -> Fault {
+    Fault::Malformed(format!("unknown op `{op}`"))
+}

@@ -1,0 +1,100 @@
+//! Named tensors on the backend under test, behind a trait that hides the backend's type.
+//!
+//! Only this module and the interpreter are generic, so the checks compile once.
+
+use std::collections::BTreeMap;
+
+use sconce_core::{Backend, Device, Element, Result, Tensor, match_dtype};
+
+use crate::case::{Args, Fault, Step};
+use crate::interpret;
+use crate::value::Value;
+
+pub(crate) trait Pool: Send + Sync {
+    /// Another pool with a clone of each tensor.
+    fn fork(&self) -> Box<dyn Pool>;
+    /// From now on, keeps every tensor that a step moves alive, so that no buffer is reused.
+    fn hoard(&mut self);
+    fn insert(&mut self, name: &str, value: &Value) -> Result<(), Fault>;
+    /// After an error, the receiver of an update is in the pool under the step's output name.
+    fn run(&mut self, step: &Step) -> Result<(), Fault>;
+    fn read(&self, name: &str) -> Result<Value, Fault>;
+    fn shape(&self, name: &str) -> Result<Vec<usize>, Fault>;
+    fn address(&self, name: &str) -> Result<Option<usize>, Fault>;
+    fn declares_reuse(&self) -> bool;
+}
+
+#[derive(Clone)]
+struct Tensors<B: Backend> {
+    device: Device<B>,
+    live: BTreeMap<String, Tensor<B>>,
+    hoard: Option<Vec<Tensor<B>>>,
+}
+
+pub(crate) fn empty<B: Backend>(device: Device<B>) -> Box<dyn Pool> {
+    Box::new(Tensors { device, live: BTreeMap::new(), hoard: None })
+}
+
+impl<B: Backend> Tensors<B> {
+    fn get(&self, name: &str) -> Result<&Tensor<B>, Fault> {
+        self.live.get(name).ok_or_else(|| Fault::Malformed(format!("there is no tensor `{name}`")))
+    }
+}
+
+impl<B: Backend> Pool for Tensors<B> {
+    fn fork(&self) -> Box<dyn Pool> {
+        Box::new(self.clone())
+    }
+
+    fn hoard(&mut self) {
+        self.hoard = Some(Vec::new());
+    }
+
+    fn insert(&mut self, name: &str, value: &Value) -> Result<(), Fault> {
+        self.live.insert(name.to_owned(), upload(value, &self.device)?);
+        Ok(())
+    }
+
+    fn run(&mut self, step: &Step) -> Result<(), Fault> {
+        let mut fetch = |name: &str, moved: bool| {
+            let tensor = if moved { self.live.remove(name) } else { self.live.get(name).cloned() }?;
+            self.hoard.iter_mut().for_each(|hoard| hoard.push(tensor.clone()));
+            Some(tensor)
+        };
+        let (mut args, mut results) = (Args::new(step, &mut fetch), Vec::new());
+        let status = interpret::call(step, &mut args, &self.device, &mut results)
+            .and_then(|()| args.finish());
+        let (found, named) = (results.len(), step.out.len());
+        self.live.extend(step.out.iter().cloned().zip(results));
+        status?;
+        if found == named {
+            Ok(())
+        } else {
+            Err(Fault::Malformed(format!("{found} results have {named} names")))
+        }
+    }
+
+    fn read(&self, name: &str) -> Result<Value, Fault> {
+        let tensor = self.get(name)?;
+        let cells = match_dtype!(tensor.dtype(), T => Ok(tensor.to_vec::<T>()?.into_iter().map(Into::into).collect()));
+        Ok(Value { dtype: tensor.dtype(), shape: tensor.shape().to_vec(), cells: cells? })
+    }
+
+    fn shape(&self, name: &str) -> Result<Vec<usize>, Fault> {
+        Ok(self.get(name)?.shape().to_vec())
+    }
+
+    fn address(&self, name: &str) -> Result<Option<usize>, Fault> {
+        Ok(self.get(name)?.storage_address())
+    }
+
+    fn declares_reuse(&self) -> bool {
+        B::reuses_storage(self.device.inner())
+    }
+}
+
+fn upload<B: Backend>(value: &Value, device: &Device<B>) -> Result<Tensor<B>> {
+    match_dtype!(value.dtype, T => {
+        Tensor::from_vec(value.cells.iter().copied().map(T::from_scalar).collect(), &value.shape, device)
+    })
+}

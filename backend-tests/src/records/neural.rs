@@ -1,0 +1,185 @@
+//! Records of the products and the layers of neural networks.
+
+use sconce_core::DType;
+use serde_json::{Value as Json, json};
+
+use super::{FLOATS, Family, NUMBERS, Record};
+use crate::compare::Accuracy::{Composite, Equal, Summed};
+use crate::generate::Draw;
+use crate::generate::Values::{Bias, Positive, Special, Tame, Wild};
+
+pub(super) fn records() -> Vec<Record> {
+    let product = Record::of(Family::Algebra).on(NUMBERS).with(Special, Summed);
+    let layer = Record::of(Family::Neural).on(FLOATS).with(Tame, Composite).ranks(1..=6);
+    let convolution = layer.on(NUMBERS).with(Tame, Summed);
+    let pool = layer.ranks(3..=4).when(|shape| !shape[shape.len() - 2..].contains(&0));
+    [
+        product.ranks(1..=6).ops("matmul", matmul),
+        product.ranks(1..=6).ops("linear", |d| {
+            let shape = [width(d), last(d)];
+            let dtype = if d.dtype == DType::F32 {
+                d.rng().pick(&[DType::F32, DType::F32, DType::F16, DType::BF16])
+            } else {
+                d.dtype
+            };
+            json!([d.x(), d.tensor_of(dtype, &shape, Special), d.bias(shape[0])])
+        }),
+        product.with(Tame, Summed).ops("einsum", einsum),
+        layer.with(Special, Composite).ops("softmax log_softmax", |d| json!([d.x(), d.axis().1])),
+        layer.ops("layer_norm", |d| json!([d.x(), d.tensor(&[last(d)]), d.bias(last(d)), eps(d)])),
+        layer.ops("rms_norm", |d| json!([d.x(), d.tensor(&[last(d)]), eps(d)])),
+        layer.ranks(2..=6).ops("batch_norm", |d| {
+            let shape = [d.shape[1]];
+            json!([
+                d.x(),
+                d.tensor(&shape),
+                d.tensor_of(d.dtype, &shape, Positive),
+                d.tensor(&shape),
+                d.bias(shape[0]),
+                eps(d)
+            ])
+        }),
+        layer.ranks(2..=6).when(|shape| shape[shape.len() - 1].is_multiple_of(2)).ops(
+            "rope rope_interleaved",
+            |d| {
+                let shape = [d.shape[d.rank() - 2], last(d) / 2];
+                json!([d.x(), d.tensor(&shape), d.tensor(&shape)])
+            },
+        ),
+        layer.when(|shape| shape[1.min(shape.len() - 1)] > 0).ops("cross_entropy", |d| {
+            let (classes, mut shape) = (1.min(d.rank() - 1), d.shape.clone());
+            shape.remove(classes);
+            json!([d.x(), d.indices(&shape, classes)])
+        }),
+        layer.ranks(4..=4).ops("attention", attention),
+        convolution.ranks(2..=3).ops("conv1d", |d| convolve(d, 1)),
+        convolution.ranks(3..=4).ops("conv2d", |d| convolve(d, 2)),
+        pool.on(NUMBERS).with(Wild, Equal).ops("max_pool2d", pooling),
+        pool.with(Special, Summed).ops("avg_pool2d", pooling),
+    ]
+    .concat()
+}
+
+fn last(d: &Draw<'_>) -> usize {
+    d.shape[d.rank() - 1]
+}
+
+/// The length of a new axis: at times beyond a SIMD tile, if the receiver is small.
+fn width(d: &mut Draw<'_>) -> usize {
+    let is_small = d.shape.iter().product::<usize>() < 200;
+    if is_small && d.chance(0.15) {
+        d.between(15, 35)
+    } else {
+        d.rng().pick(&[0, 1, 1, 2, 2, 3, 3, 4, 5])
+    }
+}
+
+/// Large enough that a row of equal values does not magnify its rounding.
+fn eps(d: &mut Draw<'_>) -> f64 {
+    d.rng().pick(&[0.02, 0.5])
+}
+
+fn matmul(d: &mut Draw<'_>) -> Json {
+    let (depth, shape) = (last(d), d.shape.clone());
+    if d.chance(0.15) {
+        return json!([d.x(), d.tensor(&[depth])]);
+    }
+    let batch = &shape[..shape.len().saturating_sub(2)];
+    let mut other =
+        if shape.iter().product::<usize>() < 200 { d.beside(batch) } else { d.within(batch) };
+    // At times the receiver is the right operand, so that each of its layouts is met there too.
+    if shape.len() > 1 && d.chance(0.4) {
+        other.extend([width(d), shape[shape.len() - 2]]);
+        return json!([d.tensor(&other), d.x()]);
+    }
+    other.extend([depth, if d.chance(0.2) && depth < 40 { depth } else { width(d) }]);
+    json!([d.x(), d.tensor(&other)])
+}
+
+/// The receiver alone, or with operands that share some of its letters and add others.
+fn einsum(d: &mut Draw<'_>) -> Json {
+    let (shape, dots) =
+        (d.shape.clone(), if d.chance(0.3) { Some(d.between(0, d.rank())) } else { None });
+    let mut letters: Vec<(char, usize)> = Vec::new();
+    let mut first = if dots.is_some() { "..." } else { "" }.to_owned();
+    for (letter, &len) in ('a'..).zip(&shape[dots.unwrap_or(0)..]) {
+        let twin = letters.iter().copied().find(|known| known.1 == len).filter(|_| d.chance(0.3));
+        first.push(twin.map_or(letter, |twin| twin.0));
+        letters.extend(twin.is_none().then_some((letter, len)));
+    }
+    let (mut terms, mut operands) = (vec![first], vec![d.x()]);
+    let is_small = shape.iter().product::<usize>() < 200;
+    for extra in ['X', 'y'].into_iter().take(d.between(0, 1 + usize::from(is_small))) {
+        letters.extend(is_small.then(|| (extra, d.between(1, 3))));
+        let (order, count) = (d.rng().shuffled(letters.len()), d.between(0, letters.len().min(3)));
+        let (term, shape): (String, Vec<_>) = order[..count].iter().map(|&at| letters[at]).unzip();
+        letters.retain(|known| known.0 != extra || term.contains(extra));
+        terms.push(term);
+        operands.push(d.tensor(&shape));
+    }
+    let (order, count) = (d.rng().shuffled(letters.len()), d.between(0, letters.len()));
+    let kept: String = order[..count].iter().map(|&at| letters[at].0).collect();
+    let output = if d.chance(0.2) {
+        String::new()
+    } else {
+        format!("->{kept}{}", if dots.is_some() { "..." } else { "" })
+    };
+    json!([terms.join(",") + &output, operands])
+}
+
+fn attention(d: &mut Draw<'_>) -> Json {
+    let (batch, heads, queries) = (d.shape[0], d.shape[1], d.shape[2]);
+    let key_heads = divisor(d, heads);
+    let keys = if queries < 9 && d.chance(0.4) { queries } else { width(d) };
+    let value_width = if last(d) < 40 && d.chance(0.5) { last(d) } else { width(d) };
+    let (k, v) = (
+        d.tensor(&[batch, key_heads, keys, last(d)]),
+        d.tensor(&[batch, key_heads, keys, value_width]),
+    );
+    let mut options = json!({"causal": d.chance(0.4)});
+    if d.chance(0.6) {
+        let (shape, dtype) = (
+            d.within(&[batch, heads, queries, keys]),
+            if d.chance(0.6) { DType::Bool } else { d.dtype },
+        );
+        options["mask"] = d.tensor_of(dtype, &shape, Bias);
+    }
+    if d.chance(0.3) {
+        options["scale"] = json!(0.125);
+    }
+    json!([d.x(), k, v, options])
+}
+
+fn convolve(d: &mut Draw<'_>, spatial: usize) -> Json {
+    let (pixels, channels) =
+        (d.shape[d.rank() - spatial..].to_vec(), d.shape[d.rank() - spatial - 1]);
+    let groups = divisor(d, channels);
+    let mut weight = vec![groups * d.between(1, 2), channels / groups];
+    let [mut stride, mut padding, mut dilation] = [const { Vec::new() }; 3];
+    for len in pixels {
+        let (pad, gap) = (d.between(usize::from(len == 0), 2), d.between(1, 2));
+        weight.push(d.between(1, (len + 2 * pad).div_ceil(gap).min(3)));
+        stride.push(d.between(1, 3));
+        padding.push(pad);
+        dilation.push(gap);
+    }
+    let per_axis =
+        |numbers: Vec<usize>| if spatial == 1 { json!(numbers[0]) } else { json!(numbers) };
+    let options = json!({"stride": per_axis(stride), "padding": per_axis(padding), "dilation": per_axis(dilation), "groups": groups});
+    json!([d.x(), d.tensor(&weight), d.bias(weight[0]), options])
+}
+
+fn pooling(d: &mut Draw<'_>) -> Json {
+    let size = [2, 1].map(|back| d.between(1, d.shape[d.rank() - back].min(3)));
+    let mut options = json!({"size": size, "padding": size.map(|size| d.between(0, size / 2))});
+    if d.chance(0.6) {
+        options["stride"] = json!([d.between(1, 3), d.between(1, 3)]);
+    }
+    json!([d.x(), options])
+}
+
+/// A small number that divides `len`.
+fn divisor(d: &mut Draw<'_>, len: usize) -> usize {
+    let divisors: Vec<_> = (1..=5).filter(|&divisor| len.is_multiple_of(divisor)).collect();
+    d.rng().pick(&divisors)
+}

@@ -1,0 +1,132 @@
+//! Tensors made by a rule or by chance.
+
+use std::f64::consts::TAU;
+
+use sconce_core::{DType, Scalar};
+
+use super::{Values, computed, unknown};
+use crate::case::Fault;
+use crate::generate::Rng;
+use crate::value::{Value, cast, format, integer, real, with};
+
+pub(super) fn by_rule(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
+    let (stem, shape, like) = shape_or_like(op, args, &["zeros", "ones", "full"])?;
+    let value = match stem {
+        "zeros" => Scalar::Int(0),
+        "ones" => Scalar::Int(1),
+        "full" => args.scalar()?,
+        "eye" => {
+            let size = args.count()?;
+            return Ok(Value::from_fn(args.dtype()?, &[size, size], |index| {
+                (index[0] == index[1]).into()
+            }));
+        }
+        "arange" => {
+            let (start, end, step) = (args.real()?, args.real()?, args.real()?);
+            let len =
+                (0..).take_while(|&at| (end - (start + f64::from(at) * step)) * step > 0.0).count();
+            return Ok(Value::from_fn(args.dtype()?, &[len], |index| {
+                (start + index[0] as f64 * step).into()
+            }));
+        }
+        "linspace" => {
+            let (start, end, count) = (args.real()?, args.real()?, args.count()?);
+            let last = count.max(2) as f64 - 1.0;
+            let point = |at: f64| (start * (last - at) + end * at) / last;
+            return Ok(Value::from_fn(args.dtype()?, &[count], |index| {
+                point(index[0] as f64).into()
+            }));
+        }
+        _ => return Err(unknown(op)),
+    };
+    Ok(Value::from_fn(like.map_or_else(|| args.dtype(), Ok)?, &shape, |_| value))
+}
+
+/// This pins the streams: a seed must give the same numbers in every release.
+pub(super) fn by_chance(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
+    let (stem, shape, like) = shape_or_like(op, args, &["rand", "randn"])?;
+    match stem {
+        "rand" | "randn" => {
+            let dtype = like.map_or_else(|| args.dtype(), Ok)?;
+            let (mut rng, mut spare) = (seeded(args)?, None);
+            let mut normal = |rng: &mut Rng| {
+                spare.take().unwrap_or_else(|| {
+                    let (radius, angle) =
+                        ((2.0 * exponential(rng)).sqrt(), TAU * fraction(rng, 53));
+                    spare = Some(radius * angle.sin());
+                    radius * angle.cos()
+                })
+            };
+            let mut draw = || {
+                if stem == "rand" { fraction(&mut rng, format(dtype).0) } else { normal(&mut rng) }
+            };
+            Ok(Value::from_fn(dtype, &shape, |_| draw().into()))
+        }
+        "randint" => {
+            let (low, high, shape, dtype) =
+                (args.int()?, args.int()?, args.counts()?, args.dtype()?);
+            let (mut rng, range) = (seeded(args)?, u128::from(high.abs_diff(low)));
+            let mut fair = std::iter::repeat_with(|| u128::from(rng.bits()))
+                .filter(|&bits| bits >= (1 << 64) % range);
+            Ok(Value::from_fn(dtype, &shape, |_| {
+                ((i128::from(low) + (fair.next().unwrap_or(0) % range) as i128) as i64).into()
+            }))
+        }
+        "dropout" => {
+            let (x, p, mut rng) = (args.tensor()?, args.real()?, seeded(args)?);
+            let scale = real(computed(1.0 / (1.0 - p), x.dtype));
+            Ok(x.map(x.dtype, |cell| {
+                if fraction(&mut rng, 53) < p {
+                    0.into()
+                } else {
+                    computed(real(cell) * scale, x.dtype)
+                }
+            }))
+        }
+        "multinomial" => {
+            let (weights, count, mut rng) = (args.tensor()?, args.count()?, seeded(args)?);
+            let last = weights.rank() - 1;
+            let mut cells = Vec::new();
+            for row in weights.cells.chunks(weights.shape[last]) {
+                let mut arrivals: Vec<_> = row
+                    .iter()
+                    .map(|&weight| exponential(&mut rng) / real(weight))
+                    .zip(0i64..)
+                    .collect();
+                arrivals.sort_by(|a, b| a.0.total_cmp(&b.0));
+                cells.extend(
+                    arrivals[..count]
+                        .iter()
+                        .map(|&(_, position)| cast(position.into(), DType::I64)),
+                );
+            }
+            Ok(Value { dtype: DType::I64, shape: with(&weights.shape, last, count), cells })
+        }
+        _ => Err(unknown(op)),
+    }
+}
+
+/// The op without `_like`, and for one of `shaped` its shape, with the dtype if a tensor gave both.
+fn shape_or_like<'a>(
+    op: &'a str,
+    args: &mut Values<'_>,
+    shaped: &[&str],
+) -> Result<(&'a str, Vec<usize>, Option<DType>), Fault> {
+    match op.strip_suffix("_like") {
+        Some(stem) => args.tensor().map(|like| (stem, like.shape, Some(like.dtype))),
+        None if shaped.contains(&op) => Ok((op, args.counts()?, None)),
+        None => Ok((op, Vec::new(), None)),
+    }
+}
+
+fn seeded(args: &mut Values<'_>) -> Result<Rng, Fault> {
+    Ok(Rng::new(integer(args.scalar()?) as u64))
+}
+
+fn fraction(rng: &mut Rng, digits: i32) -> f64 {
+    libm::ldexp((rng.bits() >> (64 - digits)) as f64, -digits)
+}
+
+fn exponential(rng: &mut Rng) -> f64 {
+    -(fraction(rng, 52) + libm::ldexp(1.0, -53)).ln()
+}

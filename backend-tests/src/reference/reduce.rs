@@ -1,0 +1,136 @@
+//! Reductions and running totals.
+
+use std::cmp::Ordering;
+
+use sconce_core::{DType, ErrorKind, Scalar};
+
+use super::elementwise::order;
+use super::{Values, axis, unknown};
+use crate::case::Fault;
+use crate::value::{Value, each_index, integer, real, with};
+
+pub(super) fn reduce(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
+    let x = args.tensor()?;
+    let total_dtype = if x.dtype.is_float() { x.dtype } else { DType::I64 };
+    if let Some(kind) = op.strip_prefix("cum") {
+        let (axis, floats) = (axis(args.int()?, x.rank()), x.dtype.is_float());
+        return Ok(map_lanes(&x, axis, total_dtype, |lane| {
+            let mut total = identity(kind, floats);
+            let advance = |&cell| {
+                total = combine(kind, total, cell);
+                total
+            };
+            lane.iter().map(advance).collect()
+        }));
+    }
+
+    let (stem, axes) = (op.trim_end_matches("_keepdim"), chosen(args.axes()?, x.rank()));
+    let correction = if matches!(stem, "var" | "std") { args.count()? } else { 0 };
+    let kept: Vec<_> =
+        x.shape.iter().zip(&axes).map(|(&len, &reduced)| if reduced { 1 } else { len }).collect();
+    let mut result = Value::from_fn(x.dtype, &kept, |_| 0.into());
+    let mut groups = vec![Vec::new(); result.cells.len()];
+    each_index(&x.shape, |index| groups[result.position(index)].push(x.get(index)));
+
+    let over_nothing = x.shape.iter().zip(&axes).any(|(&len, &reduced)| reduced && len == 0);
+    let dtype = match stem {
+        "max" | "min" | "argmax" | "argmin" if over_nothing => {
+            return Err(Fault::of(ErrorKind::Shape));
+        }
+        "argmax" | "argmin" => DType::I64,
+        "any" | "all" => DType::Bool,
+        "sum" | "prod" => total_dtype,
+        _ => x.dtype,
+    };
+    let one = |cells: &Vec<Scalar>| {
+        let reals = || cells.iter().map(|&cell| real(cell));
+        let variance = || {
+            let mean = mean(reals());
+            reals().map(|value| (value - mean).powi(2)).sum::<f64>()
+                / cells.len().saturating_sub(correction) as f64
+        };
+        Ok(match stem {
+            "sum" | "prod" => cells
+                .iter()
+                .fold(identity(stem, dtype.is_float()), |total, &cell| combine(stem, total, cell)),
+            "mean" => mean(reals()).into(),
+            "max" => cells[first_extreme(cells, Ordering::Greater)],
+            "min" => cells[first_extreme(cells, Ordering::Less)],
+            "argmax" => first_extreme(cells, Ordering::Greater).into(),
+            "argmin" => first_extreme(cells, Ordering::Less).into(),
+            "any" => reals().any(|value| value != 0.0).into(),
+            "all" => reals().all(|value| value != 0.0).into(),
+            "logsumexp" => reals().map(f64::exp).sum::<f64>().ln().into(),
+            "var" => variance().into(),
+            "std" => variance().sqrt().into(),
+            _ => return Err(unknown(op)),
+        })
+    };
+    result.cells = groups.iter().map(one).collect::<Result<_, _>>()?;
+    if stem == op {
+        result.shape = x
+            .shape
+            .iter()
+            .zip(&axes)
+            .filter(|(_, reduced)| !**reduced)
+            .map(|(&len, _)| len)
+            .collect();
+    }
+    Ok(result.map(dtype, |cell| cell))
+}
+
+/// For each of `rank` axes, whether `axes` names it.
+pub(super) fn chosen(axes: Option<Vec<i64>>, rank: usize) -> Vec<bool> {
+    (0..rank)
+        .map(|at| {
+            axes.as_ref().is_none_or(|axes| axes.iter().any(|&named| axis(named, rank) == at))
+        })
+        .collect()
+}
+
+/// Replaces each line of elements along `axis` with what `function` makes of it.
+pub(super) fn map_lanes(
+    x: &Value,
+    axis: usize,
+    dtype: DType,
+    function: impl Fn(&[Scalar]) -> Vec<Scalar>,
+) -> Value {
+    let mut result = x.clone();
+    each_index(&with(&x.shape, axis, 1), |start| {
+        let places: Vec<_> =
+            (0..x.shape[axis]).map(|at| x.position(&with(start, axis, at))).collect();
+        let lane: Vec<_> = places.iter().map(|&place| x.cells[place]).collect();
+        places.iter().zip(function(&lane)).for_each(|(&place, cell)| result.cells[place] = cell);
+    });
+    result.map(dtype, |cell| cell)
+}
+
+pub(super) fn identity(kind: &str, floats: bool) -> Scalar {
+    let value = u8::from(kind == "prod");
+    if floats { f64::from(value).into() } else { value.into() }
+}
+
+/// The next `"sum"` or `"prod"`, exact for integers but for wrapping, and in `f64` for floats.
+pub(super) fn combine(kind: &str, total: Scalar, cell: Scalar) -> Scalar {
+    match (kind, total) {
+        ("sum", Scalar::Float(total)) => (total + real(cell)).into(),
+        ("sum", _) => integer(total).wrapping_add(integer(cell)).into(),
+        (_, Scalar::Float(total)) => (total * real(cell)).into(),
+        _ => integer(total).wrapping_mul(integer(cell)).into(),
+    }
+}
+
+pub(super) fn mean(values: impl Iterator<Item = f64> + Clone) -> f64 {
+    values.clone().sum::<f64>() / values.count() as f64
+}
+
+/// The position of the first NaN, or else of the first element that no other is `beyond`.
+pub(super) fn first_extreme(cells: &[Scalar], beyond: Ordering) -> usize {
+    let further = |best: usize, at: usize| {
+        if order(cells[at], cells[best]) == Some(beyond) { at } else { best }
+    };
+    cells
+        .iter()
+        .position(|&cell| real(cell).is_nan())
+        .unwrap_or_else(|| (0..cells.len()).fold(0, further))
+}

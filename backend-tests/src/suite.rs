@@ -1,0 +1,105 @@
+//! Running the checks on one device.
+
+use std::fmt;
+
+use sconce_core::{Backend, Device};
+
+use crate::checks::{self, Run};
+use crate::pool::{self, Pool};
+
+/// The suite, set up for one device.
+pub struct Suite {
+    pub(crate) subject: Box<dyn Pool>,
+    pub(crate) seed: u64,
+    pub(crate) programs: u32,
+}
+
+/// What one check found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// How many cases passed.
+    pub passed: usize,
+    /// The cases that did not.
+    pub failures: Vec<Failure>,
+    /// How many steps of generated programs were checked.
+    pub steps: usize,
+    /// How many of those wrote over an operand.
+    pub reuses: usize,
+}
+
+/// A case that failed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Which case it was.
+    pub name: String,
+    /// What was wrong. For a generated case, its shortest form follows as Rust.
+    pub message: String,
+    /// That shortest form as a line of a case file.
+    pub case: Option<String>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        /// A longer case is left to those who ask for the field.
+        const LONGEST_SHOWN: usize = 8000;
+        write!(f, "{}: {}", self.name, self.message.trim_end())?;
+        match &self.case {
+            Some(case) if case.len() <= LONGEST_SHOWN => write!(f, "\nAs a case file:\n{case}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Suite {
+    /// The suite for `device`, with the seed 0 and 2,000 random programs.
+    pub fn new<B: Backend>(device: Device<B>) -> Self {
+        Self { subject: pool::empty(device), seed: 0, programs: 2000 }
+    }
+
+    /// Sets the seed that all generated cases follow from.
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Sets how many random programs the check `programs` runs.
+    #[must_use]
+    pub fn programs(self, programs: u32) -> Self {
+        Self { programs, ..self }
+    }
+
+    /// Runs one of [`CHECKS`](crate::CHECKS), calling `progress` after each case. An unknown name
+    /// is a failure.
+    pub fn run(&self, check: &str, progress: &dyn Fn()) -> Outcome {
+        let run = Run::new(self, progress);
+        checks::run(check, &run);
+        run.finish()
+    }
+
+    /// Runs the cases in the text of a case file, calling `progress` after each.
+    pub fn run_cases(&self, text: &str, progress: &dyn Fn()) -> Outcome {
+        let run = Run::new(self, progress);
+        checks::cases::run(text, &run);
+        run.finish()
+    }
+
+    /// Runs one of [`CHECKS`](crate::CHECKS) as a test.
+    ///
+    /// # Panics
+    ///
+    /// If a case fails.
+    #[track_caller]
+    pub fn assert(&self, check: &str) {
+        const MOST_SHOWN: usize = 10;
+        let Outcome { passed, failures, .. } = self.run(check, &|| {});
+        let shown: Vec<_> = failures.iter().take(MOST_SHOWN).map(Failure::to_string).collect();
+        assert!(
+            failures.is_empty(),
+            "{} failed, {passed} passed\n\n{}",
+            failures.len(),
+            shown.join("\n\n")
+        );
+    }
+}

@@ -1,0 +1,97 @@
+//! Each deliberate fault is caught by the suite, or made harmless by a gate.
+
+use std::sync::atomic::Ordering;
+
+use sconce_backend_tests::{Failure, Suite};
+use sconce_core::Device;
+
+use crate::faulty::{ALIASES, Fault, Faulty};
+
+fn suite(fault: Fault) -> Suite {
+    Suite::new(Device::<Faulty>::new(fault))
+}
+
+/// The check that passes with no fault fails with `fault`, and says `message`.
+fn assert_caught(fault: Fault, check: &str, message: &str) -> Failure {
+    let failures = suite(fault).run(check, &|| {}).failures;
+    let found = failures.iter().find(|failure| failure.message.contains(message));
+    found
+        .unwrap_or_else(|| panic!("{check} did not say {message:?} of {fault}: {failures:#?}"))
+        .clone()
+}
+
+#[test]
+fn with_no_fault_the_checks_used_here_pass() {
+    for check in ["programs", "no_ops", "reuse", "regression_cases", "op_cases"] {
+        suite(Fault::None).assert(check);
+    }
+}
+
+#[test]
+fn writing_through_a_shared_view_is_caught() {
+    for check in ["aliasing", "programs"] {
+        assert_caught(Fault::WritesThroughSharedView, check, "which is still held");
+    }
+    assert_caught(Fault::WritesThroughSharedView, "threads", "gave other bits");
+}
+
+#[test]
+fn returning_an_alias_is_harmless() {
+    for (fault, returned) in
+        [Fault::ReturnsItsInput, Fault::ReturnsAliasAtOffset].into_iter().zip(&ALIASES)
+    {
+        for check in ["programs", "no_ops", "regression_cases"] {
+            suite(fault).assert(check);
+        }
+        assert!(returned.load(Ordering::Relaxed) > 20, "{fault} hardly happened");
+    }
+}
+
+#[test]
+fn ignoring_the_offset_is_caught() {
+    assert_caught(Fault::IgnoresOffset, "programs", "the result");
+}
+
+#[test]
+fn swapping_operands_when_reusing_the_right_one_is_caught() {
+    assert_caught(Fault::SwapsOperandsWhenReusingRight, "binary", "sub: the result");
+}
+
+#[test]
+fn declaring_reuse_and_copying_is_caught() {
+    assert_caught(Fault::DeclaresReuseAndCopies, "reuse", "did not reuse");
+}
+
+#[test]
+fn summing_f16_in_f16_is_caught() {
+    assert_caught(
+        Fault::SumsF16InF16,
+        "regression_cases",
+        "has 2048.0 at element 0, expected 4096.0",
+    );
+}
+
+#[test]
+fn reuse_that_changes_one_bit_is_caught() {
+    assert_caught(Fault::ReusesWithOtherBits, "aliasing", "other bits when nothing is reused");
+}
+
+#[test]
+fn a_result_of_the_wrong_length_is_an_error() {
+    assert_caught(Fault::ReturnsTooFewCells, "op_cases", "the backend returned");
+}
+
+#[test]
+fn a_panic_is_a_failure() {
+    assert_caught(Fault::PanicsInMatmul, "regression_cases", "panicked: on purpose");
+}
+
+#[test]
+fn a_failure_shrinks_to_a_short_case_that_fails_only_with_the_fault() {
+    let fault = Fault::WritesThroughSharedView;
+    let Failure { message, case, .. } = assert_caught(fault, "programs", "Tensor::from_vec");
+    assert!(message.lines().count() <= 7, "{message}");
+    let case = case.unwrap();
+    assert_eq!(suite(fault).run_cases(&case, &|| {}).failures.len(), 1, "{case}");
+    assert_eq!(suite(Fault::None).run_cases(&case, &|| {}).passed, 1, "{case}");
+}

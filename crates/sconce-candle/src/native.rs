@@ -1,0 +1,106 @@
+//! The ops that run on candle's own kernels, each with the layouts that it is right for.
+
+use candle_core::backend::BackendStorage;
+use sconce_core::backend::{Layout, View, ViewMut, checked_bytes, out_of_memory, unsupported};
+use sconce_core::{DType, Error, ErrorKind, Result};
+
+use crate::{Candle, CandleStorage};
+
+/// candle copies on one thread, which keeps up only for this many elements.
+const MOST_COPIED: usize = 1 << 17;
+
+/// A small copy whose rows are consecutive cells on both sides.
+pub(crate) struct Rows {
+    count: usize,
+    len: usize,
+    target_stride: usize,
+    source_stride: usize,
+}
+
+impl Rows {
+    pub(crate) fn of(target: &Layout, source: &Layout) -> Option<Self> {
+        match (target.shape(), target.strides(), source.strides()) {
+            (&[count, len], &[target_stride, 1], &[source_stride, 1])
+                if count * len <= MOST_COPIED =>
+            {
+                Some(Self { count, len, target_stride, source_stride })
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn copy(self, target: ViewMut<'_, Candle>, source: View<'_, Candle>) -> Result<()> {
+        // candle cannot tell bools from other bytes, and a bool must stay 0 or 1.
+        if target.dtype() != source.dtype() {
+            return Err(unsupported("a copy between dtypes"));
+        }
+        let Self { count, len, target_stride, source_stride } = self;
+        let (from, to) = (source.layout().offset(), target.layout().offset());
+        let target = target.into_storage().native_mut();
+        source
+            .storage()
+            .native()
+            .copy2d(target, count, len, source_stride, target_stride, from, to)
+            .map_err(failed)
+    }
+}
+
+/// One `F64` product. candle gives wrong numbers for some batches, so it gets none.
+pub(crate) fn matmul(
+    lhs: View<'_, Candle>,
+    rhs: View<'_, Candle>,
+) -> Result<Option<CandleStorage>> {
+    let (&[1, m, k], &[1, _, n], DType::F64) =
+        (lhs.layout().shape(), rhs.layout().shape(), lhs.dtype())
+    else {
+        return Ok(None);
+    };
+    check_room(DType::F64, m * n)?;
+    let product = lhs.storage().native().matmul(
+        rhs.storage().native(),
+        (1, m, n, k),
+        &layout(lhs),
+        &layout(rhs),
+    );
+    CandleStorage::new(product.map_err(failed)?, DType::F64).map(Some)
+}
+
+/// A small selection from a contiguous tensor, such as an embedding's rows.
+pub(crate) fn index_select(
+    x: View<'_, Candle>,
+    axis: usize,
+    indices: View<'_, Candle>,
+) -> Result<Option<CandleStorage>> {
+    let len = x.layout().numel() / x.layout().shape()[axis] * indices.layout().numel();
+    if len > MOST_COPIED || !x.layout().is_contiguous() {
+        return Ok(None);
+    }
+    check_room(x.dtype(), len)?;
+    let table =
+        candle_core::Layout::contiguous_with_offset(x.layout().shape(), x.layout().offset());
+    let rows = x.storage().native().index_select(
+        indices.storage().native(),
+        &table,
+        &layout(indices),
+        axis,
+    );
+    CandleStorage::new(rows.map_err(failed)?, x.dtype()).map(Some)
+}
+
+/// candle aborts the process if it cannot allocate a result, so try the allocation first.
+fn check_room(dtype: DType, len: usize) -> Result<()> {
+    let mut probe = Vec::<u8>::new();
+    probe.try_reserve_exact(checked_bytes(dtype, len)?).map_err(|_| out_of_memory(dtype, len))?;
+    // The optimiser may drop an allocation that nothing uses, and assume that it succeeded.
+    std::hint::black_box(probe);
+    Ok(())
+}
+
+fn layout(view: View<'_, Candle>) -> candle_core::Layout {
+    let layout = view.layout();
+    candle_core::Layout::new(layout.shape().into(), layout.strides().to_vec(), layout.offset())
+}
+
+fn failed(cause: candle_core::Error) -> Error {
+    Error::new(ErrorKind::Backend, format_args!("candle failed: {cause}"))
+}

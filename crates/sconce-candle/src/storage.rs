@@ -1,0 +1,105 @@
+//! candle's buffers, with the two dtypes that it lacks.
+
+use bytemuck::{cast_slice, cast_slice_mut, cast_vec};
+use candle_core::CpuStorage;
+use sconce_core::backend::{BufferInfo, HostData, HostSlice, HostSliceMut, unsupported};
+use sconce_core::{DType, Result};
+
+/// A buffer of [`Candle`](crate::Candle).
+// candle has no bool and no i8, so both are kept as its `U8`.
+// Invariant: under `DType::Bool` every byte is 0 or 1.
+pub struct CandleStorage {
+    cells: CpuStorage,
+    info: BufferInfo,
+}
+
+/// Converts between two enums that name the seven other dtypes alike.
+macro_rules! same_variant {
+    ($value:expr, $From:ident => $To:ident, |$bytes:pat_param| $u8:expr, $($rest:tt)+) => {
+        match $value {
+            $From::U8($bytes) => $u8,
+            $From::I16(cells) => $To::I16(cells),
+            $From::I32(cells) => $To::I32(cells),
+            $From::I64(cells) => $To::I64(cells),
+            $From::F16(cells) => $To::F16(cells),
+            $From::BF16(cells) => $To::BF16(cells),
+            $From::F32(cells) => $To::F32(cells),
+            $From::F64(cells) => $To::F64(cells),
+            $($rest)+
+        }
+    };
+}
+
+impl CandleStorage {
+    pub(crate) fn from_host(data: HostData) -> Result<Self> {
+        let dtype = data.as_slice().info().dtype;
+        let cells = same_variant!(data, HostData => CpuStorage, |bytes| CpuStorage::U8(bytes),
+            HostData::Bool(cells) => CpuStorage::U8(cast_vec(cells)),
+            HostData::I8(cells) => CpuStorage::U8(cast_vec(cells)),
+            _ => return Err(unsupported(dtype)),
+        );
+        Self::new(cells, dtype)
+    }
+
+    /// Takes cells that were made or copied from those of a buffer of `dtype`.
+    pub(crate) fn new(cells: CpuStorage, dtype: DType) -> Result<Self> {
+        let mut storage = Self { cells, info: BufferInfo::new(dtype, 0, 0) };
+        storage.info = storage.cells().ok_or_else(|| unsupported(dtype))?.info();
+        Ok(storage)
+    }
+
+    #[inline]
+    pub(crate) fn info(&self) -> BufferInfo {
+        self.info
+    }
+
+    pub(crate) fn native(&self) -> &CpuStorage {
+        &self.cells
+    }
+
+    /// For a candle kernel that copies in cells of the same dtype.
+    pub(crate) fn native_mut(&mut self) -> &mut CpuStorage {
+        &mut self.cells
+    }
+
+    #[inline]
+    pub(crate) fn cells(&self) -> Option<HostSlice<'_>> {
+        Some(same_variant!(&self.cells, CpuStorage => HostSlice,
+            |bytes| match self.info.dtype {
+                // SAFETY: `bool` has the layout of `u8`, and by the invariant each byte is valid.
+                DType::Bool => HostSlice::Bool(unsafe {
+                    std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len())
+                }),
+                DType::I8 => HostSlice::I8(cast_slice(bytes)),
+                _ => HostSlice::U8(bytes),
+            },
+            _ => return None,
+        ))
+    }
+
+    #[inline]
+    pub(crate) fn cells_mut(&mut self) -> Option<HostSliceMut<'_>> {
+        Some(same_variant!(&mut self.cells, CpuStorage => HostSliceMut,
+            |bytes| match self.info.dtype {
+                // SAFETY: as in `cells`. Only a `bool` can be written, which keeps the invariant.
+                DType::Bool => HostSliceMut::Bool(unsafe {
+                    std::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len())
+                }),
+                DType::I8 => HostSliceMut::I8(cast_slice_mut(bytes)),
+                _ => HostSliceMut::U8(bytes),
+            },
+            _ => return None,
+        ))
+    }
+
+    pub(crate) fn into_host(self) -> Result<HostData> {
+        Ok(same_variant!(self.cells, CpuStorage => HostData,
+            |bytes| match self.info.dtype {
+                DType::Bool => HostData::Bool(bytes.into_iter().map(|byte| byte != 0).collect()),
+                DType::I8 => HostData::I8(cast_vec(bytes)),
+                _ => HostData::U8(bytes),
+            },
+            _ => return Err(unsupported(self.info.dtype)),
+        ))
+    }
+}

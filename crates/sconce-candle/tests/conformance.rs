@@ -1,0 +1,3 @@
+//! The conformance suite, on the CPU.
+
+sconce_backend_tests::conformance_tests!(sconce_candle::Candle);

@@ -1,0 +1,22 @@
+//! The forms that arguments can take.
+//!
+//! These traits are sealed. Name one only to pass an argument on from a function of your own.
+
+mod axes;
+mod integer;
+mod nested;
+mod operand;
+mod shape;
+mod slice;
+
+pub use axes::Axes;
+pub use integer::Integer;
+pub use nested::NestedArray;
+pub use operand::{IntoOperand, IntoTensor};
+pub use shape::Shape;
+pub use slice::Slice;
+
+pub(crate) use axes::{AxisSet, resolve_axes, resolve_axis};
+pub(crate) use operand::Arg;
+pub(crate) use shape::{Lengths, resolve_expand, resolve_reshape, resolve_shape};
+pub(crate) use slice::{Selection, resolve_bound, resolve_index};

@@ -1,0 +1,75 @@
+//! An op's other operands.
+
+use half::{bf16, f16};
+
+use crate::{Backend, Result, Scalar, Tensor};
+
+/// A `Tensor`, a `&Tensor`, a `&&Tensor` or a `Result<Tensor>`.
+///
+/// Only an operand that is given away can have its buffer reused. An `Err` becomes the op's error.
+pub trait IntoTensor<B: Backend>: sealed::ToTensor<B> {}
+
+impl<B: Backend, T: sealed::ToTensor<B>> IntoTensor<B> for T {}
+
+/// An operand of an element-wise op: any [`IntoTensor`], a Rust number or a `bool`.
+pub trait IntoOperand<B: Backend>: sealed::ToArg<B> {}
+
+impl<B: Backend, T: sealed::ToArg<B>> IntoOperand<B> for T {}
+
+pub(crate) use sealed::Arg;
+
+mod sealed {
+    use crate::{Backend, Result, Scalar, Tensor};
+
+    pub enum Arg<B: Backend> {
+        Tensor(Tensor<B>),
+        Number(Scalar),
+    }
+
+    pub trait ToTensor<B: Backend> {
+        fn into_tensor(self) -> Result<Tensor<B>>;
+    }
+
+    pub trait ToArg<B: Backend> {
+        fn into_arg(self) -> Result<Arg<B>>;
+    }
+}
+
+macro_rules! tensors {
+    ($($form:ty: |$tensor:ident| $convert:expr),+ $(,)?) => {$(
+        impl<B: Backend> sealed::ToTensor<B> for $form {
+            #[inline]
+            fn into_tensor(self) -> Result<Tensor<B>> {
+                let $tensor = self;
+                $convert
+            }
+        }
+
+        impl<B: Backend> sealed::ToArg<B> for $form {
+            #[inline]
+            fn into_arg(self) -> Result<Arg<B>> {
+                sealed::ToTensor::into_tensor(self).map(Arg::Tensor)
+            }
+        }
+    )+};
+}
+
+tensors! {
+    Tensor<B>: |tensor| Ok(tensor),
+    &Tensor<B>: |tensor| Ok(tensor.clone()),
+    &&Tensor<B>: |tensor| Ok((*tensor).clone()),
+    Result<Tensor<B>>: |tensor| tensor,
+}
+
+macro_rules! numbers {
+    ($($number:ty),+) => {$(
+        impl<B: Backend> sealed::ToArg<B> for $number {
+            #[inline]
+            fn into_arg(self) -> Result<Arg<B>> {
+                Ok(Arg::Number(self.into()))
+            }
+        }
+    )+};
+}
+
+numbers!(bool, u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f16, bf16, f32, f64, Scalar);

@@ -1,0 +1,227 @@
+//! What an engine implements to run Sconce's tensors.
+//!
+//! The core owns shapes, views, validation and the decision to reuse a buffer. A [`Backend`] owns
+//! flat buffers and the loops over them. The `sconce-backend-tests` crate holds one to the rules.
+
+pub(crate) mod host;
+mod ops;
+mod view;
+
+use std::fmt::{Debug, Display};
+use std::ops::Range;
+use std::str::FromStr;
+
+pub use crate::layout::Layout;
+pub use crate::memory::report_host_fallback;
+pub use host::{HostData, HostSlice, HostSliceMut, checked_bytes, out_of_memory};
+pub use ops::{BinaryOp, CompareOp, ReduceOp, RowOp, ScanOp, ScatterOp, Side, UnaryOp};
+pub use view::{Operand, View, ViewMut};
+
+use crate::error::error;
+use crate::{DType, Error, Order, Result, Scalar};
+
+/// An engine. The type itself is only a marker.
+///
+/// # What the core guarantees
+///
+/// - Every view is in bounds, has at least one axis and one element, and is on one device with the
+///   call's other views. Its strides may be 0 or overlap, unless it is a [`ViewMut`].
+/// - Dtypes suit the op, and agree. A [`Scalar`] holds a value of the op's dtype exactly, except
+///   in [`binary`](Self::binary), where it has the [widened](DType::widened) one.
+/// - Indices are in range, integer divisors are not zero, and integer exponents are not negative.
+///
+/// # What a backend guarantees
+///
+/// - A returned buffer is new, and holds exactly the result, in row-major order.
+/// - Nothing is written but the cells of a [`ViewMut`].
+/// - Failure, of an allocation too, is an `Err`: never a panic, an abort or a signal.
+/// - A provided method may decline, with `None` or `false`, before it writes. The core then
+///   composes the op from required methods. Whether it declines does not depend on an offset.
+/// - An `_in_place` method gives the same bits as its allocating twin.
+///
+/// The op enums grow. Answer an op that you do not know with [`unsupported`]: an op that is added
+/// later comes with a composition for that case.
+#[allow(unused_variables)]
+pub trait Backend: Copy + Default + Debug + Send + Sync + 'static {
+    /// A place for buffers, cheap to clone. The default is the CPU. It parses what it displays,
+    /// and a device that is absent does not parse.
+    type Device: Clone + Default + Eq + Debug + Display + FromStr<Err = Error> + Send + Sync;
+
+    /// A flat buffer of one dtype, to which nothing outside holds a handle.
+    type Storage: Send + Sync;
+
+    /// A buffer's dtype, length and address. The core asks often, so this should be cheap.
+    fn describe(storage: &Self::Storage) -> BufferInfo;
+
+    /// Moves host data to a device.
+    fn upload(device: &Self::Device, data: HostData) -> Result<Self::Storage>;
+
+    /// Copies a view's elements to the host, in row-major order.
+    fn download(x: View<'_, Self>) -> Result<HostData>;
+
+    /// Makes `len` cells that all hold `value`.
+    fn fill(
+        device: &Self::Device,
+        dtype: DType,
+        len: usize,
+        value: Scalar,
+    ) -> Result<Self::Storage>;
+
+    /// Converts each element as [`Element::from_scalar`](crate::Element::from_scalar) does. With
+    /// the view's own dtype, this is a copy that keeps every bit.
+    fn cast(x: View<'_, Self>, dtype: DType) -> Result<Self::Storage>;
+
+    /// Copies `source` over `target`, which has the same shape, and strides that decrease.
+    fn copy_into(target: ViewMut<'_, Self>, source: View<'_, Self>) -> Result<()>;
+
+    /// Applies `op` to each element.
+    fn unary(op: UnaryOp, x: View<'_, Self>) -> Result<Self::Storage>;
+
+    /// Applies `op` to each pair of elements. One operand at least is a view; two have one shape.
+    fn binary(
+        op: BinaryOp,
+        lhs: Operand<'_, Self>,
+        rhs: Operand<'_, Self>,
+    ) -> Result<Self::Storage>;
+
+    /// Compares each pair of elements, giving `Bool`. Two views have one shape.
+    fn compare(op: CompareOp, lhs: View<'_, Self>, rhs: Operand<'_, Self>)
+    -> Result<Self::Storage>;
+
+    /// Takes each element from `on_true` or `on_false`, by `mask`. All three have one shape.
+    fn select(
+        mask: View<'_, Self>,
+        on_true: View<'_, Self>,
+        on_false: View<'_, Self>,
+    ) -> Result<Self::Storage>;
+
+    /// Reduces the last `axes` axes, giving [`ReduceOp::output`]. At least one axis is left.
+    fn reduce(op: ReduceOp, x: View<'_, Self>, axes: usize) -> Result<Self::Storage>;
+
+    /// Multiplies `[batch.., m, k]` by `[batch.., k, n]`, with one batch axis or more.
+    fn matmul(lhs: View<'_, Self>, rhs: View<'_, Self>) -> Result<Self::Storage>;
+
+    /// For each element of `indices`, reads `x` at that element's own position, but for `axis`,
+    /// where the element is the position. The shapes differ only on `axis`.
+    fn gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Result<Self::Storage>;
+
+    /// The reverse of [`gather`](Self::gather): sends each element of `source`, in row-major
+    /// order, to its place in `target`. `source` has the shape of `indices`.
+    fn scatter(
+        op: ScatterOp,
+        target: ViewMut<'_, Self>,
+        axis: usize,
+        indices: View<'_, Self>,
+        source: View<'_, Self>,
+    ) -> Result<()>;
+
+    /// A buffer's cells, if they are in host memory. The core then reads them with no copy.
+    fn as_host(storage: &Self::Storage) -> Option<HostSlice<'_>> {
+        None
+    }
+
+    /// Hands a whole buffer to the host. Override this if that needs no copy.
+    fn into_host(storage: Self::Storage) -> Result<HostData> {
+        Self::download(View::new(&storage, &Layout::flat(Self::describe(&storage).len))?)
+    }
+
+    /// Declares that [`unary_in_place`](Self::unary_in_place) and
+    /// [`binary_in_place`](Self::binary_in_place) never decline on `device`.
+    fn reuses_storage(device: &Self::Device) -> bool {
+        false
+    }
+
+    /// [`unary`](Self::unary) over a contiguous view, for an op that keeps the dtype.
+    fn unary_in_place(op: UnaryOp, x: ViewMut<'_, Self>) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// [`binary`](Self::binary) over a contiguous view, which is the operand on `side`.
+    fn binary_in_place(
+        op: BinaryOp,
+        x: ViewMut<'_, Self>,
+        side: Side,
+        other: Operand<'_, Self>,
+    ) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// [`select`](Self::select) over a contiguous view, which is `on_true` if `side` is the left.
+    fn select_in_place(
+        mask: View<'_, Self>,
+        x: ViewMut<'_, Self>,
+        side: Side,
+        other: View<'_, Self>,
+    ) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Applies `op` to each row of floats along the last axis.
+    fn rows(op: RowOp<'_, Self>, x: View<'_, Self>) -> Result<Option<Self::Storage>> {
+        Ok(None)
+    }
+
+    /// [`rows`](Self::rows) over a contiguous view.
+    fn rows_in_place(op: RowOp<'_, Self>, x: ViewMut<'_, Self>) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Multiplies `[rows, in]` by the transpose of `[out, in]`, and adds `[out]` to each row. The
+    /// weight may be `F16` or `BF16` when the others are `F32`.
+    fn linear(
+        x: View<'_, Self>,
+        weight: View<'_, Self>,
+        bias: Option<View<'_, Self>>,
+    ) -> Result<Option<Self::Storage>> {
+        Ok(None)
+    }
+
+    /// Takes the positions of `axis` that `indices`, of rank 1, lists.
+    fn index_select(
+        x: View<'_, Self>,
+        axis: usize,
+        indices: View<'_, Self>,
+    ) -> Result<Option<Self::Storage>> {
+        Ok(None)
+    }
+
+    /// Accumulates along the last axis, whose dtype is `I64`, `F32` or `F64`.
+    fn scan(op: ScanOp, x: View<'_, Self>) -> Result<Option<Self::Storage>> {
+        Ok(None)
+    }
+
+    /// The `I64` positions that sort each row along the last axis: stably, and with NaN greatest.
+    fn argsort(x: View<'_, Self>, order: Order) -> Result<Option<Self::Storage>> {
+        Ok(None)
+    }
+}
+
+/// What the core needs to know of a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BufferInfo {
+    /// The type of the cells.
+    pub dtype: DType,
+    /// The number of cells.
+    pub len: usize,
+    /// Where the first cell is, in the device's address space.
+    pub address: usize,
+}
+
+impl BufferInfo {
+    /// Describes `len` cells of `dtype` from `address` on.
+    #[inline]
+    pub fn new(dtype: DType, len: usize, address: usize) -> Self {
+        Self { dtype, len, address }
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> Range<usize> {
+        self.address..self.address.saturating_add(self.len.saturating_mul(self.dtype.size()))
+    }
+}
+
+/// The error for an op or a dtype that a backend does not know.
+pub fn unsupported(what: impl Debug) -> Error {
+    error!(Unsupported, "this backend does not support {what:?}")
+}

@@ -1,0 +1,67 @@
+//! The source of random numbers.
+
+/// A seeded stream of random numbers. It runs on the host, so a seed gives the same numbers on
+/// every backend and device.
+///
+/// The algorithm is SplitMix64, which is not fit for secrets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Generator {
+    state: u64,
+}
+
+impl Generator {
+    /// The stream that belongs to `seed`.
+    pub fn seed(seed: u64) -> Self {
+        Self { state: seed }
+    }
+
+    fn bits(&mut self) -> u64 {
+        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.state ^ (self.state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ (mixed >> 31)
+    }
+
+    /// A multiple of 2^-`digits` in `[0, 1)`. A float type with that many digits holds it exactly,
+    /// so it cannot round up to 1.
+    pub(crate) fn uniform(&mut self, digits: u32) -> f64 {
+        (self.bits() >> (64 - digits)) as f64 / (1u64 << digits) as f64
+    }
+
+    /// A draw from the exponential distribution with mean 1. It is never 0.
+    pub(crate) fn exponential(&mut self) -> f64 {
+        // `libm` rather than `std`, whose last bit depends on the platform.
+        -libm::log(self.uniform(52) + f64::EPSILON / 2.0)
+    }
+
+    /// Two independent draws from the standard normal distribution, by the Box-Muller transform.
+    pub(crate) fn normal_pair(&mut self) -> [f64; 2] {
+        let radius = (2.0 * self.exponential()).sqrt();
+        let (sin, cos) = libm::sincos(std::f64::consts::TAU * self.uniform(53));
+        [radius * cos, radius * sin]
+    }
+
+    /// An integer in `0..bound`, each equally likely.
+    pub(crate) fn below(&mut self, bound: u64) -> u64 {
+        // The lowest 2^64 mod `bound` draws would favour the small results.
+        let biased = bound.wrapping_neg() % bound;
+        loop {
+            let bits = self.bits();
+            if bits >= biased {
+                return bits % bound;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stream_is_splitmix64() {
+        let mut generator = Generator::seed(0);
+        assert_eq!([generator.bits(), generator.bits()], [0xe220a8397b1dcdaf, 0x6e789e6aa1b965f4]);
+    }
+}

@@ -1,0 +1,159 @@
+//! How a tensor's indices map to cells of a flat buffer.
+
+mod offsets;
+mod plan;
+mod reshape;
+#[cfg(test)]
+mod tests;
+mod views;
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::error::{Result, ensure};
+pub(crate) use plan::{Plan, broadcast_shapes, merge_axes};
+
+/// The most axes that a tensor can have.
+pub const MAX_RANK: usize = 16;
+
+/// One number for each axis. Up to rank 6 it needs no allocation.
+pub(crate) type Dims = SmallVec<[usize; 6]>;
+
+/// A shape, with the place in a flat buffer of each element.
+///
+/// The element at `index` is the cell `offset + Σ index[axis] * strides[axis]`. Strides count
+/// cells and are never negative. They may be 0 (a broadcast) or overlap (sliding windows).
+// Invariant: the rank is at most `MAX_RANK`, and the lengths other than 0 multiply to at most
+// `isize::MAX`. So no product of lengths overflows.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Layout {
+    shape: Dims,
+    strides: Dims,
+    offset: usize,
+}
+
+impl Clone for Layout {
+    #[inline]
+    fn clone(&self) -> Self {
+        let (shape, strides) = (Dims::from_slice(&self.shape), Dims::from_slice(&self.strides));
+        Self { shape, strides, offset: self.offset }
+    }
+}
+
+impl Layout {
+    /// The length of each axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// How many cells one step along each axis moves.
+    #[inline]
+    pub fn strides(&self) -> &[usize] {
+        &self.strides
+    }
+
+    /// The cell of the first element.
+    #[inline]
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
+    /// The number of axes.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn numel(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The number of cells from the first element to the last, gaps included.
+    #[inline]
+    pub fn span(&self) -> usize {
+        let reach = |sum, (len, stride): (usize, usize)| Some(sum + len.checked_sub(1)? * stride);
+        self.axes().try_fold(1, reach).unwrap_or(0)
+    }
+
+    /// Whether the elements are consecutive cells, in row-major order.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        is_packed(self.axes())
+    }
+
+    /// The row-major layout of `shape`, if that is a valid shape.
+    pub(crate) fn row_major(shape: &[usize]) -> Result<Self> {
+        check_shape(shape)?;
+        Ok(Self::packed(shape, 0..shape.len()))
+    }
+
+    #[inline]
+    pub(crate) fn flat(len: usize) -> Self {
+        Self { shape: smallvec![len], strides: smallvec![1], offset: 0 }
+    }
+
+    /// The dense layout of `shape` whose axes lie in memory in `order`, outermost first.
+    fn packed(shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Self {
+        let mut strides: Dims = smallvec![0; shape.len()];
+        let mut stride = 1;
+        for axis in order.rev() {
+            strides[axis] = stride;
+            stride *= shape[axis].max(1);
+        }
+        Self { shape: Dims::from_slice(shape), strides, offset: 0 }
+    }
+
+    pub(crate) fn packed_row_major(&self) -> Self {
+        Self::packed(&self.shape, 0..self.rank())
+    }
+
+    pub(crate) fn at(self, offset: usize) -> Self {
+        Self { offset, ..self }
+    }
+
+    /// Whether the elements are consecutive cells in some order, so that no two share a cell.
+    pub(crate) fn is_dense(&self) -> bool {
+        let axis = |&axis: &usize| (self.shape[axis], self.strides[axis]);
+        self.is_contiguous() || is_packed(self.memory_order().iter().map(axis))
+    }
+
+    /// Whether one cell stands for all the elements along `axis`, of which there are several.
+    pub(crate) fn repeats(&self, axis: usize) -> bool {
+        self.strides[axis] == 0 && self.shape[axis] > 1
+    }
+
+    /// The axes from the largest stride to the smallest.
+    pub(crate) fn memory_order(&self) -> Dims {
+        let mut order: Dims = (0..self.rank()).collect();
+        order.sort_unstable_by_key(|&axis| (std::cmp::Reverse(self.strides[axis]), axis));
+        order
+    }
+
+    /// The length and the stride of each axis.
+    #[inline]
+    fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+        self.shape.iter().copied().zip(self.strides.iter().copied())
+    }
+}
+
+/// Whether each axis, of those that are longer than 1, steps over exactly the ones after it.
+#[inline]
+fn is_packed(axes: impl DoubleEndedIterator<Item = (usize, usize)>) -> bool {
+    let mut cells = 1;
+    axes.rev().all(|(len, stride)| {
+        let fits = len == 1 || stride == cells;
+        cells *= len;
+        fits
+    })
+}
+
+fn check_shape(shape: &[usize]) -> Result<()> {
+    let rank = shape.len();
+    ensure!(rank <= MAX_RANK, Shape, "the rank is at most {MAX_RANK}, got {rank}");
+    let product = shape.iter().try_fold(1usize, |product, &len| product.checked_mul(len.max(1)));
+    let fits = product.is_some_and(|product| isize::try_from(product).is_ok());
+    ensure!(fits, Shape, "the shape {shape:?} has too many elements");
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! Lining up the operands of an element-wise op.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{Dims, Layout};
+use crate::error::{Result, ensure};
+
+/// The layout of an element-wise result, and how each operand lines up with it.
+///
+/// A plan depends on the operands' layouts alone, so ownership cannot change a result's strides.
+pub(crate) struct Plan {
+    /// The result's layout: dense, at offset 0.
+    pub(crate) output: Layout,
+    /// The operands, all of one shape, with their elements in the order that the result's lie in
+    /// memory. The result can take the place of one that is contiguous here.
+    pub(crate) operands: SmallVec<[Layout; 3]>,
+}
+
+impl Plan {
+    pub(crate) fn new(inputs: &[&Layout]) -> Result<Self> {
+        let first = inputs[0];
+        if inputs.iter().all(|input| input.shape() == first.shape() && input.is_contiguous()) {
+            let flat = |input: &&Layout| Layout::flat(first.numel()).at(input.offset);
+            let operands = inputs.iter().map(flat).collect();
+            return Ok(Self { output: first.packed_row_major(), operands });
+        }
+        let mut shape = Dims::new();
+        for input in inputs {
+            shape = broadcast_shapes(&shape, input.shape())?;
+        }
+        let mut operands = inputs
+            .iter()
+            .map(|input| input.expanded(&shape))
+            .collect::<Result<SmallVec<[_; 3]>>>()?;
+        let order = result_order(&operands);
+        for operand in &mut operands {
+            *operand = operand.permuted(&order);
+        }
+        merge_axes(&mut operands);
+        Ok(Self { output: Layout::packed(&shape, order.into_iter()), operands })
+    }
+}
+
+/// The result follows the first dense operand, whose buffer it may then take, or else the first
+/// that is not broadcast, which it can then read in order.
+fn result_order(operands: &[Layout]) -> Dims {
+    let rank = operands[0].rank();
+    let is_whole = |operand: &&Layout| !(0..rank).any(|axis| operand.repeats(axis));
+    let dense = operands.iter().find(|operand| operand.is_dense());
+    let leader = dense.or_else(|| operands.iter().find(is_whole));
+    leader.map_or_else(|| (0..rank).collect(), Layout::memory_order)
+}
+
+/// The shape that both `a` and `b` stretch to, by NumPy's rule.
+pub(crate) fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Dims> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = Dims::from_slice(long);
+    for (len, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        let fits = *len == other || *len == 1 || other == 1;
+        ensure!(fits, Shape, "shapes do not broadcast: {a:?} and {b:?}");
+        if *len == 1 {
+            *len = other;
+        }
+    }
+    Ok(shape)
+}
+
+/// Rewrites layouts of one shape with as few axes as keep the order of every one's elements, but
+/// at least one axis.
+pub(crate) fn merge_axes(layouts: &mut [Layout]) {
+    let mut kept = 0;
+    for axis in 0..layouts[0].rank() {
+        let len = layouts[0].shape[axis];
+        if len == 1 {
+            continue;
+        }
+        let continues = |layout: &Layout| layout.strides[kept - 1] == layout.strides[axis] * len;
+        let merges = kept > 0 && layouts.iter().all(continues);
+        kept += usize::from(!merges);
+        for layout in &mut *layouts {
+            layout.shape[kept - 1] = if merges { layout.shape[kept - 1] * len } else { len };
+            layout.strides[kept - 1] = layout.strides[axis];
+        }
+    }
+    for layout in layouts {
+        if kept == 0 {
+            (layout.shape, layout.strides) = (smallvec![1], smallvec![1]);
+        } else {
+            layout.shape.truncate(kept);
+            layout.strides.truncate(kept);
+        }
+    }
+}
+
+impl Layout {
+    /// The same elements in the same order, over as few axes as can be, but at least one.
+    pub(crate) fn merged(&self) -> Self {
+        let mut layouts = [self.clone()];
+        merge_axes(&mut layouts);
+        let [merged] = layouts;
+        merged
+    }
+
+    /// The last axis, after the others merged.
+    pub(crate) fn rows(&self) -> Self {
+        let (outer, row) = self.split_last(1);
+        outer.merged().joined(&row)
+    }
+}

@@ -1,0 +1,44 @@
+//! The tensor type of Sconce, and the trait that an engine implements to run it.
+//!
+//! Programs depend on the `sconce` crate, which re-exports all of this beside the backends.
+//! Depend on this crate directly only to [write a backend](backend).
+
+#![forbid(unsafe_code)]
+
+pub mod args;
+pub mod backend;
+pub mod memory;
+
+mod device;
+mod display;
+mod dtype;
+mod element;
+mod error;
+mod generator;
+mod layout;
+mod ops;
+mod scalar;
+#[cfg(feature = "serde")]
+mod serialize;
+mod storage;
+mod tensor;
+
+pub use half::{bf16, f16};
+
+pub use args::Slice;
+pub use backend::Backend;
+pub use device::Device;
+pub use dtype::DType;
+pub use element::Element;
+pub use error::{Error, ErrorKind, Result};
+pub use generator::Generator;
+pub use layout::MAX_RANK;
+pub use ops::{AttentionOptions, Conv1dOptions, Conv2dOptions, Order, Pool2dOptions};
+pub use scalar::Scalar;
+pub use storage::StorageId;
+pub use tensor::Tensor;
+
+/// The names that nearly every program needs.
+pub mod prelude {
+    pub use crate::{Backend, DType, Device, Order, Result, Tensor, s};
+}

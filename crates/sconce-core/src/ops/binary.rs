@@ -1,0 +1,206 @@
+//! Functions of two elements, with broadcasting.
+
+use smallvec::SmallVec;
+
+use super::index_check::Rule;
+use crate::args::{Arg, IntoOperand};
+use crate::backend::{BinaryOp, CompareOp, Operand, Side};
+use crate::dtype::Domain;
+use crate::error::op;
+use crate::layout::{Layout, Plan};
+use crate::{Backend, DType, Result, Scalar, Tensor, memory};
+
+macro_rules! binary_ops {
+    ($($(#[$doc:meta])+ $name:ident => $op:ident,)+) => {
+        impl<B: Backend> Tensor<B> {$(
+            $(#[$doc])+
+            #[allow(clippy::should_implement_trait)]
+            pub fn $name(mut self, other: impl IntoOperand<B>) -> Result<Self> {
+                self.binary(stringify!($name), BinaryOp::$op, Side::Left, other.into_arg()?)
+            }
+        )+}
+    };
+}
+
+binary_ops! {
+    /// `self + other`. Integers wrap.
+    add => Add,
+    /// `self - other`. Integers wrap.
+    sub => Sub,
+    /// `self * other`. Integers wrap.
+    mul => Mul,
+    /// `self / other`. Integers truncate, and a zero among integer divisors is `DivideByZero`.
+    div => Div,
+    /// The quotient rounded down. A zero among integer divisors is `DivideByZero`.
+    floor_div => FloorDiv,
+    /// What [`floor_div`](Self::floor_div) leaves over, which has the divisor's sign.
+    rem => Rem,
+    /// `self` to the power `other`. A negative integer exponent is `InvalidArgument`.
+    pow => Pow,
+    /// The greater of each pair. NaN passes through, from either side.
+    maximum => Maximum,
+    /// The lesser of each pair. NaN passes through, from either side.
+    minimum => Minimum,
+    /// The angle of the point (`other`, `self`).
+    atan2 => Atan2,
+    /// `sqrt(self² + other²)`, with no overflow on the way.
+    hypot => Hypot,
+    /// `log(exp(self) + exp(other))`, with no overflow on the way.
+    logaddexp => LogAddExp,
+    /// The magnitude of `self` with the sign of `other`.
+    copysign => CopySign,
+    /// Logical and of bools, bitwise and of integers.
+    and => And,
+    /// Logical or of bools, bitwise or of integers.
+    or => Or,
+    /// Logical exclusive or of bools, bitwise of integers.
+    xor => Xor,
+}
+
+macro_rules! comparisons {
+    ($($symbol:literal $name:ident => $op:ident,)+) => {
+        impl<B: Backend> Tensor<B> {$(
+            #[doc = concat!("`self ", $symbol, " other` for each pair, as `Bool`.")]
+            pub fn $name(self, other: impl IntoOperand<B>) -> Result<Self> {
+                let other = other.into_arg()?;
+                op(stringify!($name), || self.compare(CompareOp::$op, other))
+            }
+        )+}
+    };
+}
+
+comparisons! {
+    "==" eq => Eq,
+    "!=" ne => Ne,
+    "<" lt => Lt,
+    "<=" le => Le,
+    ">" gt => Gt,
+    ">=" ge => Ge,
+}
+
+impl<B: Backend> Tensor<B> {
+    /// Raises elements to `low`, then lowers them to `high`. NaN passes through.
+    pub fn clamp(self, low: impl IntoOperand<B>, high: impl IntoOperand<B>) -> Result<Self> {
+        let (low, high) = (low.into_arg()?, high.into_arg()?);
+        let mut raised = { self }.binary("clamp", BinaryOp::Maximum, Side::Left, low)?;
+        raised.binary("clamp", BinaryOp::Minimum, Side::Left, high)
+    }
+
+    /// Applies `function` with this tensor on `side`.
+    ///
+    /// If the result takes this tensor's buffer, this one is left empty. On an error it is as it
+    /// was, which is what the `_assign` methods promise.
+    pub(crate) fn binary(
+        &mut self,
+        name: &'static str,
+        function: BinaryOp,
+        side: Side,
+        mut other: Arg<B>,
+    ) -> Result<Self> {
+        op(name, || {
+            domain(function).check(self.dtype)?;
+            let Plan { output, operands } = self.plan_with(&mut other, self.dtype.widened())?;
+            if output.numel() == 0 {
+                return Ok(Self::empty(output, self.dtype, self.storage.device()));
+            }
+            self.check_integer_operand(function, side, &other)?;
+
+            let (ours, theirs) = (&operands[0], &operands[operands.len() - 1]);
+            let operand = other.operand(theirs)?;
+            let mut why =
+                match self.overwrite(ours, |x| B::binary_in_place(function, x, side, operand))? {
+                    Ok(()) => return Ok(self.take().with_layout(output.at(ours.offset()))),
+                    Err(why) => why,
+                };
+            let view = Operand::View(self.view(ours)?);
+            if let Arg::Tensor(other) = &mut other {
+                match other
+                    .overwrite(theirs, |x| B::binary_in_place(function, x, side.other(), view))?
+                {
+                    Ok(()) => return Ok(other.take().with_layout(output.at(theirs.offset()))),
+                    Err(refusal) => why = why.or(refusal),
+                }
+            }
+            memory::record_refusal(name, why);
+            let (lhs, rhs) = side.order(view, other.operand(theirs)?);
+            let kernel = || B::binary(function, lhs, rhs);
+            Self::compute(
+                self.storage.device(),
+                &other.inputs_with(self),
+                self.dtype,
+                output,
+                kernel,
+            )
+        })
+    }
+
+    fn compare(self, function: CompareOp, mut other: Arg<B>) -> Result<Self> {
+        let Plan { output, operands } = self.plan_with(&mut other, self.dtype)?;
+        let (ours, theirs) = (&operands[0], &operands[operands.len() - 1]);
+        let kernel = || B::compare(function, self.view(ours)?, other.operand(theirs)?);
+        Self::compute(self.storage.device(), &other.inputs_with(&self), DType::Bool, output, kernel)
+    }
+
+    /// Checks `other` and lines it up with this tensor. A number becomes a value of `number_dtype`.
+    fn plan_with(&self, other: &mut Arg<B>, number_dtype: DType) -> Result<Plan> {
+        match other {
+            Arg::Tensor(other) => {
+                self.check_same_kind(other)?;
+                Plan::new(&[&self.layout, &other.layout])
+            }
+            Arg::Number(number) => {
+                *number = number.fit(number_dtype)?;
+                Plan::new(&[&self.layout])
+            }
+        }
+    }
+
+    fn check_integer_operand(&self, function: BinaryOp, side: Side, other: &Arg<B>) -> Result<()> {
+        let rule = match function {
+            _ if !self.dtype.is_integer() => return Ok(()),
+            BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::Rem => Rule::Divisor,
+            BinaryOp::Pow => Rule::Exponent,
+            _ => return Ok(()),
+        };
+        match (side, other) {
+            (Side::Right, _) => self.check_integers(rule),
+            (Side::Left, Arg::Tensor(other)) => other.check_integers(rule),
+            (Side::Left, &Arg::Number(Scalar::Int(number))) => rule.check(number),
+            (Side::Left, Arg::Number(_)) => Ok(()),
+        }
+    }
+}
+
+impl<B: Backend> Arg<B> {
+    fn operand<'a>(&'a self, cells: &'a Layout) -> Result<Operand<'a, B>> {
+        match self {
+            Self::Tensor(tensor) => tensor.view(cells).map(Operand::View),
+            Self::Number(number) => Ok(Operand::Scalar(*number)),
+        }
+    }
+
+    fn inputs_with<'a>(&'a self, first: &'a Tensor<B>) -> SmallVec<[&'a Tensor<B>; 2]> {
+        match self {
+            Self::Tensor(tensor) => SmallVec::from_buf([first, tensor]),
+            Self::Number(_) => SmallVec::from_slice(&[first]),
+        }
+    }
+
+    /// The tensor, or the number as a scalar of `dtype` on the device of `beside`.
+    pub(crate) fn into_tensor_beside(self, beside: &Tensor<B>, dtype: DType) -> Result<Tensor<B>> {
+        match self {
+            Self::Tensor(tensor) => Ok(tensor),
+            Self::Number(number) => Tensor::full((), number, dtype, &beside.device()),
+        }
+    }
+}
+
+fn domain(function: BinaryOp) -> Domain {
+    match function {
+        BinaryOp::Atan2 | BinaryOp::Hypot | BinaryOp::LogAddExp | BinaryOp::CopySign => {
+            Domain::Floats
+        }
+        BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => Domain::Bits,
+        _ => Domain::Numbers,
+    }
+}

@@ -1,0 +1,78 @@
+//! Joining tensors.
+
+use crate::args::{Integer, IntoTensor, resolve_axis};
+use crate::error::{ensure, error, op};
+use crate::layout::Dims;
+use crate::{Backend, Result, Tensor};
+
+impl<B: Backend> Tensor<B> {
+    /// Joins tensors along `axis`. Their other axes must agree.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let x = Tensor::<NdArray>::from_array([[1], [2]], &Device::default())?;
+    /// assert_eq!(Tensor::cat([&x, &x], 1)?.to_vec::<i32>()?, [1, 1, 2, 2]);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn cat(
+        tensors: impl IntoIterator<Item: IntoTensor<B>>,
+        axis: impl Integer,
+    ) -> Result<Self> {
+        let tensors = Self::list(tensors)?;
+        op("cat", || {
+            let axis = resolve_axis(axis, first_of(&tensors)?.rank())?;
+            Self::join(tensors, axis)
+        })
+    }
+
+    /// Joins tensors of one shape along a new axis, which will be `axis` of the result.
+    pub fn stack(
+        tensors: impl IntoIterator<Item: IntoTensor<B>>,
+        axis: impl Integer,
+    ) -> Result<Self> {
+        let tensors = Self::list(tensors)?;
+        op("stack", || {
+            let first = first_of(&tensors)?.shape();
+            let axis = resolve_axis(axis, first.len() + 1)?;
+            for other in tensors.iter().map(Self::shape) {
+                ensure!(other == first, Shape, "shapes differ: {first:?} and {other:?}");
+            }
+            Self::join(tensors.into_iter().map(|x| x.unsqueeze(axis)).collect::<Result<_>>()?, axis)
+        })
+    }
+
+    pub(super) fn list<T: IntoTensor<B>>(
+        tensors: impl IntoIterator<Item = T>,
+    ) -> Result<Vec<Self>> {
+        tensors.into_iter().map(T::into_tensor).collect()
+    }
+
+    fn join(mut tensors: Vec<Self>, axis: usize) -> Result<Self> {
+        let first = first_of(&tensors)?;
+        let mut shape = Dims::from_slice(first.shape());
+        shape[axis] = 0;
+        for tensor in &tensors {
+            first.check_same_kind(tensor)?;
+            let (ours, theirs) = (first.shape(), tensor.shape());
+            let agrees = |other: usize| other == axis || ours[other] == theirs[other];
+            let fits = ours.len() == theirs.len() && (0..ours.len()).all(agrees);
+            ensure!(fits, Shape, "shapes differ outside axis {axis}: {ours:?} and {theirs:?}");
+            shape[axis] = shape[axis].saturating_add(theirs[axis]);
+        }
+        if let Some(whole) = tensors.iter().position(|tensor| tensor.shape() == shape.as_slice()) {
+            return Ok(tensors.swap_remove(whole));
+        }
+        let mut joined = Self::zeros(shape.as_slice(), first.dtype, &first.device())?;
+        let mut start = 0;
+        for tensor in tensors {
+            let len = tensor.shape()[axis];
+            joined.write_region(joined.layout.clone().narrowed(axis, start, len), &tensor)?;
+            start += len;
+        }
+        Ok(joined)
+    }
+}
+
+pub(super) fn first_of<B: Backend>(tensors: &[Tensor<B>]) -> Result<&Tensor<B>> {
+    tensors.first().ok_or_else(|| error!(InvalidArgument, "the list of tensors is empty"))
+}

@@ -1,0 +1,203 @@
+//! Convolution, as a matrix product of sliding windows.
+
+use crate::args::IntoTensor;
+use crate::dtype::Domain;
+use crate::error::{ensure, error, op};
+use crate::{Backend, Result, Scalar, Tensor};
+
+macro_rules! conv_options {
+    ($(#[$doc:meta])+ $Options:ident, $PerAxis:ty, $zero:expr, $one:expr) => {
+        $(#[$doc])+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub struct $Options {
+            stride: $PerAxis,
+            padding: $PerAxis,
+            dilation: $PerAxis,
+            groups: usize,
+        }
+
+        impl Default for $Options {
+            fn default() -> Self {
+                Self { stride: $one, padding: $zero, dilation: $one, groups: 1 }
+            }
+        }
+
+        impl $Options {
+            /// How far apart the windows are. The default is 1.
+            #[must_use]
+            pub fn stride(self, stride: $PerAxis) -> Self {
+                Self { stride, ..self }
+            }
+
+            /// How many zeros are added at both ends. The default is 0.
+            #[must_use]
+            pub fn padding(self, padding: $PerAxis) -> Self {
+                Self { padding, ..self }
+            }
+
+            /// How far apart the elements of a window are. The default is 1.
+            #[must_use]
+            pub fn dilation(self, dilation: $PerAxis) -> Self {
+                Self { dilation, ..self }
+            }
+
+            /// Into how many separate groups the channels fall. The default is 1.
+            #[must_use]
+            pub fn groups(self, groups: usize) -> Self {
+                Self { groups, ..self }
+            }
+        }
+    };
+}
+
+conv_options! {
+    /// The options of [`Tensor::conv1d`].
+    Conv1dOptions, usize, 0, 1
+}
+
+conv_options! {
+    /// The options of [`Tensor::conv2d`]. A pair is `[height, width]`.
+    Conv2dOptions, [usize; 2], [0; 2], [1; 2]
+}
+
+/// How a window slides over the last two axes.
+pub(super) struct Windows {
+    pub(super) size: [usize; 2],
+    pub(super) stride: [usize; 2],
+    pub(super) padding: [usize; 2],
+    pub(super) dilation: [usize; 2],
+}
+
+impl<B: Backend> Tensor<B> {
+    /// Slides `weight`, `[out, in / groups, size]`, over `[batch, in, length]`, and adds `bias`,
+    /// `[out]`. The batch axis may be left out.
+    pub fn conv1d(
+        self,
+        weight: impl IntoTensor<B>,
+        bias: Option<&Self>,
+        options: Conv1dOptions,
+    ) -> Result<Self> {
+        let weight = weight.into_tensor()?;
+        op("conv1d", || {
+            let Conv1dOptions { stride, padding, dilation, groups } = options;
+            let options = Conv2dOptions {
+                stride: [1, stride],
+                padding: [0, padding],
+                dilation: [1, dilation],
+                groups,
+            };
+            self.check_convolution(&weight, bias, 1, groups)?;
+            self.unsqueeze(-2)?.convolve(weight.unsqueeze(-2)?, bias, options)?.select(-2, 0)
+        })
+    }
+
+    /// Slides `weight`, `[out, in / groups, height, width]`, over `[batch, in, height, width]`, and
+    /// adds `bias`, `[out]`. The batch axis may be left out.
+    ///
+    /// ```
+    /// # use sconce::{Conv2dOptions, NdArray, prelude::*};
+    /// let device = Device::<NdArray>::default();
+    /// let image = Tensor::ones([1, 3, 8, 8], DType::F32, &device)?;
+    /// let weight = Tensor::ones([16, 3, 3, 3], DType::F32, &device)?;
+    /// let options = Conv2dOptions::default().stride([2, 2]).padding([1, 1]);
+    /// assert_eq!(image.conv2d(&weight, None, options)?.shape(), [1, 16, 4, 4]);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn conv2d(
+        self,
+        weight: impl IntoTensor<B>,
+        bias: Option<&Self>,
+        options: Conv2dOptions,
+    ) -> Result<Self> {
+        let weight = weight.into_tensor()?;
+        op("conv2d", || {
+            self.check_convolution(&weight, bias, 2, options.groups)?;
+            self.convolve(weight, bias, options)
+        })
+    }
+
+    /// `[.., height, width]` as `[.., rows, columns, window height, window width]`.
+    pub(super) fn windows(self, windows: &Windows, fill: Scalar) -> Result<Self> {
+        let Windows { size, stride, padding, dilation } = *windows;
+        let valid = !stride.contains(&0) && !dilation.contains(&0);
+        ensure!(
+            valid,
+            InvalidArgument,
+            "the stride {stride:?} and the dilation {dilation:?} must be at least 1"
+        );
+        let first = self.rank() - 2;
+        let reach =
+            [0, 1].map(|axis| (size[axis] - 1).saturating_mul(dilation[axis]).saturating_add(1));
+        let shape = self.shape();
+        let fits = (0..2).all(|axis| {
+            reach[axis] <= shape[first + axis].saturating_add(padding[axis].saturating_mul(2))
+        });
+        ensure!(
+            fits,
+            Shape,
+            "a window of {reach:?} exceeds an input of {shape:?} padded by {padding:?}"
+        );
+
+        let mut widths = vec![(0, 0); first];
+        widths.extend(padding.map(|width| (width, width)));
+        let padded = self.pad(widths, fill)?;
+        padded.map_layout(|layout| {
+            (0..2).try_fold(layout, |layout, axis| {
+                let unfolded = layout.unfolded(first + axis, reach[axis], stride[axis])?;
+                Ok(unfolded.stepped(first + 2 + axis, 0, size[axis], dilation[axis]))
+            })
+        })
+    }
+
+    fn check_convolution(
+        &self,
+        weight: &Self,
+        bias: Option<&Self>,
+        spatial: usize,
+        groups: usize,
+    ) -> Result<()> {
+        self.check_same_kind(weight)?;
+        Domain::Numbers.check(self.dtype)?;
+        ensure!(groups > 0, InvalidArgument, "the number of groups is 0");
+        let (input, kernel) = (self.shape(), weight.shape());
+        let mismatch = |rule| {
+            error!(
+                Shape,
+                "{rule}: the input {input:?} and the weight {kernel:?}, in {groups} groups"
+            )
+        };
+        if kernel.len() != spatial + 2 || !(spatial + 1..=spatial + 2).contains(&input.len()) {
+            return Err(mismatch("the ranks are wrong"));
+        }
+        let channels = input[input.len() - spatial - 1];
+        if kernel[1].checked_mul(groups) != Some(channels) || !kernel[0].is_multiple_of(groups) {
+            return Err(mismatch("the channels do not fit"));
+        }
+        if kernel[2..].contains(&0) {
+            return Err(mismatch("the window is empty"));
+        }
+        bias.map_or(Ok(()), |bias| self.check_parameter("bias", bias, &kernel[..1]))
+    }
+
+    fn convolve(self, weight: Self, bias: Option<&Self>, options: Conv2dOptions) -> Result<Self> {
+        if self.rank() == 3 {
+            return self.unsqueeze(0)?.convolve(weight, bias, options)?.select(0, 0);
+        }
+        let Conv2dOptions { stride, padding, dilation, groups } = options;
+        let (dtype, [outputs, inputs, height, width]) = (self.dtype, weight.dims()?);
+        let windows = self
+            .widen()?
+            .windows(&Windows { size: [height, width], stride, padding, dilation }, 0.into())?;
+        let [batch, _, rows, columns, _, _] = windows.dims()?;
+        let inner = inputs * height * width;
+        let patches =
+            windows.permute([0, 1, 4, 5, 2, 3])?.reshape([batch, groups, inner, rows * columns])?;
+        let filters = weight.widen()?.reshape([groups, outputs / groups, inner])?;
+        let bias = bias.map(|bias| bias.clone().reshape([outputs, 1, 1])).transpose()?;
+        filters
+            .matmul(patches)?
+            .reshape([batch, outputs, rows, columns])?
+            .add_bias(bias)?
+            .cast(dtype)
+    }
+}

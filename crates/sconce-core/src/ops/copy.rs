@@ -1,0 +1,94 @@
+//! The same values in another buffer, dtype or place. Each is a no-op where nothing would change.
+
+use crate::error::op;
+use crate::layout::{Layout, Plan};
+use crate::{Backend, DType, Device, Result, Tensor};
+
+impl<B: Backend> Tensor<B> {
+    /// The same values, lying in row-major order. No op needs this; it only moves a cost.
+    pub fn contiguous(self) -> Result<Self> {
+        if self.layout.is_contiguous() {
+            return Ok(self);
+        }
+        op("contiguous", || self.copy_row_major())
+    }
+
+    /// The same values in a buffer that has no other cells, so that a large parent can be freed.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let row = Tensor::<NdArray>::zeros([100, 8], DType::U8, &Device::default())?.select(0, 3)?;
+    /// assert_eq!(row.storage_bytes(), 800);
+    /// assert_eq!(row.compact()?.storage_bytes(), 8);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn compact(self) -> Result<Self> {
+        op("compact", || {
+            let (layout, span) = (self.layout.clone(), self.layout.span());
+            let distinct = layout.clone().without_repeats();
+            // The strides that come out depend on the layout alone, never on the buffer's size.
+            if span > distinct.numel() {
+                return self.with_layout(distinct).copy_as(None)?.broadcast_to(layout.shape());
+            }
+            if self.storage_bytes() == span * self.dtype.size() {
+                return Ok(self);
+            }
+            let cells = self.with_layout(Layout::flat(span).at(layout.offset()));
+            Ok(cells.copy_row_major()?.with_layout(layout.at(0)))
+        })
+    }
+
+    /// Converts the elements as Rust's `as` does: a float truncates and saturates to an integer,
+    /// with NaN giving 0, and an integer wraps. To `Bool`, anything but zero is true.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let x = Tensor::<NdArray>::from_array([-1.5, 2.9, 300.0], &Device::default())?;
+    /// assert_eq!(x.cast(DType::U8)?.to_vec::<u8>()?, [0, 2, 255]);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn cast(self, dtype: DType) -> Result<Self> {
+        if dtype == self.dtype {
+            return Ok(self);
+        }
+        op("cast", || self.copy_as(Some(dtype)))
+    }
+
+    /// The same values on `device`.
+    pub fn to_device(self, device: &Device<B>) -> Result<Self> {
+        if self.storage.device() == device.inner() {
+            return Ok(self);
+        }
+        op("to_device", || self.to_backend(device))
+    }
+
+    /// The same values on a device of any backend. They pass through the host.
+    pub fn to_backend<C: Backend>(self, device: &Device<C>) -> Result<Tensor<C>> {
+        op("to_backend", || {
+            let layout = self.layout.packed_row_major();
+            Tensor::upload(self.into_host()?, layout, device)
+        })
+    }
+
+    /// In the dtype that arithmetic runs in, so that a composed op rounds only once.
+    pub(crate) fn widen(self) -> Result<Self> {
+        let dtype = self.dtype.widened();
+        self.cast(dtype)
+    }
+
+    /// A dense copy whose axes lie in the same order as this tensor's, in `dtype` if one is given.
+    pub(crate) fn copy_as(&self, dtype: Option<DType>) -> Result<Self> {
+        let plan = Plan::new(&[&self.layout])?;
+        self.copy(&plan.operands[0], dtype.unwrap_or(self.dtype), plan.output)
+    }
+
+    pub(crate) fn copy_row_major(&self) -> Result<Self> {
+        self.copy(&self.layout.merged(), self.dtype, self.layout.packed_row_major())
+    }
+
+    fn copy(&self, cells: &Layout, dtype: DType, output: Layout) -> Result<Self> {
+        Self::compute(self.storage.device(), &[self], dtype, output, || {
+            B::cast(self.view(cells)?, dtype)
+        })
+    }
+}

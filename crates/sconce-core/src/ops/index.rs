@@ -1,0 +1,144 @@
+//! Reading elements at positions that another tensor gives.
+
+use smallvec::smallvec;
+
+use super::index_check::Rule;
+use crate::args::{Integer, IntoTensor, resolve_axis};
+use crate::backend::host::with_capacity;
+use crate::error::{ensure, op};
+use crate::layout::{Dims, Layout, broadcast_shapes};
+use crate::{Backend, DType, Result, Tensor};
+
+impl<B: Backend> Tensor<B> {
+    /// Takes the positions of `axis` that the `I64` vector `indices` lists.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let device = Device::<NdArray>::default();
+    /// let table = Tensor::from_array([[1, 2], [3, 4], [5, 6]], &device)?;
+    /// let rows = table.index_select(0, Tensor::from_array([2i64, 0], &device))?;
+    /// assert_eq!(rows.to_vec::<i32>()?, [5, 6, 1, 2]);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn index_select(self, axis: impl Integer, indices: impl IntoTensor<B>) -> Result<Self> {
+        let indices = indices.into_tensor()?;
+        op("index_select", || {
+            let axis = resolve_axis(axis, self.rank())?;
+            let indices = self.check_index_list(axis, indices)?;
+            self.index_select_unchecked(axis, indices)
+        })
+    }
+
+    /// For each element of the `I64` tensor `indices`, reads this tensor at the element's own
+    /// position, but for `axis`, where the element is the position.
+    ///
+    /// `indices` has this tensor's rank, and is no longer on the other axes.
+    pub fn gather(self, axis: impl Integer, indices: impl IntoTensor<B>) -> Result<Self> {
+        let indices = indices.into_tensor()?;
+        op("gather", || {
+            let axis = resolve_axis(axis, self.rank())?;
+            self.check_index_grid(axis, &indices)?;
+            self.gather_unchecked(axis, &indices)
+        })
+    }
+
+    /// The elements where the `Bool` tensor `mask` is true, as a vector. The two broadcast.
+    pub fn masked_select(self, mask: impl IntoTensor<B>) -> Result<Self> {
+        let mask = mask.into_tensor()?;
+        op("masked_select", || {
+            self.check_role("mask", &mask, DType::Bool)?;
+            let shape = broadcast_shapes(self.shape(), mask.shape())?;
+            let positions = mask.broadcast_to(&shape)?.flatten(0, -1)?.nonzero()?.select(1, 0)?;
+            self.broadcast_to(&shape)?.flatten(0, -1)?.index_select_unchecked(0, positions)
+        })
+    }
+
+    /// The position of each element that is not zero, in row-major order: `[count, rank]` of `I64`.
+    pub fn nonzero(self) -> Result<Self> {
+        op("nonzero", || {
+            let flags = self.cast(DType::Bool)?;
+            let (positions, layout) =
+                true_positions(&flags.download_to_compute("nonzero")?.into_vec()?, flags.shape())?;
+            Self::upload(positions.into(), layout, &flags.device())
+        })
+    }
+
+    /// `indices` is an `I64` vector of positions that are in range.
+    pub(super) fn index_select_unchecked(&self, axis: usize, indices: Self) -> Result<Self> {
+        let mut shape = Dims::from_slice(self.shape());
+        shape[axis] = indices.numel();
+        let kernel =
+            || B::index_select(self.view(&self.layout)?, axis, indices.view(&indices.layout)?);
+        let output = Layout::row_major(&shape)?;
+        match Self::try_compute(
+            self.storage.device(),
+            &[self, &indices],
+            self.dtype,
+            output,
+            kernel,
+        )? {
+            Some(selected) => Ok(selected),
+            None => self.gather_unchecked(axis, &indices.spread(axis, &shape)?),
+        }
+    }
+
+    /// `indices` is as [`check_index_grid`](Self::check_index_grid) requires.
+    pub(super) fn gather_unchecked(&self, axis: usize, indices: &Self) -> Result<Self> {
+        let cells = reached(&self.layout, Some(axis), indices.shape());
+        let kernel = || B::gather(self.view(&cells)?, axis, indices.view(&indices.layout)?);
+        let output = indices.layout.packed_row_major();
+        Self::compute(self.storage.device(), &[self, indices], self.dtype, output, kernel)
+    }
+
+    /// Lays this vector along `axis` of `shape`, and repeats it along the other axes.
+    pub(super) fn spread(self, axis: usize, shape: &[usize]) -> Result<Self> {
+        let mut lone: Dims = smallvec![1; shape.len()];
+        lone[axis] = self.numel();
+        self.reshape(lone.as_slice())?.broadcast_to(shape)
+    }
+
+    /// Checks a list of positions on `axis`, and makes a vector of a scalar.
+    pub(super) fn check_index_list(&self, axis: usize, indices: Self) -> Result<Self> {
+        self.check_role("indices", &indices, DType::I64)?;
+        let shape = indices.shape();
+        ensure!(shape.len() <= 1, Shape, "the indices must be a vector, got the shape {shape:?}");
+        indices.check_integers(Rule::Index { axis, len: self.shape()[axis] })?;
+        indices.flatten(0, 0)
+    }
+
+    /// Checks indices that give a position on `axis` for each position on the other axes.
+    pub(super) fn check_index_grid(&self, axis: usize, indices: &Self) -> Result<()> {
+        self.check_role("indices", indices, DType::I64)?;
+        let (ours, theirs) = (self.shape(), indices.shape());
+        let fits = covers(ours, Some(axis), theirs);
+        ensure!(
+            fits,
+            Shape,
+            "indices of the shape {theirs:?} do not fit {ours:?} outside axis {axis}"
+        );
+        indices.check_integers(Rule::Index { axis, len: ours[axis] })
+    }
+}
+
+/// Whether `shape` has the rank of `indices`, and is as long on each axis but `except`.
+pub(super) fn covers(shape: &[usize], except: Option<usize>, indices: &[usize]) -> bool {
+    let long_enough = |axis: usize| Some(axis) == except || indices[axis] <= shape[axis];
+    shape.len() == indices.len() && (0..shape.len()).all(long_enough)
+}
+
+/// The corner of `layout` that has the lengths of `indices`, on each axis but `except`.
+pub(super) fn reached(layout: &Layout, except: Option<usize>, indices: &[usize]) -> Layout {
+    let axes = (0..layout.rank()).filter(|&axis| Some(axis) != except);
+    axes.fold(layout.clone(), |layout, axis| layout.narrowed(axis, 0, indices[axis]))
+}
+
+fn true_positions(flags: &[bool], shape: &[usize]) -> Result<(Vec<i64>, Layout)> {
+    let layout = Layout::row_major(&[flags.iter().filter(|&&flag| flag).count(), shape.len()])?;
+    let source = Layout::row_major(shape)?;
+    let mut positions = with_capacity(layout.numel())?;
+    for cell in (0..flags.len()).filter(|&cell| flags[cell]) {
+        let axes = source.strides().iter().zip(shape);
+        positions.extend(axes.map(|(stride, len)| (cell / stride % len) as i64));
+    }
+    Ok((positions, layout))
+}

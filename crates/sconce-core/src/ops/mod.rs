@@ -1,0 +1,32 @@
+//! The methods of `Tensor`, by family.
+
+mod attention;
+mod binary;
+mod cat;
+mod conv;
+mod copy;
+mod create;
+mod einsum;
+mod index;
+mod index_check;
+mod matmul;
+mod norm;
+mod operators;
+mod pool;
+mod random;
+mod read;
+mod rearrange;
+mod reduce;
+mod rope;
+mod scan;
+mod select;
+mod sort;
+mod statistics;
+mod unary;
+mod update;
+mod view;
+
+pub use attention::AttentionOptions;
+pub use conv::{Conv1dOptions, Conv2dOptions};
+pub use pool::Pool2dOptions;
+pub use sort::Order;

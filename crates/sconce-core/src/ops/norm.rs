@@ -1,0 +1,206 @@
+//! Softmax, the norms, and the loss that is built on softmax.
+
+use smallvec::SmallVec;
+
+use crate::args::{Integer, IntoTensor, resolve_axis};
+use crate::backend::RowOp;
+use crate::dtype::Domain;
+use crate::error::{ensure, op};
+use crate::layout::Dims;
+use crate::{Backend, DType, Result, Tensor, memory};
+
+/// A [`RowOp`] whose parameters are still tensors.
+enum Rows<'a, B: Backend> {
+    Softmax,
+    LogSoftmax,
+    LayerNorm { weight: &'a Tensor<B>, bias: Option<&'a Tensor<B>>, eps: f64 },
+    RmsNorm { weight: &'a Tensor<B>, eps: f64 },
+}
+
+impl<B: Backend> Tensor<B> {
+    /// `exp(x) / sum(exp(x))` along `axis`, shifted by the maximum. A row of only `-inf` gives NaN.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let x = Tensor::<NdArray>::from_array([-2e4f32, -2e4], &Device::default())?;
+    /// assert_eq!(x.softmax(-1)?.to_vec::<f32>()?, [0.5, 0.5]);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn softmax(self, axis: impl Integer) -> Result<Self> {
+        self.rows_along("softmax", Rows::Softmax, axis)
+    }
+
+    /// The logarithm of [`softmax`](Self::softmax), accurate where that is tiny.
+    pub fn log_softmax(self, axis: impl Integer) -> Result<Self> {
+        self.rows_along("log_softmax", Rows::LogSoftmax, axis)
+    }
+
+    /// `(x - mean) / sqrt(variance + eps) * weight + bias` over the last axis.
+    pub fn layer_norm(
+        self,
+        weight: impl IntoTensor<B>,
+        bias: Option<&Self>,
+        eps: f64,
+    ) -> Result<Self> {
+        let weight = &weight.into_tensor()?;
+        op("layer_norm", || {
+            self.rows("layer_norm", Rows::LayerNorm { weight, bias, eps: checked(eps)? })
+        })
+    }
+
+    /// `x / sqrt(mean(x²) + eps) * weight` over the last axis.
+    pub fn rms_norm(self, weight: impl IntoTensor<B>, eps: f64) -> Result<Self> {
+        let weight = &weight.into_tensor()?;
+        op("rms_norm", || self.rows("rms_norm", Rows::RmsNorm { weight, eps: checked(eps)? }))
+    }
+
+    /// `(x - mean) / sqrt(var + eps) * weight + bias`, where each is a vector along axis 1.
+    pub fn batch_norm(
+        self,
+        mean: impl IntoTensor<B>,
+        var: impl IntoTensor<B>,
+        weight: impl IntoTensor<B>,
+        bias: Option<&Self>,
+        eps: f64,
+    ) -> Result<Self> {
+        let (mean, var, weight) = (mean.into_tensor()?, var.into_tensor()?, weight.into_tensor()?);
+        op("batch_norm", || {
+            let (dtype, shape) = (self.dtype, self.shape());
+            Domain::Floats.check(dtype)?;
+            ensure!(shape.len() >= 2, Shape, "needs [batch, channels, ..], got {shape:?}");
+            let per_channel = |role, parameter: Self| {
+                self.check_parameter(role, &parameter, &shape[1..2])?;
+                (2..shape.len()).try_fold(parameter.widen()?, |column, _| column.unsqueeze(-1))
+            };
+            let (mean, var) = (per_channel("mean", mean)?, per_channel("variance", var)?);
+            let bias = bias.map(|bias| per_channel("bias", bias.clone())).transpose()?;
+            let scale = per_channel("weight", weight)?.div(var.add(checked(eps)?)?.sqrt()?)?;
+            self.widen()?.sub(mean)?.mul(scale)?.add_bias(bias)?.cast(dtype)
+        })
+    }
+
+    /// The mean of `-log_softmax` at the `I64` classes in `targets`.
+    ///
+    /// The scores are `[batch, classes, ..]` with targets `[batch, ..]`, or `[classes]` with a scalar.
+    pub fn cross_entropy(self, targets: impl IntoTensor<B>) -> Result<Self> {
+        let targets = targets.into_tensor()?;
+        op("cross_entropy", || {
+            let dtype = self.dtype;
+            Domain::Floats.check(dtype)?;
+            self.check_role("targets", &targets, DType::I64)?;
+            let classes = self.last_axis()?.min(1);
+            let mut wanted = Dims::from_slice(self.shape());
+            wanted.remove(classes);
+            let (scores, found) = (self.shape(), targets.shape());
+            ensure!(
+                found == wanted.as_slice(),
+                Shape,
+                "scores of {scores:?} need targets of {wanted:?}, got {found:?}"
+            );
+            let picked =
+                self.widen()?.log_softmax(classes)?.gather(classes, targets.unsqueeze(classes)?)?;
+            picked.mean(..)?.neg()?.cast(dtype)
+        })
+    }
+
+    fn rows_along(
+        self,
+        name: &'static str,
+        function: Rows<'_, B>,
+        axis: impl Integer,
+    ) -> Result<Self> {
+        op(name, || {
+            let axis = resolve_axis(axis, self.rank())?;
+            self.along_last(axis, |x| x.rows(name, function))
+        })
+    }
+
+    /// Tries the backend's kernel in place, then into a new buffer, and else composes the op.
+    fn rows(mut self, name: &'static str, function: Rows<'_, B>) -> Result<Self> {
+        Domain::Floats.check(self.dtype)?;
+        let len = self.shape()[self.last_axis()?];
+        let parameters = function.parameters();
+        for (role, parameter) in ["weight", "bias"].into_iter().zip(&parameters) {
+            self.check_parameter(role, parameter, &[len])?;
+        }
+        if self.numel() == 0 {
+            return Ok(self);
+        }
+        let (cells, output, fused) =
+            (self.layout.rows(), self.layout.packed_row_major(), function.fused()?);
+        let why = match self.overwrite(&cells, |x| B::rows_in_place(fused, x))? {
+            Ok(()) => return Ok(self.with_layout(output.at(cells.offset()))),
+            Err(why) => why,
+        };
+        let inputs: SmallVec<[&Self; 3]> = parameters.into_iter().chain([&self]).collect();
+        let kernel = || B::rows(fused, self.view(&cells)?);
+        if let Some(result) =
+            Self::try_compute(self.storage.device(), &inputs, self.dtype, output, kernel)?
+        {
+            memory::record_refusal(name, why);
+            return Ok(result);
+        }
+        drop(inputs);
+        let dtype = self.dtype;
+        function.composed(self.widen()?)?.cast(dtype)
+    }
+}
+
+impl<'a, B: Backend> Rows<'a, B> {
+    fn parameters(&self) -> SmallVec<[&'a Tensor<B>; 2]> {
+        match *self {
+            Self::Softmax | Self::LogSoftmax => SmallVec::new(),
+            Self::LayerNorm { weight, bias, .. } => [weight].into_iter().chain(bias).collect(),
+            Self::RmsNorm { weight, .. } => SmallVec::from_slice(&[weight]),
+        }
+    }
+
+    fn fused(&self) -> Result<RowOp<'a, B>> {
+        let view = |tensor: &'a Tensor<B>| tensor.view(&tensor.layout);
+        Ok(match *self {
+            Self::Softmax => RowOp::Softmax,
+            Self::LogSoftmax => RowOp::LogSoftmax,
+            Self::LayerNorm { weight, bias, eps } => {
+                RowOp::LayerNorm { weight: view(weight)?, bias: bias.map(view).transpose()?, eps }
+            }
+            Self::RmsNorm { weight, eps } => RowOp::RmsNorm { weight: view(weight)?, eps },
+        })
+    }
+
+    fn composed(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+        let shifted = |x: Tensor<B>| {
+            let max = x.clone().max_keepdim(-1)?;
+            x - max
+        };
+        let rms_norm = |x: Tensor<B>, weight: &Tensor<B>, eps: f64| {
+            let scale = x.clone().square()?.mean_keepdim(-1)?.add(eps)?.rsqrt()?;
+            x.mul(scale)?.mul(weight.clone().widen()?)
+        };
+        match *self {
+            Self::Softmax => {
+                let powers = shifted(x)?.exp()?;
+                let total = powers.clone().sum_keepdim(-1)?;
+                powers / total
+            }
+            Self::LogSoftmax => {
+                let x = shifted(x)?;
+                let log_total = x.clone().exp()?.sum_keepdim(-1)?.log()?;
+                x - log_total
+            }
+            Self::LayerNorm { weight, bias, eps } => {
+                let last = [x.last_axis()?].into_iter().collect();
+                rms_norm(x.centered(last)?, weight, eps)?.add_bias(bias.cloned())
+            }
+            Self::RmsNorm { weight, eps } => rms_norm(x, weight, eps),
+        }
+    }
+}
+
+fn checked(eps: f64) -> Result<f64> {
+    ensure!(
+        eps >= 0.0 && eps.is_finite(),
+        InvalidArgument,
+        "eps must be finite and at least 0, got {eps}"
+    );
+    Ok(eps)
+}

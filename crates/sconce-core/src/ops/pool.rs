@@ -1,0 +1,84 @@
+//! Pooling, as a reduction of sliding windows.
+
+use super::conv::Windows;
+use crate::dtype::Domain;
+use crate::error::{ensure, op};
+use crate::{Backend, Element, Result, Scalar, Tensor, match_dtype};
+
+/// The options of [`Tensor::max_pool2d`] and [`Tensor::avg_pool2d`]. A pair is `[height, width]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pool2dOptions {
+    size: [usize; 2],
+    stride: Option<[usize; 2]>,
+    padding: [usize; 2],
+}
+
+impl Default for Pool2dOptions {
+    fn default() -> Self {
+        Self { size: [2, 2], stride: None, padding: [0, 0] }
+    }
+}
+
+impl Pool2dOptions {
+    /// The size of a window. The default is `[2, 2]`.
+    #[must_use]
+    pub fn size(self, size: [usize; 2]) -> Self {
+        Self { size, ..self }
+    }
+
+    /// How far apart the windows are. The default is their size.
+    #[must_use]
+    pub fn stride(self, stride: [usize; 2]) -> Self {
+        Self { stride: Some(stride), ..self }
+    }
+
+    /// How much is added at both ends: at most half a window. The default is 0.
+    #[must_use]
+    pub fn padding(self, padding: [usize; 2]) -> Self {
+        Self { padding, ..self }
+    }
+}
+
+impl<B: Backend> Tensor<B> {
+    /// The greatest value in each window of `[batch, channels, height, width]`. The batch axis
+    /// may be left out. Padding is never chosen.
+    pub fn max_pool2d(self, options: Pool2dOptions) -> Result<Self> {
+        op("max_pool2d", || {
+            Domain::Numbers.check(self.dtype)?;
+            let lowest =
+                match_dtype!(self.dtype, T => Ok(T::from_scalar(f64::NEG_INFINITY.into()).into()))?;
+            self.pooling_windows(options, lowest)?.max([-2, -1])
+        })
+    }
+
+    /// The mean of each window of `[batch, channels, height, width]`. The batch axis may be left
+    /// out. Padding counts as zeros.
+    pub fn avg_pool2d(self, options: Pool2dOptions) -> Result<Self> {
+        op("avg_pool2d", || {
+            Domain::Floats.check(self.dtype)?;
+            self.pooling_windows(options, 0.into())?.mean([-2, -1])
+        })
+    }
+
+    fn pooling_windows(self, options: Pool2dOptions, fill: Scalar) -> Result<Self> {
+        let Pool2dOptions { size, stride, padding } = options;
+        let shape = self.shape();
+        let is_image =
+            matches!(*shape, [_, height, width] | [_, _, height, width] if height > 0 && width > 0);
+        ensure!(
+            is_image,
+            Shape,
+            "needs [batch, channels, height, width] with pixels, got {shape:?}"
+        );
+        let valid = (0..2).all(|axis| size[axis] > 0 && padding[axis] <= size[axis] / 2);
+        ensure!(
+            valid,
+            InvalidArgument,
+            "the size {size:?} must be at least 1, and twice the padding {padding:?}"
+        );
+        self.windows(
+            &Windows { size, stride: stride.unwrap_or(size), padding, dilation: [1, 1] },
+            fill,
+        )
+    }
+}

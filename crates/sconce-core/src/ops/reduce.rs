@@ -1,0 +1,173 @@
+//! Reductions that a backend runs as one kernel.
+
+use crate::args::{Axes, AxisSet, Integer, resolve_axes};
+use crate::backend::ReduceOp;
+use crate::dtype::Domain;
+use crate::error::{error, op};
+use crate::layout::{Dims, Layout};
+use crate::{Backend, DType, Result, Scalar, Tensor};
+
+/// Defines a reduction and its `_keepdim` twin, from a body that keeps the axes.
+macro_rules! reductions {
+    ($(
+        $(#[$doc:meta])+
+        $name:ident, $keepdim:ident($axes:ident: $Axes:path $(, $arg:ident: $Arg:ty)*) = $body:expr;
+    )+) => {
+        impl<B: Backend> Tensor<B> {$(
+            $(#[$doc])+
+            pub fn $name(self, $axes: impl $Axes $(, $arg: $Arg)*) -> Result<Self> {
+                op(stringify!($name), || {
+                    let set = resolve_axes(&$axes, self.rank())?.into_iter().collect();
+                    ($body)(self, set $(, $arg)*)?.drop_axes(set)
+                })
+            }
+
+            #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), "), with each reduced axis kept at length 1.")]
+            pub fn $keepdim(self, $axes: impl $Axes $(, $arg: $Arg)*) -> Result<Self> {
+                op(stringify!($keepdim), || {
+                    let set = resolve_axes(&$axes, self.rank())?.into_iter().collect();
+                    ($body)(self, set $(, $arg)*)
+                })
+            }
+        )+}
+    };
+}
+
+reductions! {
+    /// The sum over `axes`. Integers and bools give `I64`. An empty axis gives 0.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let x = Tensor::<NdArray>::from_array([[1.0f32, 2.0], [3.0, 4.0]], &Device::default())?;
+    /// assert_eq!(x.clone().sum(0)?.to_vec::<f32>()?, [4.0, 6.0]);
+    /// assert_eq!(x.clone().sum_keepdim(-1)?.shape(), [2, 1]);
+    /// assert_eq!(x.sum(..)?.item::<f32>()?, 10.0);
+    /// # Result::<()>::Ok(())
+    /// ```
+    sum, sum_keepdim(axes: Axes) = kernel(ReduceOp::Sum);
+    /// The product over `axes`. Integers and bools give `I64`. An empty axis gives 1.
+    prod, prod_keepdim(axes: Axes) = kernel(ReduceOp::Prod);
+    /// The mean of floats over `axes`. An empty axis gives NaN.
+    mean, mean_keepdim(axes: Axes) = kernel(ReduceOp::Mean);
+    /// The greatest value over `axes`, or NaN if there is one. An empty axis is a `Shape` error.
+    max, max_keepdim(axes: Axes) = kernel(ReduceOp::Max);
+    /// The least value over `axes`, or NaN if there is one. An empty axis is a `Shape` error.
+    min, min_keepdim(axes: Axes) = kernel(ReduceOp::Min);
+    /// The position of the first greatest value along `axis`, or of the first NaN.
+    argmax, argmax_keepdim(axis: Integer) = kernel(ReduceOp::ArgMax);
+    /// The position of the first least value along `axis`, or of the first NaN.
+    argmin, argmin_keepdim(axis: Integer) = kernel(ReduceOp::ArgMin);
+    /// Whether any element over `axes` is true, or not zero.
+    any, any_keepdim(axes: Axes) = truth(ReduceOp::Max);
+    /// Whether every element over `axes` is true, or not zero.
+    all, all_keepdim(axes: Axes) = truth(ReduceOp::Min);
+    /// `log(sum(exp(x)))` over `axes`, with no overflow on the way.
+    logsumexp, logsumexp_keepdim(axes: Axes) = Self::log_sum_exp;
+    /// The variance over `axes`: the squared deviations' sum over their count less `correction`.
+    var, var_keepdim(axes: Axes, correction: usize) = Self::variance;
+    /// The square root of [`var`](Self::var).
+    std, std_keepdim(axes: Axes, correction: usize) = Self::deviation;
+}
+
+fn kernel<B: Backend>(function: ReduceOp) -> impl Fn(Tensor<B>, AxisSet) -> Result<Tensor<B>> {
+    move |x, axes| x.reduce(function, axes)
+}
+
+fn truth<B: Backend>(function: ReduceOp) -> impl Fn(Tensor<B>, AxisSet) -> Result<Tensor<B>> {
+    move |x, axes| match x.count(axes) {
+        0 => x.reduced_to(axes, function == ReduceOp::Min, DType::Bool),
+        _ => x.cast(DType::Bool)?.reduce(function, axes),
+    }
+}
+
+impl<B: Backend> Tensor<B> {
+    /// Reduces `axes` to length 1.
+    pub(super) fn reduce(self, function: ReduceOp, axes: AxisSet) -> Result<Self> {
+        if function == ReduceOp::Mean {
+            Domain::Floats.check(self.dtype)?;
+        }
+        let dtype = function.output(self.dtype);
+        let (distinct, repeats) = without_reduced_repeats(&self.layout, axes);
+        match (self.count(axes), function) {
+            (0, ReduceOp::Sum) | (1, ReduceOp::ArgMax | ReduceOp::ArgMin) => {
+                self.reduced_to(axes, 0, dtype)
+            }
+            (0, ReduceOp::Prod) => self.reduced_to(axes, 1, dtype),
+            (0, ReduceOp::Mean) => self.reduced_to(axes, f64::NAN, dtype),
+            (0, _) => Err(error!(Shape, "a reduced axis of {:?} is empty", self.shape())),
+            (1, _) => self.cast(dtype),
+            // A broadcast axis can be far too long to walk, and there is no need to.
+            (_, ReduceOp::Sum | ReduceOp::Prod) if repeats > 1 => {
+                let once = self.with_layout(distinct).widen()?.reduce(function, axes)?;
+                let total =
+                    if function == ReduceOp::Sum { once.mul(repeats) } else { once.power(repeats) };
+                total?.cast(dtype)
+            }
+            _ if repeats > 1 => self.with_layout(distinct).reduce(function, axes),
+            _ => {
+                let (cells, reduced) = reduced_last(&self.layout, axes);
+                let kernel = || B::reduce(function, self.view(&cells)?, reduced);
+                Self::compute(
+                    self.storage.device(),
+                    &[&self],
+                    dtype,
+                    reduced_layout(&self.layout, axes),
+                    kernel,
+                )
+            }
+        }
+    }
+
+    /// How many elements go into each result.
+    pub(super) fn count(&self, axes: AxisSet) -> usize {
+        let lengths = self.shape().iter().enumerate();
+        lengths.filter(|&(axis, _)| axes.contains(axis)).map(|(_, len)| len).product()
+    }
+
+    /// A result of reducing `axes` whose elements are all `value`.
+    pub(super) fn reduced_to(
+        &self,
+        axes: AxisSet,
+        value: impl Into<Scalar>,
+        dtype: DType,
+    ) -> Result<Self> {
+        Self::filled(reduced_layout(&self.layout, axes), value.into(), dtype, &self.device())
+    }
+
+    fn drop_axes(self, axes: AxisSet) -> Result<Self> {
+        let kept: Dims = (0..self.rank()).filter(|&axis| !axes.contains(axis)).collect();
+        self.map_layout(|layout| Ok(layout.permuted(&kept)))
+    }
+
+    /// By repeated squaring: as a float, a large `exponent` would lose whether it is odd.
+    fn power(self, exponent: usize) -> Result<Self> {
+        if exponent == 1 {
+            return Ok(self);
+        }
+        let even = self.clone().power(exponent / 2)?.square()?;
+        if exponent.is_multiple_of(2) { Ok(even) } else { even.mul(self) }
+    }
+}
+
+/// The row-major layout of the result, with the reduced axes at length 1.
+fn reduced_layout(layout: &Layout, axes: AxisSet) -> Layout {
+    let reduced = (0..layout.rank()).filter(|&axis| axes.contains(axis));
+    reduced.fold(layout.clone(), |layout, axis| layout.narrowed(axis, 0, 1)).packed_row_major()
+}
+
+/// Shrinks the reduced axes that are broadcast, and counts how often they repeated each element.
+fn without_reduced_repeats(layout: &Layout, axes: AxisSet) -> (Layout, usize) {
+    let repeated = (0..layout.rank()).filter(|&axis| axes.contains(axis) && layout.repeats(axis));
+    repeated.fold((layout.clone(), 1), |(distinct, repeats), axis| {
+        (distinct.narrowed(axis, 0, 1), repeats * layout.shape()[axis])
+    })
+}
+
+/// The kept axes followed by the reduced ones, each group merged, and the number of the latter.
+fn reduced_last(layout: &Layout, axes: AxisSet) -> (Layout, usize) {
+    let kept: Dims = (0..layout.rank()).filter(|&axis| !axes.contains(axis)).collect();
+    let mut reduced = layout.memory_order();
+    reduced.retain(|axis| axes.contains(*axis));
+    let reduced = layout.permuted(&reduced).merged();
+    (layout.permuted(&kept).merged().joined(&reduced), reduced.rank())
+}

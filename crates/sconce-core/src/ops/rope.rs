@@ -1,0 +1,56 @@
+//! Rotary position embeddings.
+
+use crate::args::IntoTensor;
+use crate::dtype::Domain;
+use crate::error::{ensure, error, op};
+use crate::layout::Layout;
+use crate::{Backend, Result, Tensor};
+
+/// Which two elements of a row turn together.
+#[derive(Clone, Copy)]
+enum Pairing {
+    Halves,
+    Neighbours,
+}
+
+impl<B: Backend> Tensor<B> {
+    /// Rotates `[.., length, width]` by the angles whose `cos` and `sin` are `[length, width / 2]`.
+    /// Each element of a row's first half turns with the one at its place in the second.
+    pub fn rope(self, cos: impl IntoTensor<B>, sin: impl IntoTensor<B>) -> Result<Self> {
+        let (cos, sin) = (cos.into_tensor()?, sin.into_tensor()?);
+        op("rope", || self.rotate(cos, sin, Pairing::Halves))
+    }
+
+    /// As [`rope`](Self::rope), but each element at an even position turns with the next.
+    pub fn rope_interleaved(
+        self,
+        cos: impl IntoTensor<B>,
+        sin: impl IntoTensor<B>,
+    ) -> Result<Self> {
+        let (cos, sin) = (cos.into_tensor()?, sin.into_tensor()?);
+        op("rope_interleaved", || self.rotate(cos, sin, Pairing::Neighbours))
+    }
+
+    fn rotate(self, cos: Self, sin: Self, pairing: Pairing) -> Result<Self> {
+        let (dtype, shape) = (self.dtype, self.shape());
+        Domain::Floats.check(dtype)?;
+        let &[.., length, width] = shape else {
+            return Err(error!(Shape, "needs [.., length, width], got {shape:?}"));
+        };
+        ensure!(width.is_multiple_of(2), Shape, "the width must be even, got the shape {shape:?}");
+        let (last, half) = (shape.len() - 1, width / 2);
+        self.check_parameter("cos table", &cos, &[length, half])?;
+        self.check_parameter("sin table", &sin, &[length, half])?;
+
+        let member = |layout: &Layout, which: usize| match pairing {
+            Pairing::Halves => layout.clone().narrowed(last, which * half, half),
+            Pairing::Neighbours => layout.clone().stepped(last, which, half, 2),
+        };
+        let (x, cos, sin) = (self.widen()?, cos.widen()?, sin.widen()?);
+        let [a, b] = [0, 1].map(|which| x.clone().with_layout(member(&x.layout, which)));
+        let mut turned = x.zeros_like()?;
+        turned.write_region(member(&turned.layout, 0), &((&a * &cos)? - &b * &sin)?)?;
+        turned.write_region(member(&turned.layout, 1), &((b * cos)? + a * sin)?)?;
+        turned.cast(dtype)
+    }
+}

@@ -1,0 +1,46 @@
+//! Reductions that are composed from others. Each keeps its axes at length 1.
+
+use crate::args::AxisSet;
+use crate::backend::ReduceOp;
+use crate::dtype::Domain;
+use crate::{Backend, Result, Tensor};
+
+impl<B: Backend> Tensor<B> {
+    pub(super) fn log_sum_exp(self, axes: AxisSet) -> Result<Self> {
+        let dtype = self.dtype;
+        Domain::Floats.check(dtype)?;
+        if self.count(axes) == 0 {
+            return self.reduced_to(axes, f64::NEG_INFINITY, dtype);
+        }
+        let x = self.widen()?;
+        let max = x.clone().reduce(ReduceOp::Max, axes)?;
+        // Shifting by an infinity would make NaN of it.
+        let shift = max.clone().is_finite()?.where_cond(max, 0)?;
+        x.sub(&shift)?.exp()?.reduce(ReduceOp::Sum, axes)?.log()?.add(shift)?.cast(dtype)
+    }
+
+    pub(super) fn variance(self, axes: AxisSet, correction: usize) -> Result<Self> {
+        let dtype = self.dtype;
+        self.wide_variance(axes, correction)?.cast(dtype)
+    }
+
+    pub(super) fn deviation(self, axes: AxisSet, correction: usize) -> Result<Self> {
+        let dtype = self.dtype;
+        self.wide_variance(axes, correction)?.sqrt()?.cast(dtype)
+    }
+
+    /// Subtracts the mean twice. A large mean is rounded by more than the elements differ, and
+    /// the second pass removes what that left.
+    pub(super) fn centered(self, axes: AxisSet) -> Result<Self> {
+        let subtract_mean = |x: Self| {
+            let mean = x.clone().reduce(ReduceOp::Mean, axes)?;
+            x.sub(mean)
+        };
+        subtract_mean(subtract_mean(self)?)
+    }
+
+    fn wide_variance(self, axes: AxisSet, correction: usize) -> Result<Self> {
+        let freedom = self.count(axes).saturating_sub(correction);
+        self.widen()?.centered(axes)?.square()?.reduce(ReduceOp::Sum, axes)?.div(freedom)
+    }
+}

@@ -1,0 +1,230 @@
+//! Changing a tensor through `&mut self`.
+//!
+//! An update is in place when the write gate allows, and works on a copy otherwise, so no other
+//! tensor sees it. Every check comes before the first write.
+
+use super::index::{covers, reached};
+use super::view::sliced;
+use crate::args::{Arg, Integer, IntoOperand, IntoTensor, Slice, resolve_axis};
+use crate::backend::{BinaryOp, ScatterOp, Side, ViewMut};
+use crate::dtype::Domain;
+use crate::error::{ensure, error, op};
+use crate::layout::{Dims, Layout, merge_axes};
+use crate::{Backend, Result, Tensor, memory};
+
+macro_rules! assign_ops {
+    ($($name:ident => $method:ident, $op:ident;)+) => {
+        impl<B: Backend> Tensor<B> {$(
+            #[doc = concat!("Replaces this tensor with its [`", stringify!($method), "`](Self::", stringify!($method), ")")]
+            /// by `other`, which must broadcast to its shape. On an error it is as it was.
+            #[allow(clippy::should_implement_trait)]
+            pub fn $name(&mut self, other: impl IntoOperand<B>) -> Result<()> {
+                self.assign(stringify!($name), BinaryOp::$op, other.into_arg()?)
+            }
+        )+}
+    };
+}
+
+assign_ops! {
+    add_assign => add, Add;
+    sub_assign => sub, Sub;
+    mul_assign => mul, Mul;
+    div_assign => div, Div;
+}
+
+impl<B: Backend> Tensor<B> {
+    /// Writes `source`, a number or a tensor that broadcasts, over the elements that
+    /// [`slice`](Self::slice) would take. On an error the tensor is as it was.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let mut x = Tensor::<NdArray>::zeros([4], DType::I32, &Device::default())?;
+    /// let before = x.clone();
+    /// x.slice_assign(s![1..3], 7)?;
+    /// assert_eq!(x.to_vec::<i32>()?, [0, 7, 7, 0]);
+    /// assert_eq!(before.to_vec::<i32>()?, [0; 4]);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn slice_assign(
+        &mut self,
+        slices: impl IntoIterator<Item: Into<Slice>>,
+        source: impl IntoOperand<B>,
+    ) -> Result<()> {
+        let source = source.into_arg()?;
+        op("slice_assign", || {
+            let slices = slices.into_iter().map(Into::into).take(self.rank() + 1);
+            self.assign_slices(&slices.collect::<smallvec::SmallVec<[Slice; 6]>>(), source)
+        })
+    }
+
+    /// The reverse of [`gather`](Self::gather): writes each element of `source` to the place that
+    /// its index names. The last write to a place wins. `source` may also be a number.
+    pub fn scatter(
+        &mut self,
+        axis: impl Integer,
+        indices: impl IntoTensor<B>,
+        source: impl IntoOperand<B>,
+    ) -> Result<()> {
+        self.scatter_grid(
+            "scatter",
+            ScatterOp::Assign,
+            axis,
+            indices.into_tensor()?,
+            source.into_arg()?,
+        )
+    }
+
+    /// As [`scatter`](Self::scatter), but adds to each place.
+    pub fn scatter_add(
+        &mut self,
+        axis: impl Integer,
+        indices: impl IntoTensor<B>,
+        source: impl IntoOperand<B>,
+    ) -> Result<()> {
+        self.scatter_grid(
+            "scatter_add",
+            ScatterOp::Add,
+            axis,
+            indices.into_tensor()?,
+            source.into_arg()?,
+        )
+    }
+
+    /// The reverse of [`index_select`](Self::index_select): adds each position of `source` on
+    /// `axis` to the position that the `I64` vector `indices` names.
+    pub fn index_add(
+        &mut self,
+        axis: impl Integer,
+        indices: impl IntoTensor<B>,
+        source: impl IntoTensor<B>,
+    ) -> Result<()> {
+        let (indices, source) = (indices.into_tensor()?, source.into_tensor()?);
+        op("index_add", || {
+            let axis = resolve_axis(axis, self.rank())?;
+            Domain::Numbers.check(self.dtype)?;
+            let indices = self.check_index_list(axis, indices)?;
+            let mut shape = Dims::from_slice(self.shape());
+            shape[axis] = indices.numel();
+            self.check_parameter("source", &source, &shape)?;
+            self.scatter_unchecked(
+                "index_add",
+                ScatterOp::Add,
+                axis,
+                &indices.spread(axis, &shape)?,
+                source,
+            )
+        })
+    }
+
+    /// Copies `source`, broadcast, over `region` of this tensor, which the write gate must allow.
+    pub(super) fn write_region(&mut self, region: Layout, source: &Self) -> Result<()> {
+        if region.numel() == 0 {
+            return Ok(());
+        }
+        let order = region.memory_order();
+        let mut cells =
+            [region.permuted(&order), source.layout.expanded(region.shape())?.permuted(&order)];
+        merge_axes(&mut cells);
+        let (target, source) = (self.view_mut(&cells[0])?, source.view(&cells[1])?);
+        memory::isolated(|| B::copy_into(target, source))
+    }
+
+    fn assign(&mut self, name: &'static str, function: BinaryOp, other: Arg<B>) -> Result<()> {
+        if let Arg::Tensor(other) = &other {
+            op(name, || other.layout.expanded(self.shape()))?;
+        }
+        *self = self.binary(name, function, Side::Left, other)?;
+        Ok(())
+    }
+
+    fn assign_slices(&mut self, slices: &[Slice], source: Arg<B>) -> Result<()> {
+        let (region, reversed) = sliced(&self.layout, &mut slices.iter().copied())?;
+        let mut source = source.into_tensor_beside(self, self.dtype)?;
+        self.check_same_kind(&source)?;
+        while source.rank() > region.rank() && source.shape()[0] == 1 {
+            source = source.squeeze(0)?;
+        }
+        let source = source.broadcast_to(region.shape())?.flip(reversed.as_slice())?;
+        if region.numel() == 0 {
+            return Ok(());
+        }
+        self.make_writable("slice_assign")?;
+        // A copy lies elsewhere than the original did.
+        let (region, _) = sliced(&self.layout, &mut slices.iter().copied())?;
+        self.write_region(region, &source)
+    }
+
+    fn scatter_grid(
+        &mut self,
+        name: &'static str,
+        function: ScatterOp,
+        axis: impl Integer,
+        indices: Self,
+        source: Arg<B>,
+    ) -> Result<()> {
+        op(name, || {
+            let axis = resolve_axis(axis, self.rank())?;
+            if function == ScatterOp::Add {
+                Domain::Numbers.check(self.dtype)?;
+            }
+            self.check_index_grid(axis, &indices)?;
+            let shape = indices.shape();
+            let source = match source {
+                Arg::Tensor(source) => source,
+                number => number.into_tensor_beside(self, self.dtype)?.broadcast_to(shape)?,
+            };
+            self.check_same_kind(&source)?;
+            let fits = covers(source.shape(), None, shape);
+            ensure!(
+                fits,
+                Shape,
+                "a source of {:?} does not cover indices of {shape:?}",
+                source.shape()
+            );
+            let source = source.map_layout(|layout| Ok(reached(&layout, None, shape)))?;
+            self.scatter_unchecked(name, function, axis, &indices, source)
+        })
+    }
+
+    fn scatter_unchecked(
+        &mut self,
+        name: &'static str,
+        function: ScatterOp,
+        axis: usize,
+        indices: &Self,
+        source: Self,
+    ) -> Result<()> {
+        if indices.numel() == 0 {
+            return Ok(());
+        }
+        if function == ScatterOp::Add && self.dtype != self.dtype.widened() {
+            let mut sums = self.clone().widen()?;
+            sums.scatter_unchecked(name, function, axis, indices, source.widen()?)?;
+            let rounded = sums.cast(self.dtype)?;
+            self.make_writable(name)?;
+            return self.write_region(self.layout.clone(), &rounded);
+        }
+        self.make_writable(name)?;
+        let cells = reached(&self.layout, Some(axis), indices.shape());
+        let (indices, source) = (indices.view(&indices.layout)?, source.view(&source.layout)?);
+        let target = self.view_mut(&cells)?;
+        memory::isolated(|| B::scatter(function, target, axis, indices, source))
+    }
+
+    /// Swaps this tensor for a copy if the write gate refuses it. A dense one keeps its strides.
+    fn make_writable(&mut self, name: &'static str) -> Result<()> {
+        match self.storage.write(&self.layout) {
+            Ok(_) => memory::record_reuse(),
+            Err(why) => {
+                memory::record_refusal(name, why);
+                *self = self.copy_as(None)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn view_mut<'a>(&'a mut self, cells: &'a Layout) -> Result<ViewMut<'a, B>> {
+        let refused = |why| error!(Backend, "the write gate refused a new buffer: {why:?}");
+        ViewMut::new(self.storage.write(&self.layout).map_err(refused)?, cells)
+    }
+}

@@ -1,0 +1,238 @@
+//! Views: the same buffer under another layout.
+
+use crate::args::{
+    Axes, Integer, Selection, Shape, Slice, resolve_axes, resolve_axis, resolve_bound,
+    resolve_expand, resolve_index, resolve_reshape,
+};
+use crate::backend::host::with_capacity;
+use crate::error::{ensure, error, op};
+use crate::layout::{Dims, Layout};
+use crate::{Backend, Result, Tensor};
+
+impl<B: Backend> Tensor<B> {
+    /// Takes part of each leading axis: see [`s!`](crate::s). An index drops its axis.
+    ///
+    /// Nothing is clamped: a bound outside the axis is an `Index` error. The result is a view,
+    /// unless a step is negative.
+    pub fn slice(self, slices: impl IntoIterator<Item: Into<Slice>>) -> Result<Self> {
+        op("slice", || {
+            let (region, reversed) = sliced(&self.layout, &mut slices.into_iter().map(Into::into))?;
+            self.with_layout(region).flip(reversed.as_slice())
+        })
+    }
+
+    /// Takes `len` positions of `axis`, from `start` on. A negative start counts from the end.
+    pub fn narrow(self, axis: impl Integer, start: impl Integer, len: usize) -> Result<Self> {
+        op("narrow", || {
+            let axis = resolve_axis(axis, self.rank())?;
+            let full = self.shape()[axis];
+            let start = resolve_bound(start.widen(), axis, full)?;
+            let fits = len <= full - start;
+            ensure!(
+                fits,
+                Index,
+                "{len} positions from {start} on pass the end of axis {axis} of length {full}"
+            );
+            self.map_layout(|layout| Ok(layout.narrowed(axis, start, len)))
+        })
+    }
+
+    /// Takes one position of `axis`, and drops the axis.
+    pub fn select(self, axis: impl Integer, index: impl Integer) -> Result<Self> {
+        op("select", || {
+            let axis = resolve_axis(axis, self.rank())?;
+            let index = resolve_index(index.widen(), axis, self.shape()[axis])?;
+            self.map_layout(|layout| Ok(layout.selected(axis, index)))
+        })
+    }
+
+    /// The same elements, in row-major order, in another shape. One length may be `-1`, and takes
+    /// what is left. The result is a view whenever the strides allow it.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let x = Tensor::<NdArray>::zeros([2, 3, 4], DType::F32, &Device::default())?;
+    /// let batch = x.shape()[0];
+    /// assert_eq!(x.reshape((batch, -1))?.shape(), [2, 12]);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn reshape(self, shape: impl Shape) -> Result<Self> {
+        op("reshape", || {
+            let target = resolve_reshape(&shape.lengths(), &self.layout)?;
+            match self.layout.reshaped(target) {
+                Ok(view) => Ok(self.with_layout(view)),
+                Err(target) => Ok(self.copy_row_major()?.with_layout(target)),
+            }
+        })
+    }
+
+    /// Joins the axes from `first` to `last`, both included, into one. A scalar becomes a vector.
+    pub fn flatten(self, first: impl Integer, last: impl Integer) -> Result<Self> {
+        op("flatten", || {
+            let shape = if self.rank() == 0 { &[1] } else { self.shape() };
+            let (first, last) =
+                (resolve_axis(first, shape.len())?, resolve_axis(last, shape.len())?);
+            ensure!(first <= last, Axis, "the first axis, {first}, comes after the last, {last}");
+            let mut flat = Dims::from_slice(&shape[..first]);
+            flat.push(shape[first..=last].iter().product());
+            flat.extend_from_slice(&shape[last + 1..]);
+            self.reshape(flat.as_slice())
+        })
+    }
+
+    /// Swaps two axes.
+    pub fn transpose(self, a: impl Integer, b: impl Integer) -> Result<Self> {
+        op("transpose", || {
+            let (a, b) = (resolve_axis(a, self.rank())?, resolve_axis(b, self.rank())?);
+            self.map_layout(|layout| Ok(layout.transposed(a, b)))
+        })
+    }
+
+    /// Puts the axes in the listed order. Each must come once.
+    pub fn permute(self, axes: impl Axes) -> Result<Self> {
+        op("permute", || {
+            let (order, rank) = (resolve_axes(&axes, self.rank())?, self.rank());
+            ensure!(order.len() == rank, Axis, "needs each of {rank} axes once, got {order:?}");
+            self.map_layout(|layout| Ok(layout.permuted(&order)))
+        })
+    }
+
+    /// Drops `axis` if its length is 1. As in PyTorch, an axis of another length stays.
+    pub fn squeeze(self, axis: impl Integer) -> Result<Self> {
+        op("squeeze", || {
+            let axis = resolve_axis(axis, self.rank())?;
+            if self.shape()[axis] == 1 { self.select(axis, 0) } else { Ok(self) }
+        })
+    }
+
+    /// Adds an axis of length 1, which will be `axis` of the result.
+    pub fn unsqueeze(self, axis: impl Integer) -> Result<Self> {
+        op("unsqueeze", || {
+            let axis = resolve_axis(axis, self.rank() + 1)?;
+            self.map_layout(|layout| layout.unsqueezed(axis))
+        })
+    }
+
+    /// Broadcasts to `shape` with no copy. A `-1` keeps the length that an axis has.
+    pub fn expand(self, shape: impl Shape) -> Result<Self> {
+        op("expand", || {
+            let shape = resolve_expand(&shape.lengths(), self.shape())?;
+            self.broadcast_to(&shape)
+        })
+    }
+
+    /// The windows of `size` along `axis`, `step` apart. The window is a new last axis.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let x = Tensor::<NdArray>::from_array([1, 2, 3, 4, 5], &Device::default())?;
+    /// assert_eq!(x.unfold(0, 3, 2)?.to_vec::<i32>()?, [1, 2, 3, 3, 4, 5]);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn unfold(self, axis: impl Integer, size: usize, step: usize) -> Result<Self> {
+        op("unfold", || {
+            let axis = resolve_axis(axis, self.rank())?;
+            let len = self.shape()[axis];
+            ensure!(step > 0, InvalidArgument, "the step is 0");
+            ensure!(
+                size <= len,
+                InvalidArgument,
+                "a window of {size} exceeds axis {axis} of length {len}"
+            );
+            self.map_layout(|layout| layout.unfolded(axis, size, step))
+        })
+    }
+
+    /// Cuts `axis` into views of the given sizes, which must add up to its length.
+    pub fn split(self, sizes: impl AsRef<[usize]>, axis: impl Integer) -> Result<Vec<Self>> {
+        op("split", || {
+            let (sizes, axis) = (sizes.as_ref(), resolve_axis(axis, self.rank())?);
+            let len = self.shape()[axis];
+            let total = sizes.iter().try_fold(0usize, |total, &size| total.checked_add(size));
+            ensure!(
+                total == Some(len),
+                Shape,
+                "the sizes {sizes:?} do not add up to {len}, the length of axis {axis}"
+            );
+            self.pieces(axis, sizes.iter().copied())
+        })
+    }
+
+    /// Cuts `axis` into views of its length divided by `count`, rounded up. As in PyTorch, the
+    /// last may be shorter, and there may be fewer than `count`.
+    pub fn chunk(self, count: usize, axis: impl Integer) -> Result<Vec<Self>> {
+        op("chunk", || {
+            let axis = resolve_axis(axis, self.rank())?;
+            ensure!(count > 0, InvalidArgument, "the number of chunks is 0");
+            let len = self.shape()[axis];
+            let size = len.div_ceil(count);
+            let count = if size == 0 { count } else { len.div_ceil(size) };
+            self.pieces(axis, (0..count).map(|piece| size.min(len - piece * size)))
+        })
+    }
+
+    /// [`chunk`](Self::chunk) as an array to destructure. Fewer than `N` is a `Shape` error.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let fused = Tensor::<NdArray>::zeros([2, 12], DType::F32, &Device::default())?;
+    /// let [query, _key, _value] = fused.chunks(-1)?;
+    /// assert_eq!(query.shape(), [2, 4]);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn chunks<const N: usize>(self, axis: impl Integer) -> Result<[Self; N]> {
+        op("chunks", || {
+            let shape = Dims::from_slice(self.shape());
+            let too_short =
+                |_| error!(Shape, "axis {} of {shape:?} does not give {N} chunks", axis.widen());
+            self.chunk(N, axis)?.try_into().map_err(too_short)
+        })
+    }
+
+    pub(crate) fn broadcast_to(self, shape: &[usize]) -> Result<Self> {
+        self.map_layout(|layout| layout.expanded(shape))
+    }
+
+    /// The position of the last axis, which a scalar lacks.
+    pub(crate) fn last_axis(&self) -> Result<usize> {
+        self.rank().checked_sub(1).ok_or_else(|| error!(Shape, "needs an axis, got a scalar"))
+    }
+
+    #[inline]
+    pub(crate) fn map_layout(self, change: impl FnOnce(Layout) -> Result<Layout>) -> Result<Self> {
+        let Self { storage, layout, dtype } = self;
+        Ok(Self::from_parts(storage, change(layout)?, dtype))
+    }
+
+    fn pieces(self, axis: usize, sizes: impl ExactSizeIterator<Item = usize>) -> Result<Vec<Self>> {
+        let mut pieces = with_capacity(sizes.len())?;
+        let mut start = 0;
+        for size in sizes {
+            pieces.push(self.clone().narrow(axis, start, size)?);
+            start += size;
+        }
+        Ok(pieces)
+    }
+}
+
+/// The cells that `slices` take, in increasing order, and the result's axes that run backwards.
+pub(super) fn sliced(
+    layout: &Layout,
+    slices: &mut dyn Iterator<Item = Slice>,
+) -> Result<(Layout, Dims)> {
+    let (mut region, mut reversed_axes) = (layout.clone(), Dims::new());
+    let mut kept = 0;
+    for (axis, slice) in slices.enumerate() {
+        let shape = layout.shape();
+        ensure!(axis < shape.len(), Index, "there are more slices than the axes of {shape:?}");
+        region = match slice.resolve(axis, shape[axis])? {
+            Selection::Index(index) => region.selected(kept, index),
+            Selection::Range { start, len, step, reversed } => {
+                reversed_axes.extend(reversed.then_some(kept));
+                kept += 1;
+                region.stepped(kept - 1, start, len, step)
+            }
+        };
+    }
+    Ok((region, reversed_axes))
+}

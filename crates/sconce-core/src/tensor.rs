@@ -1,0 +1,203 @@
+//! The tensor type, and the few primitives that every op is built on.
+
+use crate::backend::{View, ViewMut, checked_bytes};
+use crate::error::{Result, ensure, error, op};
+use crate::layout::Layout;
+use crate::memory::{self, Refusal};
+use crate::storage::Shared;
+use crate::{Backend, DType, Device};
+
+/// An n-dimensional array on a device of the backend `B`. Rank and dtype are run-time values.
+///
+/// A tensor is a value: nothing done to one changes another. Clones and views share a buffer, and
+/// cost a reference count. A method that returns a tensor takes `self`, and writes over its buffer
+/// when no other tensor holds it.
+///
+/// ```
+/// use sconce::{NdArray, prelude::*};
+///
+/// let zeros = Tensor::<NdArray>::zeros([2], DType::F32, &Device::default())?;
+/// let one = zeros.clone().slice(s![1..2])?.exp()?; // shared, so `exp` allocates
+/// assert_eq!(zeros.to_vec::<f32>()?, [0.0, 0.0]);
+///
+/// let buffer = one.storage_id();
+/// let two = (one * 2.0)?; // one owner, so the product overwrites it
+/// assert_eq!(two.storage_id(), buffer);
+/// # Result::<()>::Ok(())
+/// ```
+pub struct Tensor<B: Backend> {
+    pub(crate) storage: Shared<B>,
+    pub(crate) layout: Layout,
+    pub(crate) dtype: DType,
+}
+
+impl<B: Backend> Clone for Tensor<B> {
+    fn clone(&self) -> Self {
+        Self { storage: self.storage.clone(), layout: self.layout.clone(), dtype: self.dtype }
+    }
+}
+
+impl<B: Backend> Tensor<B> {
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The shape as an array to destructure. A rank other than `N` is a `Shape` error.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let x = Tensor::<NdArray>::zeros([2, 3], DType::F32, &Device::default())?;
+    /// let [rows, columns] = x.dims()?;
+    /// assert_eq!((rows, columns), (2, 3));
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn dims<const N: usize>(&self) -> Result<[usize; N]> {
+        op("dims", || {
+            let shape = self.shape();
+            shape.try_into().map_err(|_| error!(Shape, "needs rank {N}, got the shape {shape:?}"))
+        })
+    }
+
+    /// The number of axes. A scalar has none.
+    pub fn rank(&self) -> usize {
+        self.layout.rank()
+    }
+
+    /// The number of elements.
+    pub fn numel(&self) -> usize {
+        self.layout.numel()
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Where the elements are.
+    pub fn device(&self) -> Device<B> {
+        Device::new(self.storage.device().clone())
+    }
+
+    /// Moves the tensor out from behind `&mut`, leaving one of shape `[0]`, so that an op can
+    /// reuse a field's buffer: `self.state = self.state.take().tanh()?`.
+    #[must_use = "the tensor is gone from where it was"]
+    pub fn take(&mut self) -> Self {
+        let empty = Self::empty(Layout::flat(0), self.dtype, self.storage.device());
+        std::mem::replace(self, empty)
+    }
+}
+
+impl<B: Backend> Tensor<B> {
+    pub(crate) fn empty(layout: Layout, dtype: DType, device: &B::Device) -> Self {
+        Self { storage: Shared::Empty(device.clone()), layout, dtype }
+    }
+
+    /// The same buffer under another layout, which reaches no cell that this one does not.
+    #[inline]
+    pub(crate) fn with_layout(self, layout: Layout) -> Self {
+        Self::from_parts(self.storage, layout, self.dtype)
+    }
+
+    /// A view of `storage`. One with no elements lets the buffer go.
+    #[inline]
+    pub(crate) fn from_parts(storage: Shared<B>, layout: Layout, dtype: DType) -> Self {
+        if layout.numel() == 0 {
+            return Self::empty(layout.packed_row_major(), dtype, storage.device());
+        }
+        Self { storage, layout, dtype }
+    }
+
+    /// Makes a tensor from the new buffer that `kernel` returns. `layout` is dense, at offset 0.
+    ///
+    /// `inputs` are all the tensors that the kernel reads. It is not run for an empty result.
+    pub(crate) fn compute(
+        device: &B::Device,
+        inputs: &[&Self],
+        dtype: DType,
+        layout: Layout,
+        kernel: impl FnOnce() -> Result<B::Storage>,
+    ) -> Result<Self> {
+        let result = Self::try_compute(device, inputs, dtype, layout, || kernel().map(Some))?;
+        result.ok_or_else(|| error!(Backend, "a required kernel declined"))
+    }
+
+    /// As [`compute`](Self::compute), for a kernel that may decline.
+    pub(crate) fn try_compute(
+        device: &B::Device,
+        inputs: &[&Self],
+        dtype: DType,
+        layout: Layout,
+        kernel: impl FnOnce() -> Result<Option<B::Storage>>,
+    ) -> Result<Option<Self>> {
+        let len = layout.numel();
+        if len == 0 {
+            return Ok(Some(Self::empty(layout, dtype, device)));
+        }
+        checked_bytes(dtype, len)?;
+        let Some(storage) = memory::isolated(kernel)? else { return Ok(None) };
+        let inputs = inputs.iter().map(|input| &input.storage);
+        let storage = Shared::admit(storage, device, dtype, len, inputs)?;
+        Ok(Some(Self { storage, layout, dtype }))
+    }
+
+    /// This tensor's buffer as a backend reads it, under `layout`.
+    pub(crate) fn view<'a>(&'a self, layout: &'a Layout) -> Result<View<'a, B>> {
+        View::new(self.storage.read()?, layout)
+    }
+
+    /// Offers this tensor's buffer to an in-place kernel, which says whether it ran.
+    ///
+    /// `cells` lists the elements in the result's order. They must lie in that order too.
+    pub(crate) fn overwrite(
+        &mut self,
+        cells: &Layout,
+        kernel: impl FnOnce(ViewMut<'_, B>) -> Result<bool>,
+    ) -> Result<Result<(), Refusal>> {
+        let oversized = self.storage.bytes() / 2 > cells.numel() * self.dtype.size();
+        let storage = match self.storage.write(&self.layout) {
+            _ if !cells.is_contiguous() => return Ok(Err(Refusal::Layout)),
+            Err(why) => return Ok(Err(why)),
+            Ok(_) if oversized => return Ok(Err(Refusal::Oversized)),
+            Ok(storage) => storage,
+        };
+        let view = ViewMut::new(storage, cells)?;
+        if !memory::isolated(|| kernel(view))? {
+            return Ok(Err(Refusal::Declined));
+        }
+        memory::record_reuse();
+        Ok(Ok(()))
+    }
+
+    /// Checks that `other` can meet this tensor in a kernel.
+    pub(crate) fn check_same_kind(&self, other: &Self) -> Result<()> {
+        let (ours, theirs) = (self.dtype, other.dtype);
+        ensure!(ours == theirs, DType, "dtypes differ: {ours} and {theirs}");
+        self.check_same_device(other)
+    }
+
+    pub(crate) fn check_same_device(&self, other: &Self) -> Result<()> {
+        let (ours, theirs) = (self.storage.device(), other.storage.device());
+        ensure!(ours == theirs, Device, "devices differ: {ours} and {theirs}");
+        Ok(())
+    }
+
+    /// Checks that `other`, the op's argument called `role`, has `dtype` and is on this device.
+    pub(crate) fn check_role(&self, role: &str, other: &Self, dtype: DType) -> Result<()> {
+        ensure!(other.dtype == dtype, DType, "the {role} must be {dtype}, got {}", other.dtype);
+        self.check_same_device(other)
+    }
+
+    /// Checks that `other`, the op's argument called `role`, is like this tensor and has `shape`.
+    pub(crate) fn check_parameter(&self, role: &str, other: &Self, shape: &[usize]) -> Result<()> {
+        self.check_role(role, other, self.dtype)?;
+        ensure!(
+            other.shape() == shape,
+            Shape,
+            "the {role} must have the shape {shape:?} for an input of {:?}, got {:?}",
+            self.shape(),
+            other.shape()
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,169 @@
+//! Functions of two elements.
+//!
+//! Every kernel updates a block of left operands in place. The other forms copy blocks around it,
+//! so whichever operand is overwritten, the same instructions give the same bits.
+
+use std::ops::{BitAnd, BitOr, BitXor};
+
+use sconce_core::backend::{BinaryOp, HostSliceMut, Side, unsupported};
+use sconce_core::{Result, match_dtype};
+
+use crate::cell::{Cell, Int, Real, convert};
+use crate::parallel::{self, with_scratch};
+use crate::simd;
+use crate::strided::{Input, Source};
+use crate::unary::{CHEAP, Kernel, SCALAR};
+
+type Binary<T> = Kernel<fn(&mut [T], &[T])>;
+
+/// Applies `op` with `out` as the operand on `side`, after filling it from `x` if there is one.
+pub(crate) fn zip(
+    op: BinaryOp,
+    x: Option<Source<'_>>,
+    side: Side,
+    other: Input<'_>,
+    out: HostSliceMut<'_>,
+) -> Result<()> {
+    match_dtype!(out.dtype(), T,
+        bool => run::<T>(bitwise(op)?, x, side, other, out),
+        integer => run::<T>(integer(op)?, x, side, other, out),
+        float => run::<T>(float(op)?, x, side, other, out),
+    )
+}
+
+fn run<T: Cell>(
+    kernel: Binary<T::Wide>,
+    x: Option<Source<'_>>,
+    side: Side,
+    other: Input<'_>,
+    out: HostSliceMut<'_>,
+) -> Result<()> {
+    let (x, other) = (x.map(Source::typed::<T>).transpose()?, other.typed::<T>()?);
+    parallel::blocks(out.typed()?, kernel.cost, &|start, block| {
+        if let Some(x) = &x {
+            x.read(start, block);
+        }
+        other.with_wide(start, block.len(), &mut |other| {
+            T::update_wide(block, |own| match side {
+                Side::Left => (kernel.run)(own, other),
+                Side::Right => run_reversed(kernel.run, own, other),
+            });
+        });
+    })
+}
+
+fn run_reversed<T: Cell>(kernel: fn(&mut [T], &[T]), rhs: &mut [T], lhs: &[T]) {
+    with_scratch(rhs.len(), T::default(), |saved| {
+        saved.copy_from_slice(rhs);
+        rhs.copy_from_slice(lhs);
+        kernel(rhs, saved);
+    });
+}
+
+macro_rules! cheap {
+    ($function:expr) => {
+        Kernel { run: |lhs, rhs| simd::zip(lhs, rhs, $function), cost: CHEAP }
+    };
+}
+
+macro_rules! scalar {
+    ($function:expr) => {
+        Kernel { run: |lhs, rhs| each(lhs, rhs, $function), cost: SCALAR }
+    };
+}
+
+fn each<T: Copy>(lhs: &mut [T], rhs: &[T], function: impl Fn(T, T) -> T) {
+    lhs.iter_mut().zip(rhs).for_each(|(a, &b)| *a = function(*a, b));
+}
+
+fn bitwise<T>(op: BinaryOp) -> Result<Binary<T>>
+where
+    T: Copy + BitAnd<Output = T> + BitOr<Output = T> + BitXor<Output = T>,
+{
+    Ok(match op {
+        BinaryOp::And => cheap!(T::bitand),
+        BinaryOp::Or => cheap!(T::bitor),
+        BinaryOp::Xor => cheap!(T::bitxor),
+        _ => return Err(unsupported(op)),
+    })
+}
+
+fn integer<T: Int>(op: BinaryOp) -> Result<Binary<T>> {
+    Ok(match op {
+        BinaryOp::Add => cheap!(|a: T, b| a.wrapping_add(&b)),
+        BinaryOp::Sub => cheap!(|a: T, b| a.wrapping_sub(&b)),
+        BinaryOp::Mul => cheap!(|a: T, b| a.wrapping_mul(&b)),
+        BinaryOp::Maximum => cheap!(Ord::max),
+        BinaryOp::Minimum => cheap!(Ord::min),
+        BinaryOp::Div => scalar!(|a, b| truncated(a, b).0),
+        BinaryOp::FloorDiv => scalar!(|a, b| floored(a, b).0),
+        BinaryOp::Rem => scalar!(|a, b| floored(a, b).1),
+        BinaryOp::Pow => scalar!(wrapping_pow),
+        _ => return bitwise(op),
+    })
+}
+
+/// The quotient and the remainder. Divisors are never 0, so only `MIN / -1` fails, and it wraps.
+fn truncated<T: Int>(a: T, b: T) -> (T, T) {
+    (a.checked_div(&b).unwrap_or(a), a.checked_rem(&b).unwrap_or(T::zero()))
+}
+
+fn floored<T: Int>(a: T, b: T) -> (T, T) {
+    let (quotient, rest) = truncated(a, b);
+    let overshot = !rest.is_zero() && (rest < T::zero()) != (b < T::zero());
+    if overshot { (quotient - T::one(), rest + b) } else { (quotient, rest) }
+}
+
+fn wrapping_pow<T: Int>(mut base: T, mut exponent: T) -> T {
+    let mut power = T::one();
+    while exponent > T::zero() {
+        if exponent & T::one() == T::one() {
+            power = power.wrapping_mul(&base);
+        }
+        (base, exponent) = (base.wrapping_mul(&base), exponent >> 1);
+    }
+    power
+}
+
+fn float<T: Real>(op: BinaryOp) -> Result<Binary<T>> {
+    Ok(match op {
+        BinaryOp::Add => cheap!(T::add),
+        BinaryOp::Sub => cheap!(T::sub),
+        BinaryOp::Mul => cheap!(T::mul),
+        BinaryOp::Div => cheap!(T::div),
+        BinaryOp::Maximum => cheap!(|a: T, b| if a > b || a.is_nan() { a } else { b }),
+        BinaryOp::Minimum => cheap!(|a: T, b| if a < b || a.is_nan() { a } else { b }),
+        BinaryOp::CopySign => cheap!(T::copysign),
+        BinaryOp::FloorDiv => scalar!(floor_div),
+        BinaryOp::Rem => scalar!(remainder),
+        BinaryOp::Pow => scalar!(T::powf),
+        BinaryOp::Atan2 => scalar!(T::atan2),
+        BinaryOp::Hypot => scalar!(T::hypot),
+        // In `f64`, because the two terms cancel where the result is near 0.
+        BinaryOp::LogAddExp => scalar!(|a: T, b: T| convert(log_add_exp(convert(a), convert(b)))),
+        _ => return Err(unsupported(op)),
+    })
+}
+
+fn remainder<T: Real>(a: T, b: T) -> T {
+    let rest = a % b;
+    if !rest.is_zero() && (rest < T::zero()) != (b < T::zero()) { rest + b } else { rest }
+}
+
+/// Agrees with [`remainder`], which `(a / b).floor()` does not: 1 / 0.1 rounds up to 10, though
+/// 0.1 goes into 1 only nine times.
+fn floor_div<T: Real>(a: T, b: T) -> T {
+    if b.is_zero() {
+        return a / b;
+    }
+    let rest = a % b;
+    let overshot = !rest.is_zero() && (rest < T::zero()) != (b < T::zero());
+    let quotient = ((a - rest) / b).round_even() - convert(overshot);
+    if quotient.is_zero() { quotient.copysign(a / b) } else { quotient }
+}
+
+fn log_add_exp(a: f64, b: f64) -> f64 {
+    // Equal infinities have no difference.
+    let gap = if a == b { 0.0 } else { (a - b).abs() };
+    a.max(b) + (-gap).exp().ln_1p()
+}

@@ -1,0 +1,223 @@
+//! Functions of one element.
+//!
+//! Every kernel works in place on a block. An op into a new buffer copies each block there first,
+//! so both run the same instructions and give the same bits.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use rten_simd::SimdUnaryOp;
+use rten_vecmath as vecmath;
+use sconce_core::backend::{HostSliceMut, UnaryOp, unsupported};
+use sconce_core::{Result, match_dtype};
+
+use crate::cell::{Cell, Int, Real, convert};
+use crate::strided::Source;
+use crate::{parallel, simd};
+
+/// A loop over a block, with the work that it spends on each cell.
+pub(crate) struct Kernel<F> {
+    pub(crate) run: F,
+    pub(crate) cost: usize,
+}
+
+/// One or two vector instructions.
+pub(crate) const CHEAP: usize = 1;
+/// A vectorised polynomial.
+pub(crate) const POLYNOMIAL: usize = 4;
+/// A call for each cell.
+pub(crate) const SCALAR: usize = 32;
+
+type Unary<T> = Kernel<fn(&mut [T])>;
+
+/// Applies `op` to `out`, after filling it from `x` if there is one.
+pub(crate) fn map(op: UnaryOp, x: Option<Source<'_>>, out: HostSliceMut<'_>) -> Result<()> {
+    match_dtype!(out.dtype(), T,
+        bool => run::<T>(logical(op)?, x, out),
+        integer => run::<T>(integer(op)?, x, out),
+        float => run::<T>(<T as Cell>::Wide::kernel(op)?, x, out),
+    )
+}
+
+fn run<T: Cell>(
+    kernel: Unary<T::Wide>,
+    x: Option<Source<'_>>,
+    out: HostSliceMut<'_>,
+) -> Result<()> {
+    let x = x.map(Source::typed::<T>).transpose()?;
+    parallel::blocks(out.typed()?, kernel.cost, &|start, block| {
+        if let Some(x) = &x {
+            x.read(start, block);
+        }
+        T::update_wide(block, kernel.run);
+    })
+}
+
+macro_rules! cheap {
+    ($function:expr) => {
+        Kernel { run: |cells| simd::map(cells, $function), cost: CHEAP }
+    };
+}
+
+/// A function of `f64`, which is also exact enough for `f32` over its whole range.
+macro_rules! scalar {
+    ($function:expr) => {
+        Kernel { run: |cells| each_as_f64(cells, $function), cost: SCALAR }
+    };
+}
+
+macro_rules! polynomial {
+    ($op:expr) => {
+        Kernel { run: |cells| $op.map_mut(cells), cost: POLYNOMIAL }
+    };
+}
+
+fn each_as_f64<T: Real>(cells: &mut [T], function: impl Fn(f64) -> f64) {
+    cells.iter_mut().for_each(|cell| *cell = convert(function(convert(*cell))));
+}
+
+fn logical(op: UnaryOp) -> Result<Unary<bool>> {
+    match op {
+        UnaryOp::Not => Ok(cheap!(|x: bool| !x)),
+        _ => Err(unsupported(op)),
+    }
+}
+
+fn integer<T: Int>(op: UnaryOp) -> Result<Unary<T>> {
+    Ok(match op {
+        UnaryOp::Not => cheap!(|x: T| !x),
+        UnaryOp::Neg => cheap!(|x: T| x.wrapping_neg()),
+        UnaryOp::Abs => cheap!(|x: T| if x < T::zero() { x.wrapping_neg() } else { x }),
+        UnaryOp::Sign => cheap!(|x: T| if x < T::zero() { !T::zero() } else { x.min(T::one()) }),
+        UnaryOp::Square => cheap!(|x: T| x.wrapping_mul(&x)),
+        UnaryOp::Relu => cheap!(|x: T| x.max(T::zero())),
+        _ => return Err(unsupported(op)),
+    })
+}
+
+/// A float type's choice of kernels.
+pub(crate) trait Functions: Real {
+    fn kernel(op: UnaryOp) -> Result<Unary<Self>>;
+}
+
+impl Functions for f64 {
+    fn kernel(op: UnaryOp) -> Result<Unary<Self>> {
+        float(op)
+    }
+}
+
+impl Functions for f32 {
+    // `vecmath::Erf` is missing because its error bound is absolute, and ours is relative.
+    fn kernel(op: UnaryOp) -> Result<Unary<Self>> {
+        Ok(match op {
+            UnaryOp::Exp => polynomial!(vecmath::Exp {}),
+            UnaryOp::Log => polynomial!(vecmath::Ln {}),
+            UnaryOp::Log1p => polynomial!(vecmath::Ln1p {}),
+            UnaryOp::Sin => polynomial!(vecmath::Sin::new()),
+            UnaryOp::Cos => polynomial!(vecmath::Cos::new()),
+            UnaryOp::Tanh => polynomial!(vecmath::Tanh {}),
+            UnaryOp::Sigmoid => polynomial!(vecmath::Sigmoid {}),
+            UnaryOp::Silu => polynomial!(vecmath::Silu {}),
+            UnaryOp::Gelu => polynomial!(vecmath::Gelu {}),
+            UnaryOp::GeluTanh => polynomial!(vecmath::ApproxGelu {}),
+            UnaryOp::Softplus => polynomial!(vecmath::Softplus {}),
+            _ => return float(op),
+        })
+    }
+}
+
+fn float<T: Real>(op: UnaryOp) -> Result<Unary<T>> {
+    Ok(match op {
+        UnaryOp::Neg => cheap!(T::neg),
+        UnaryOp::Abs => cheap!(T::abs),
+        UnaryOp::Sign => cheap!(|x: T| convert::<_, T>(x > T::zero()) - convert(x < T::zero())),
+        UnaryOp::Square => cheap!(|x: T| x * x),
+        UnaryOp::Relu => cheap!(|x: T| if x < T::zero() { T::zero() } else { x }),
+        UnaryOp::Floor => cheap!(T::floor),
+        UnaryOp::Ceil => cheap!(T::ceil),
+        UnaryOp::Round => cheap!(T::round_even),
+        UnaryOp::Trunc => cheap!(T::trunc),
+        UnaryOp::Sqrt => cheap!(T::sqrt),
+        UnaryOp::Rsqrt => cheap!(|x: T| x.sqrt().recip()),
+        UnaryOp::Recip => cheap!(T::recip),
+        UnaryOp::Exp => scalar!(f64::exp),
+        UnaryOp::Expm1 => scalar!(f64::exp_m1),
+        UnaryOp::Log => scalar!(f64::ln),
+        UnaryOp::Log1p => scalar!(f64::ln_1p),
+        UnaryOp::Log2 => scalar!(f64::log2),
+        UnaryOp::Log10 => scalar!(f64::log10),
+        UnaryOp::Sin => scalar!(f64::sin),
+        UnaryOp::Cos => scalar!(f64::cos),
+        UnaryOp::Tan => scalar!(f64::tan),
+        UnaryOp::Asin => scalar!(f64::asin),
+        UnaryOp::Acos => scalar!(f64::acos),
+        UnaryOp::Atan => scalar!(f64::atan),
+        UnaryOp::Sinh => scalar!(f64::sinh),
+        UnaryOp::Cosh => scalar!(f64::cosh),
+        UnaryOp::Tanh => scalar!(f64::tanh),
+        // `std` computes these three from formulas that overflow or cancel.
+        UnaryOp::Asinh => scalar!(libm::asinh),
+        UnaryOp::Acosh => scalar!(|x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }),
+        UnaryOp::Atanh => scalar!(libm::atanh),
+        UnaryOp::Erf => scalar!(libm::erf),
+        UnaryOp::Sigmoid => scalar!(|x| 1.0 / (1.0 + (-x).exp())),
+        UnaryOp::Silu => scalar!(|x| x / (1.0 + (-x).exp())),
+        UnaryOp::Gelu => scalar!(|x| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2)),
+        UnaryOp::GeluTanh => scalar!(gelu_tanh),
+        UnaryOp::Softplus => scalar!(|x| if x > 20.0 { x } else { x.exp().ln_1p() }),
+        _ => return Err(unsupported(op)),
+    })
+}
+
+fn gelu_tanh(x: f64) -> f64 {
+    let inner = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x);
+    0.5 * x * (1.0 + inner.tanh())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Compares each polynomial with `f64` at every `step`th bit pattern of `f32`.
+    fn sweep(step: usize) {
+        use UnaryOp::*;
+        let relative = [Exp, Log, Log1p, Tanh].map(|op| (op, f64::from(f32::from_bits(1))));
+        let absolute = [Sin, Cos, Sigmoid, Silu, Gelu, GeluTanh, Softplus].map(|op| (op, 1e-6));
+        let mut failures = Vec::new();
+        for (op, slack) in relative.into_iter().chain(absolute) {
+            let edges = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, f32::MIN];
+            let mut inputs =
+                (0..=u32::MAX).step_by(step).map(f32::from_bits).chain(edges).peekable();
+            let mut wrong = Vec::new();
+            while inputs.peek().is_some() && wrong.len() < 3 {
+                let block: Vec<f32> = inputs.by_ref().take(parallel::BLOCK).collect();
+                let (mut fast, mut exact) =
+                    (block.clone(), block.iter().map(|&x| f64::from(x)).collect::<Vec<_>>());
+                (f32::kernel(op).unwrap().run)(&mut fast);
+                (f64::kernel(op).unwrap().run)(&mut exact);
+                let is_right = |fast: f32, exact: f64| {
+                    let close = (f64::from(fast) - exact).abs() <= 1e-6 * exact.abs() + slack;
+                    fast == exact as f32
+                        || (fast.is_nan() && exact.is_nan())
+                        || (exact.is_finite() && close)
+                };
+                let first = (0..block.len()).find(|&at| !is_right(fast[at], exact[at]));
+                wrong.extend(first.map(|at| {
+                    format!("{op:?}({:e}) is {:e}, not {:e}", block[at], fast[at], exact[at])
+                }));
+            }
+            failures.extend(wrong);
+        }
+        assert!(failures.is_empty(), "{failures:#?}");
+    }
+
+    #[test]
+    fn polynomials_are_accurate_over_the_whole_range() {
+        sweep(1021);
+    }
+
+    #[test]
+    #[ignore = "takes about twenty minutes"]
+    fn polynomials_are_accurate_at_every_float() {
+        sweep(1);
+    }
+}

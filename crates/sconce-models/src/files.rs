@@ -1,0 +1,89 @@
+//! A model's files, in a folder or on the Hugging Face Hub.
+
+use std::fmt::Display;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use sconce::{Error, ErrorKind, Result};
+use serde::de::DeserializeOwned;
+
+use crate::hub::Repository;
+
+/// Where a model's files are. Those on the Hub are downloaded when first needed, into the cache
+/// that Python's `huggingface_hub` uses, with a progress bar if standard error is a terminal.
+pub struct ModelFiles {
+    name: String,
+    place: Place,
+}
+
+enum Place {
+    Folder(PathBuf),
+    Hub(Repository),
+}
+
+impl ModelFiles {
+    /// `model` is a folder, or else the name of a repository, such as `intfloat/e5-small-v2`.
+    pub fn open(model: &str) -> Result<Self> {
+        let path = Path::new(model);
+        let place = if path.is_dir() {
+            Place::Folder(path.to_owned())
+        } else if path.exists() {
+            return Err(Error::new(
+                ErrorKind::Io,
+                format!("{model} is a file: give the model's folder"),
+            ));
+        } else {
+            Place::Hub(Repository::new(model)?)
+        };
+        Ok(Self { name: model.to_owned(), place })
+    }
+
+    /// The path of `file`, if the model has it.
+    pub(crate) fn find(&self, file: &str) -> Result<Option<PathBuf>> {
+        match &self.place {
+            Place::Folder(folder) => Ok(Some(folder.join(file)).filter(|path| path.exists())),
+            Place::Hub(repository) => repository.fetch(file),
+        }
+    }
+
+    pub(crate) fn path(&self, file: &str) -> Result<PathBuf> {
+        self.find(file)?.ok_or_else(|| {
+            Error::new(ErrorKind::Io, format!("the model {} has no {file}", self.name))
+        })
+    }
+
+    pub(crate) fn json<T: DeserializeOwned>(&self, file: &str) -> Result<T> {
+        parse(&self.path(file)?)
+    }
+
+    pub(crate) fn optional_json<T: DeserializeOwned>(&self, file: &str) -> Result<Option<T>> {
+        self.find(file)?.map(|path| parse(&path)).transpose()
+    }
+
+    /// The error for a model that is whole, but needs something that this crate lacks.
+    pub(crate) fn unsupported(&self, what: impl Display) -> Error {
+        Error::new(ErrorKind::Unsupported, format!("the model {} {what}", self.name))
+    }
+}
+
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).map_err(|cause| {
+        Error::new(ErrorKind::Io, format!("cannot read {}: {cause}", path.display()))
+    })
+}
+
+/// A JSON file's bytes, without the byte-order mark that some editors add.
+pub(crate) fn read_json(path: &Path) -> Result<Vec<u8>> {
+    const MARK: &[u8] = "\u{feff}".as_bytes();
+    let mut bytes = read(path)?;
+    bytes.drain(..if bytes.starts_with(MARK) { MARK.len() } else { 0 });
+    Ok(bytes)
+}
+
+pub(crate) fn damaged(path: &Path, cause: impl Display) -> Error {
+    Error::new(ErrorKind::Format, format!("{} is not valid: {cause}", path.display()))
+}
+
+fn parse<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    serde_json::from_slice(&read_json(path)?).map_err(|cause| damaged(path, cause))
+}

@@ -1,0 +1,25 @@
+//! Real models, each written once over any Sconce [`Backend`](sconce::Backend).
+//!
+//! ```no_run
+//! use sconce::{Device, NdArray};
+//! use sconce_models::{Embedder, ModelFiles};
+//!
+//! let files = ModelFiles::open("sentence-transformers/all-MiniLM-L6-v2")?;
+//! let embedder = Embedder::load(&files, &Device::<NdArray>::default())?;
+//! assert_eq!(embedder.embed(&["some text", "more text"])?.shape(), [2, 384]);
+//! # sconce::Result::<()>::Ok(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod bert;
+mod embed;
+mod files;
+mod hub;
+mod pipeline;
+mod text;
+mod weights;
+
+pub use bert::Bert;
+pub use embed::Embedder;
+pub use files::ModelFiles;

@@ -1,0 +1,74 @@
+//! Naming LibTorch's devices, and finding out whether they are there.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::OnceLock;
+
+use libloading::Library;
+use sconce_core::{Error, ErrorKind, Result};
+
+/// A device of [`LibTorch`](crate::LibTorch).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LibTorchDevice(tch::Device);
+
+impl LibTorchDevice {
+    pub(crate) fn native(&self) -> tch::Device {
+        self.0
+    }
+}
+
+impl Default for LibTorchDevice {
+    fn default() -> Self {
+        Self(tch::Device::Cpu)
+    }
+}
+
+impl fmt::Display for LibTorchDevice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            tch::Device::Cuda(index) => write!(f, "tch:cuda:{index}"),
+            tch::Device::Mps => f.write_str("tch:mps"),
+            _ => f.write_str("tch"),
+        }
+    }
+}
+
+impl FromStr for LibTorchDevice {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let cuda_index = text.strip_prefix("tch:cuda:").and_then(|index| index.parse().ok());
+        let device = match (text, cuda_index) {
+            ("tch", _) => Ok(tch::Device::Cpu),
+            ("tch:mps", _) if tch::utils::has_mps() => Ok(tch::Device::Mps),
+            ("tch:mps", _) => {
+                Err("tch:mps is not available: it needs LibTorch on an Apple GPU".to_owned())
+            }
+            (_, Some(index)) => {
+                cuda(index).map_err(|why| format!("{text} is not available: {why}"))
+            }
+            _ => Err(format!(
+                "unknown device {text:?}: expected \"tch\", \"tch:cuda:N\" or \"tch:mps\""
+            )),
+        };
+        device.map(Self).map_err(|message| Error::new(ErrorKind::Device, message))
+    }
+}
+
+fn cuda(index: usize) -> Result<tch::Device, String> {
+    // The linker drops this library, because no symbol names it. Without it no GPU is seen.
+    static KERNELS: OnceLock<Result<Library, libloading::Error>> = OnceLock::new();
+    // SAFETY: its initialisers only register kernels with the LibTorch that is already loaded, as
+    // they would have at start-up. It is never unloaded.
+    let kernels =
+        KERNELS.get_or_init(|| unsafe { Library::new(libloading::library_filename("torch_cuda")) });
+    if let Err(cause) = kernels {
+        return Err(format!(
+            "set LIBTORCH to a full CUDA build of LibTorch, and build again ({cause})"
+        ));
+    }
+    match tch::Cuda::device_count() {
+        count if (index as u128) < count as u128 => Ok(tch::Device::Cuda(index)),
+        count => Err(format!("LibTorch sees {count} CUDA devices")),
+    }
+}

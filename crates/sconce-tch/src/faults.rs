@@ -1,0 +1,52 @@
+//! Where LibTorch's answer is not Sconce's. These cases run in `sconce-kernels`.
+
+use sconce_core::DType;
+use sconce_core::backend::{BinaryOp, ScatterOp, UnaryOp};
+use tch::Device;
+
+pub(crate) fn in_cast(from: DType, to: DType) -> bool {
+    // NaN and values out of range give `MIN` or wrap, where they should give 0 or saturate.
+    let must_saturate = from.is_float() && to.is_integer();
+    // These go to half precision through `F32`, and so round twice.
+    let rounds_twice = is_half(to) && matches!(from, DType::F64 | DType::I32 | DType::I64);
+    must_saturate || rounds_twice
+}
+
+pub(crate) fn in_unary(op: UnaryOp, dtype: DType, device: Device) -> bool {
+    let is_wrong = match op {
+        // These take `exp` before they halve it, and so overflow early.
+        UnaryOp::Sinh | UnaryOp::Cosh => true,
+        // In half precision its error is absolute, so small values give 0.
+        UnaryOp::Erf => is_half(dtype),
+        _ => false,
+    };
+    is_wrong && device == Device::Cpu
+}
+
+pub(crate) fn in_binary(op: BinaryOp, dtype: DType, has_number: bool, device: Device) -> bool {
+    let on_cpu = device == Device::Cpu;
+    match op {
+        // With integers, `MIN / -1` kills the process with SIGFPE.
+        BinaryOp::Div if dtype.is_integer() => on_cpu,
+        // So do these, and with floats they give NaN where the quotient overflows.
+        BinaryOp::FloorDiv | BinaryOp::Rem => on_cpu || is_half(dtype),
+        // Its two terms cancel where the result is near 0.
+        BinaryOp::LogAddExp => true,
+        // The CPU's kernels round a number to half precision first.
+        BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div => {
+            is_half(dtype) && has_number && on_cpu
+        }
+        BinaryOp::Maximum | BinaryOp::Minimum => false,
+        // The others always do.
+        _ => is_half(dtype) && has_number,
+    }
+}
+
+pub(crate) fn in_scatter(op: ScatterOp, device: Device) -> bool {
+    // On a GPU any of the writes to one place may win.
+    op == ScatterOp::Assign && device != Device::Cpu
+}
+
+pub(crate) fn is_half(dtype: DType) -> bool {
+    dtype != dtype.widened()
+}

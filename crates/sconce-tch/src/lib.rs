@@ -1,0 +1,221 @@
+//! Sconce's LibTorch backend, through tch.
+//!
+//! It holds a `tch::Tensor` that never escapes, and calls only tch's fallible functions. Each op
+//! runs LibTorch's own kernel, in place where it may. The few cases in which LibTorch breaks
+//! Sconce's rules run in `sconce-kernels` instead: on the CPU over the same memory, and from a GPU
+//! through the host, which the memory report counts.
+
+mod device;
+mod elementwise;
+mod error;
+mod faults;
+mod host;
+mod linalg;
+mod reduce;
+mod storage;
+
+pub use device::LibTorchDevice;
+use error::OrError;
+use host::{Staged, update_on_host};
+use sconce_core::backend::*;
+use sconce_core::{DType, Order, Result, Scalar};
+use sconce_kernels::{self as kernels, HostBackend};
+pub use storage::LibTorchStorage;
+use storage::{strided, strided_mut};
+pub use tch;
+
+/// The LibTorch backend. Its devices are `tch` (the CPU), `tch:cuda:N` and `tch:mps`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct LibTorch;
+
+impl HostBackend for LibTorch {
+    fn zeros(dtype: DType, len: usize) -> Result<LibTorchStorage> {
+        LibTorchStorage::filled(tch::Device::Cpu, dtype, len, Scalar::Int(0))
+    }
+
+    fn as_host_mut(storage: &mut LibTorchStorage) -> Option<HostSliceMut<'_>> {
+        storage.cells_mut()
+    }
+}
+
+impl Backend for LibTorch {
+    type Device = LibTorchDevice;
+    type Storage = LibTorchStorage;
+
+    #[inline]
+    fn describe(storage: &LibTorchStorage) -> BufferInfo {
+        storage.info()
+    }
+
+    fn as_host(storage: &LibTorchStorage) -> Option<HostSlice<'_>> {
+        storage.cells()
+    }
+
+    fn reuses_storage(_: &LibTorchDevice) -> bool {
+        true
+    }
+
+    fn upload(device: &LibTorchDevice, data: HostData) -> Result<LibTorchStorage> {
+        LibTorchStorage::from_host(data.as_slice())?.moved_to(device.native())
+    }
+
+    fn download(x: View<'_, Self>) -> Result<HostData> {
+        match x.storage().cells() {
+            Some(_) => kernels::download(x),
+            None => Self::cast(x, x.dtype())?.moved_to(tch::Device::Cpu)?.to_host(),
+        }
+    }
+
+    fn fill(
+        device: &LibTorchDevice,
+        dtype: DType,
+        len: usize,
+        value: Scalar,
+    ) -> Result<LibTorchStorage> {
+        LibTorchStorage::filled(device.native(), dtype, len, value)
+    }
+
+    fn cast(x: View<'_, Self>, dtype: DType) -> Result<LibTorchStorage> {
+        if faults::in_cast(x.dtype(), dtype) {
+            let x = Staged::new("cast", x)?;
+            return x.send_back(kernels::cast(x.view()?, dtype)?);
+        }
+        LibTorchStorage::written(x, dtype, |out| out.f_copy_(&strided(x)?).or_error())
+    }
+
+    fn copy_into(target: ViewMut<'_, Self>, source: View<'_, Self>) -> Result<()> {
+        strided_mut(target)?.f_copy_(&strided(source)?).or_error()
+    }
+
+    fn unary(op: UnaryOp, x: View<'_, Self>) -> Result<LibTorchStorage> {
+        elementwise::unary(op, x)
+    }
+
+    fn unary_in_place(op: UnaryOp, x: ViewMut<'_, Self>) -> Result<bool> {
+        elementwise::unary_in_place(op, x).map(|()| true)
+    }
+
+    fn binary(
+        op: BinaryOp,
+        lhs: Operand<'_, Self>,
+        rhs: Operand<'_, Self>,
+    ) -> Result<LibTorchStorage> {
+        elementwise::binary(op, lhs, rhs)
+    }
+
+    fn binary_in_place(
+        op: BinaryOp,
+        x: ViewMut<'_, Self>,
+        side: Side,
+        other: Operand<'_, Self>,
+    ) -> Result<bool> {
+        elementwise::binary_in_place(op, x, side, other).map(|()| true)
+    }
+
+    fn compare(
+        op: CompareOp,
+        lhs: View<'_, Self>,
+        rhs: Operand<'_, Self>,
+    ) -> Result<LibTorchStorage> {
+        elementwise::compare(op, lhs, rhs)
+    }
+
+    fn select(
+        mask: View<'_, Self>,
+        on_true: View<'_, Self>,
+        on_false: View<'_, Self>,
+    ) -> Result<LibTorchStorage> {
+        LibTorchStorage::written(mask, on_true.dtype(), |out| {
+            strided(on_true)?.f_where_self_out(out, &strided(mask)?, &strided(on_false)?).or_error()
+        })
+    }
+
+    fn select_in_place(
+        mask: View<'_, Self>,
+        x: ViewMut<'_, Self>,
+        side: Side,
+        other: View<'_, Self>,
+    ) -> Result<bool> {
+        let (x, other) = (strided_mut(x)?, strided(other)?);
+        let (on_true, on_false) = side.order(&x, &other);
+        on_true.f_where_self_out(&x, &strided(mask)?, on_false).or_error().map(|_| true)
+    }
+
+    fn reduce(op: ReduceOp, x: View<'_, Self>, axes: usize) -> Result<LibTorchStorage> {
+        reduce::reduce(op, x, axes)
+    }
+
+    fn rows(op: RowOp<'_, Self>, x: View<'_, Self>) -> Result<Option<LibTorchStorage>> {
+        reduce::rows(op, x)
+    }
+
+    fn scan(op: ScanOp, x: View<'_, Self>) -> Result<Option<LibTorchStorage>> {
+        let totals = match op {
+            ScanOp::Sum => strided(x)?.f_cumsum(-1, None),
+            ScanOp::Prod => strided(x)?.f_cumprod(-1, None),
+            _ => return Ok(None),
+        };
+        LibTorchStorage::adopt(totals).map(Some)
+    }
+
+    fn argsort(x: View<'_, Self>, order: Order) -> Result<Option<LibTorchStorage>> {
+        let descending = order == Order::Descending;
+        LibTorchStorage::adopt(reduce::ordered(x)?.f_argsort_stable(true, -1, descending)).map(Some)
+    }
+
+    fn matmul(lhs: View<'_, Self>, rhs: View<'_, Self>) -> Result<LibTorchStorage> {
+        linalg::matmul(lhs, rhs)
+    }
+
+    fn linear(
+        x: View<'_, Self>,
+        weight: View<'_, Self>,
+        bias: Option<View<'_, Self>>,
+    ) -> Result<Option<LibTorchStorage>> {
+        linalg::linear(x, weight, bias)
+    }
+
+    fn gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Result<LibTorchStorage> {
+        LibTorchStorage::adopt(strided(x)?.f_gather(axis as i64, &strided(indices)?, false))
+    }
+
+    fn index_select(
+        x: View<'_, Self>,
+        axis: usize,
+        indices: View<'_, Self>,
+    ) -> Result<Option<LibTorchStorage>> {
+        // LibTorch may copy any other layout whole before it selects.
+        if !x.layout().is_contiguous() {
+            return Ok(None);
+        }
+        LibTorchStorage::adopt(strided(x)?.f_index_select(axis as i64, &strided(indices)?))
+            .map(Some)
+    }
+
+    fn scatter(
+        op: ScatterOp,
+        target: ViewMut<'_, Self>,
+        axis: usize,
+        indices: View<'_, Self>,
+        source: View<'_, Self>,
+    ) -> Result<()> {
+        if faults::in_scatter(op, source.storage().device()) {
+            let (indices, source) =
+                (Staged::new("scatter", indices)?, Staged::new("scatter", source)?);
+            return update_on_host("scatter", target, |x| {
+                kernels::scatter(op, x, axis, indices.view()?, source.view()?)
+            });
+        }
+        let (mut target, indices, source) =
+            (strided_mut(target)?, strided(indices)?, strided(source)?);
+        match op {
+            ScatterOp::Assign => {
+                target.f_scatter_(axis as i64, &indices, &source).or_error().map(drop)
+            }
+            ScatterOp::Add => {
+                target.f_scatter_add_(axis as i64, &indices, &source).or_error().map(drop)
+            }
+            _ => Err(unsupported(op)),
+        }
+    }
+}

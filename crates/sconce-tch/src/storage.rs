@@ -1,0 +1,194 @@
+//! A flat LibTorch tensor, and strided tensors over it.
+
+use std::ptr;
+
+use sconce_core::backend::{
+    BufferInfo, HostData, HostSlice, HostSliceMut, Layout, View, ViewMut, unsupported,
+};
+use sconce_core::{DType, Result, Scalar, match_dtype};
+use smallvec::SmallVec;
+use tch::{Device, Kind, TchError, Tensor};
+
+use crate::LibTorch;
+use crate::error::OrError;
+
+const KINDS: [(DType, Kind); 10] = [
+    (DType::Bool, Kind::Bool),
+    (DType::U8, Kind::Uint8),
+    (DType::I8, Kind::Int8),
+    (DType::I16, Kind::Int16),
+    (DType::I32, Kind::Int),
+    (DType::I64, Kind::Int64),
+    (DType::F16, Kind::Half),
+    (DType::BF16, Kind::BFloat16),
+    (DType::F32, Kind::Float),
+    (DType::F64, Kind::Double),
+];
+
+/// A buffer of [`LibTorch`].
+// Invariant: `tensor` is contiguous from the start of its storage, `info` describes it, its cells
+// are initialised, and no handle to it outlives a backend call.
+pub struct LibTorchStorage {
+    tensor: Tensor,
+    info: BufferInfo,
+    device: Device,
+}
+
+// SAFETY: tch does not promise `Sync` because its `_out` functions write through `&Tensor`. Here a
+// buffer is written only through `strided_mut` and `cells_mut`, which need it borrowed mutably.
+// LibTorch allows any number of threads to read one tensor.
+unsafe impl Sync for LibTorchStorage {}
+
+impl LibTorchStorage {
+    /// Takes a new tensor that LibTorch returned.
+    pub(crate) fn adopt(tensor: Result<Tensor, TchError>) -> Result<Self> {
+        let tensor = tensor.and_then(|tensor| tensor.f_contiguous()).or_error()?;
+        let kind = tensor.f_kind().or_error()?;
+        let (dtype, _) =
+            KINDS.into_iter().find(|&(_, known)| known == kind).ok_or_else(|| unsupported(kind))?;
+        let info = BufferInfo::new(dtype, tensor.numel(), tensor.data_ptr().expose_provenance());
+        Ok(Self { device: tensor.device(), tensor, info })
+    }
+
+    /// A buffer of `dtype` with the shape and device of `like`, all of which `write` fills.
+    pub(crate) fn written<R>(
+        like: View<'_, LibTorch>,
+        dtype: DType,
+        write: impl FnOnce(&mut Tensor) -> Result<R>,
+    ) -> Result<Self> {
+        let (device, layout) = (like.storage().device, like.layout());
+        let mut tensor =
+            Tensor::f_empty(&*signed(layout.shape()), (kind(dtype)?, device)).or_error()?;
+        write(&mut tensor)?;
+        let info = BufferInfo::new(dtype, layout.numel(), tensor.data_ptr().expose_provenance());
+        Ok(Self { tensor, info, device })
+    }
+
+    pub(crate) fn filled(device: Device, dtype: DType, len: usize, value: Scalar) -> Result<Self> {
+        let value = number(value, dtype)?;
+        let tensor = Tensor::f_empty([len as i64], (kind(dtype)?, device));
+        Self::adopt(tensor.and_then(|mut tensor| tensor.f_fill_tensor_(&value)))
+    }
+
+    /// Copies bytes under an explicit kind: `Tensor::from_slice` labels `bf16` as `f16`.
+    pub(crate) fn from_host(cells: HostSlice<'_>) -> Result<Self> {
+        let info = cells.info();
+        let storage =
+            Self::adopt(Tensor::f_empty([info.len as i64], (kind(info.dtype)?, Device::Cpu)))?;
+        match_dtype!(info.dtype, T => {
+            let from = cells.typed::<T>()?;
+            // SAFETY: the tensor is new, is on the CPU, and has room for as many cells of `T`.
+            unsafe { ptr::copy_nonoverlapping(from.as_ptr(), storage.first_cell(), from.len()) };
+            Ok(storage)
+        })
+    }
+
+    pub(crate) fn to_host(&self) -> Result<HostData> {
+        let cells = self.cells().ok_or_else(|| unsupported("reading a device's buffer"))?;
+        let mut data = HostData::zeros(self.info.dtype, self.info.len)?;
+        match_dtype!(self.info.dtype, T => {
+            data.as_mut_slice().typed::<T>()?.copy_from_slice(cells.typed()?);
+            Ok(data)
+        })
+    }
+
+    pub(crate) fn moved_to(self, device: Device) -> Result<Self> {
+        if device == self.device { Ok(self) } else { self.copied_to(device) }
+    }
+
+    /// `device` is not the one that this is on, or the result would be an alias.
+    pub(crate) fn copied_to(&self, device: Device) -> Result<Self> {
+        Self::adopt(self.tensor.f_to(device))
+    }
+
+    /// Overwrites every cell with those of `other`, which may be on another device.
+    pub(crate) fn copy_from(&mut self, other: &Self) -> Result<()> {
+        self.tensor.f_copy_(&other.tensor).or_error()
+    }
+
+    #[inline]
+    pub(crate) fn info(&self) -> BufferInfo {
+        self.info
+    }
+
+    pub(crate) fn device(&self) -> Device {
+        self.device
+    }
+
+    pub(crate) fn cells(&self) -> Option<HostSlice<'_>> {
+        if self.device != Device::Cpu {
+            return None;
+        }
+        let cells: Result<_> = match_dtype!(self.info.dtype, T => {
+            // SAFETY: by the invariant these are valid cells of `T` in host memory, and nothing
+            // writes them while `self` is borrowed.
+            Ok(unsafe { std::slice::from_raw_parts(self.first_cell::<T>(), self.info.len) }.into())
+        });
+        cells.ok()
+    }
+
+    pub(crate) fn cells_mut(&mut self) -> Option<HostSliceMut<'_>> {
+        if self.device != Device::Cpu {
+            return None;
+        }
+        let cells: Result<_> = match_dtype!(self.info.dtype, T => {
+            // SAFETY: as in `cells`, and nothing else reads them while `self` is borrowed mutably.
+            Ok(unsafe { std::slice::from_raw_parts_mut(self.first_cell::<T>(), self.info.len) }.into())
+        });
+        cells.ok()
+    }
+
+    /// A tensor over some of this buffer's cells. LibTorch checks its bounds again.
+    pub(crate) fn window(
+        &self,
+        shape: &[usize],
+        strides: &[usize],
+        offset: usize,
+    ) -> Result<Tensor> {
+        self.tensor.f_as_strided(&*signed(shape), &*signed(strides), offset as i64).or_error()
+    }
+
+    fn under(&self, layout: &Layout) -> Result<Tensor> {
+        self.window(layout.shape(), layout.strides(), layout.offset())
+    }
+
+    fn first_cell<T>(&self) -> *mut T {
+        ptr::with_exposed_provenance_mut(self.info.address)
+    }
+}
+
+/// A view as a tensor, which must only be read.
+pub(crate) fn strided(view: View<'_, LibTorch>) -> Result<Tensor> {
+    view.storage().under(view.layout())
+}
+
+/// A view as a tensor that may be written.
+pub(crate) fn strided_mut(view: ViewMut<'_, LibTorch>) -> Result<Tensor> {
+    let layout = view.layout();
+    view.into_storage().under(layout)
+}
+
+pub(crate) fn kind(dtype: DType) -> Result<Kind> {
+    KINDS
+        .into_iter()
+        .find(|&(known, _)| known == dtype)
+        .map(|(_, kind)| kind)
+        .ok_or_else(|| unsupported(dtype))
+}
+
+/// A number as a tensor of rank 0 on the CPU.
+///
+/// No call that can fail is given a `tch::Scalar`: tch drops it before it reads the call's error,
+/// and its `Drop` then panics on that error.
+pub(crate) fn number(value: Scalar, dtype: DType) -> Result<Tensor> {
+    let value = match value {
+        Scalar::Bool(value) => tch::Scalar::int(value.into()),
+        Scalar::Int(value) => tch::Scalar::int(value),
+        Scalar::Float(value) => tch::Scalar::float(value),
+    };
+    Tensor::f_scalar_tensor(value, (kind(dtype)?, Device::Cpu)).or_error()
+}
+
+pub(crate) fn signed(numbers: &[usize]) -> SmallVec<[i64; 8]> {
+    numbers.iter().map(|&number| number as i64).collect()
+}

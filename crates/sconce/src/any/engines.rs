@@ -1,0 +1,98 @@
+//! The enabled backends' devices and buffers, each under one type.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Backend, Error, ErrorKind, Result};
+
+/// A backend that [`AnyBackend`](super::AnyBackend) can stand for.
+pub(super) trait Engine: Backend {
+    fn wrap(storage: Self::Storage) -> AnyStorage;
+    fn inner(storage: &AnyStorage) -> Result<&Self::Storage>;
+    fn inner_mut(storage: &mut AnyStorage) -> Result<&mut Self::Storage>;
+}
+
+macro_rules! engines {
+    ($($feature:literal => $Engine:ident),+) => {
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub enum AnyDevice {
+            $(#[cfg(feature = $feature)] $Engine(<crate::$Engine as Backend>::Device),)+
+        }
+
+        pub enum AnyStorage {
+            $(#[cfg(feature = $feature)] $Engine(<crate::$Engine as Backend>::Storage),)+
+        }
+
+        impl FromStr for AnyDevice {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self> {
+                let engine = text.split(':').next().unwrap_or_default();
+                let message = match engine {
+                    $(#[cfg(feature = $feature)] $feature => return text.parse().map(Self::$Engine),)+
+                    _ if [$($feature),+].contains(&engine) => {
+                        format!("the device {text} needs the cargo feature `{engine}`, which is not enabled")
+                    }
+                    _ => format!("unknown device {text:?}: a device starts with one of {:?}", [$($feature),+]),
+                };
+                Err(Error::new(ErrorKind::Device, message))
+            }
+        }
+
+        $(#[cfg(feature = $feature)]
+        #[allow(unreachable_patterns)]
+        impl Engine for crate::$Engine {
+            fn wrap(storage: Self::Storage) -> AnyStorage {
+                AnyStorage::$Engine(storage)
+            }
+
+            fn inner(storage: &AnyStorage) -> Result<&Self::Storage> {
+                match storage {
+                    AnyStorage::$Engine(inner) => Ok(inner),
+                    _ => Err(Error::new(ErrorKind::Device, concat!("an operand is not on ", $feature))),
+                }
+            }
+
+            fn inner_mut(storage: &mut AnyStorage) -> Result<&mut Self::Storage> {
+                match storage {
+                    AnyStorage::$Engine(inner) => Ok(inner),
+                    _ => Err(Error::new(ErrorKind::Device, concat!("an operand is not on ", $feature))),
+                }
+            }
+        })+
+    };
+}
+
+engines!("ndarray" => NdArray, "candle" => Candle, "tch" => LibTorch);
+
+/// Matches an [`AnyDevice`] or an [`AnyStorage`], with a type name bound to its engine.
+macro_rules! dispatch {
+    ($Any:ident($inner:pat) = $value:expr, $E:ident => $body:expr) => {
+        match $value {
+            $Any::NdArray($inner) => dispatch!(@bind $E = NdArray, $body),
+            #[cfg(feature = "candle")]
+            $Any::Candle($inner) => dispatch!(@bind $E = Candle, $body),
+            #[cfg(feature = "tch")]
+            $Any::LibTorch($inner) => dispatch!(@bind $E = LibTorch, $body),
+        }
+    };
+    (@bind $E:ident = $Engine:ident, $body:expr) => {{
+        #[allow(dead_code)]
+        type $E = crate::$Engine;
+        $body
+    }};
+}
+
+pub(super) use dispatch;
+
+impl Default for AnyDevice {
+    fn default() -> Self {
+        Self::NdArray(Default::default())
+    }
+}
+
+impl fmt::Display for AnyDevice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        dispatch!(AnyDevice(device) = self, E => device.fmt(f))
+    }
+}

@@ -1,0 +1,45 @@
+//! One tensor type over ndarray, candle and LibTorch.
+//!
+//! Write code once against [`Tensor<B>`], and let its users pick the engine with a cargo feature.
+//! Tensors are values: an op overwrites its operand's buffer when nothing else holds it, and never
+//! changes what another tensor reads.
+//!
+//! ```
+//! use sconce::prelude::*;
+//!
+//! fn normalize<B: Backend>(x: Tensor<B>) -> Result<Tensor<B>> {
+//!     let norm = x.clone().square()?.sum_keepdim(-1)?.sqrt()?;
+//!     x / norm // x has one owner again, so the quotient overwrites it
+//! }
+//!
+//! let device = Device::<sconce::NdArray>::default();
+//! let unit = normalize(Tensor::from_array([3.0f32, 4.0], &device)?)?;
+//! assert_eq!(unit.to_vec::<f32>()?, [0.6, 0.8]);
+//! # Result::<()>::Ok(())
+//! ```
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `ndarray` (default) | `NdArray`, and `AnyBackend`, which picks among the enabled backends at run time |
+//! | `candle` | `Candle` |
+//! | `tch` | `LibTorch`, which needs LibTorch to build |
+//! | `serde` | `Serialize` and `Deserialize` for [`Tensor`], [`DType`] and [`Generator`] |
+//!
+//! A library that is generic over the backend needs none of them.
+
+#![forbid(unsafe_code)]
+
+#[cfg(feature = "ndarray")]
+mod any;
+
+#[cfg(feature = "ndarray")]
+pub use any::AnyBackend;
+#[cfg(feature = "candle")]
+pub use sconce_candle::{Candle, candle_core};
+pub use sconce_core::*;
+#[cfg(feature = "ndarray")]
+pub use sconce_ndarray::{NdArray, ndarray};
+#[cfg(feature = "tch")]
+pub use sconce_tch::{LibTorch, tch};

@@ -1,0 +1,52 @@
+//! The parts of the public API that are about Rust's types and text, on every enabled backend.
+
+#![cfg(feature = "ndarray")]
+
+mod arguments;
+mod devices;
+mod display;
+mod errors;
+mod ownership;
+#[cfg(feature = "serde")]
+mod serialization;
+
+/// The code in the README is an example that cargo compiles.
+mod readme {
+    #[test]
+    fn has_the_example_that_is_compiled() {
+        let example = include_str!("../../examples/normalize.rs");
+        let code = example.split_once("\n\n").unwrap().1;
+        assert!(include_str!("../../../../README.md").contains(code), "the README lacks:\n{code}");
+    }
+}
+
+/// `AnyBackend` forwards every method, so the suite's widest checks run through it too.
+#[test]
+fn any_backend_conforms_on_each_engine() {
+    for device in devices() {
+        let suite = sconce_backend_tests::Suite::new(device).programs(500);
+        ["op_cases", "reuse", "fused_kernels", "programs"]
+            .into_iter()
+            .for_each(|check| suite.assert(check));
+    }
+}
+
+type Device = sconce::Device<sconce::AnyBackend>;
+
+/// The CPU of each enabled backend.
+fn devices() -> Vec<Device> {
+    let names =
+        [("ndarray", true), ("candle", cfg!(feature = "candle")), ("tch", cfg!(feature = "tch"))];
+    names
+        .into_iter()
+        .filter(|(_, enabled)| *enabled)
+        .map(|(name, _)| name.parse().unwrap())
+        .collect()
+}
+
+/// Runs `test` on each of [`devices`].
+fn on_each(test: impl Fn(&Device) -> sconce::Result<()>) {
+    for device in devices() {
+        test(&device).unwrap_or_else(|error| panic!("on {device}: {error:?}"));
+    }
+}

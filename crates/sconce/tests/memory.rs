@@ -1,0 +1,109 @@
+//! Reuse, as the allocator and the operating system see it.
+//!
+//! Those figures belong to the whole process, so this is one test, in a binary of its own.
+
+#![cfg(feature = "ndarray")]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use sconce::prelude::*;
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: every call is passed on to the system's allocator as it is.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller keeps the contract of `alloc`.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: `pointer` came from `System.alloc`.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[test]
+fn reuse_is_real() -> Result<()> {
+    check::<sconce::NdArray>(true)?;
+    #[cfg(feature = "candle")]
+    check::<sconce::Candle>(true)?;
+    #[cfg(feature = "tch")]
+    check::<sconce::LibTorch>(false)?;
+    Ok(())
+}
+
+fn check<B: Backend>(keeps_vecs: bool) -> Result<()> {
+    one_owner_keeps_its_buffer::<B>(keeps_vecs)?;
+    #[cfg(target_os = "linux")]
+    shadowing_peaks_at_one_tensor::<B>()?;
+    Ok(())
+}
+
+fn one_owner_keeps_its_buffer<B: Backend>(keeps_vecs: bool) -> Result<()> {
+    let device = Device::<B>::default();
+    let (a, patch) =
+        (Tensor::full([4000], 5.0, DType::F32, &device)?, Tensor::ones([2], DType::F32, &device)?);
+    let data = vec![0.0f32; 4000];
+    let pointer = data.as_ptr();
+    let x = Tensor::from_vec(data, [4000], &device)?;
+    let (address, allocations) = (x.storage_address(), ALLOCATIONS.get());
+
+    let x = x
+        .reshape((40, -1))?
+        .narrow(0, 0, 40)?
+        .transpose(0, 1)?
+        .exp()?
+        .transpose(0, 1)?
+        .flatten(0, 1)?;
+    let mut x = (&a - (x * 2.0))?;
+    x.slice_assign(s![1..3], &patch)?;
+
+    assert_eq!((x.storage_address(), ALLOCATIONS.get()), (address, allocations), "on {device}");
+    let result = x.into_vec::<f32>()?;
+    assert_eq!(result[..4], [3.0, 1.0, 1.0, 3.0]);
+    assert!(!keeps_vecs || result.as_ptr() == pointer, "{device} gave back another Vec");
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn shadowing_peaks_at_one_tensor<B: Backend>() -> Result<()> {
+    fn kib(field: &str) -> f64 {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        line.trim().trim_end_matches(" kB").parse().unwrap()
+    }
+    let device = Device::<B>::default();
+    // The engine's threads and code are not tensor memory, so they come in before the baseline.
+    Tensor::ones([1 << 18], DType::F32, &device)?.tanh()?;
+    std::fs::write("/proc/self/clear_refs", "5").expect("the peak can be reset");
+    let baseline = kib("VmRSS:");
+
+    let x = Tensor::ones([1 << 24], DType::F32, &device)?;
+    let x = x.tanh()?;
+    let x = x.tanh()?;
+    let x = x.tanh()?;
+    let x = x.tanh()?;
+    let x = x.tanh()?;
+    let x = x.tanh()?;
+    let x = x.tanh()?;
+    let x = x.tanh()?;
+    let x = x.tanh()?;
+    let x = x.tanh()?;
+
+    let tensors = (kib("VmHWM:") - baseline) / 65536.0;
+    println!("{device}: ten steps peak at {tensors:.3} tensors");
+    assert!((0.9..=1.1).contains(&tensors), "{device} peaked at {tensors} tensors");
+    let expected = (0..10).fold(1.0f32, |x, _| x.tanh());
+    assert!((x.select(0, -1)?.item::<f32>()? - expected).abs() < 1e-5);
+    Ok(())
+}
