@@ -17,6 +17,7 @@ mod gather;
 mod gemm;
 mod matmul;
 mod methods;
+mod pages;
 mod parallel;
 mod reduce;
 mod rows;
@@ -31,6 +32,7 @@ use sconce_core::backend::{
 };
 use sconce_core::{Backend, DType, Element, Result, Scalar, match_dtype};
 
+pub use pages::advise_huge_pages;
 use strided::{Input, Source};
 
 /// A backend that can have buffers in host memory. It also implements [`Backend::as_host`].
@@ -224,6 +226,7 @@ fn produce<B: HostBackend>(
     write: impl FnOnce(HostSliceMut<'_>) -> Result<()>,
 ) -> Result<B::Storage> {
     let mut storage = B::zeros(dtype, len)?;
+    advise_huge_pages(B::describe(&storage));
     write(B::as_host_mut(&mut storage).ok_or_else(not_on_host)?)?;
     Ok(storage)
 }

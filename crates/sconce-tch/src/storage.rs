@@ -56,25 +56,32 @@ impl LibTorchStorage {
         dtype: DType,
         write: impl FnOnce(&mut Tensor) -> Result<R>,
     ) -> Result<Self> {
-        let (device, layout) = (like.storage().device, like.layout());
-        let mut tensor =
-            Tensor::f_empty(&*signed(layout.shape()), (kind(dtype)?, device)).or_error()?;
-        write(&mut tensor)?;
-        let info = BufferInfo::new(dtype, layout.numel(), tensor.data_ptr().expose_provenance());
-        Ok(Self { tensor, info, device })
+        let mut storage = Self::unwritten(like.storage().device, dtype, like.layout().shape())?;
+        write(&mut storage.tensor)?;
+        Ok(storage)
     }
 
     pub(crate) fn filled(device: Device, dtype: DType, len: usize, value: Scalar) -> Result<Self> {
-        let value = number(value, dtype)?;
-        let tensor = Tensor::f_empty([len as i64], (kind(dtype)?, device));
-        Self::adopt(tensor.and_then(|mut tensor| tensor.f_fill_tensor_(&value)))
+        let mut storage = Self::unwritten(device, dtype, &[len])?;
+        storage.tensor.f_fill_tensor_(&number(value, dtype)?).or_error()?;
+        Ok(storage)
+    }
+
+    /// The caller writes every cell, which restores the invariant.
+    fn unwritten(device: Device, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let tensor = Tensor::f_empty(&*signed(shape), (kind(dtype)?, device)).or_error()?;
+        let info =
+            BufferInfo::new(dtype, shape.iter().product(), tensor.data_ptr().expose_provenance());
+        if device == Device::Cpu {
+            sconce_kernels::advise_huge_pages(info);
+        }
+        Ok(Self { tensor, info, device })
     }
 
     /// Copies bytes under an explicit kind: `Tensor::from_slice` labels `bf16` as `f16`.
     pub(crate) fn from_host(cells: HostSlice<'_>) -> Result<Self> {
         let info = cells.info();
-        let storage =
-            Self::adopt(Tensor::f_empty([info.len as i64], (kind(info.dtype)?, Device::Cpu)))?;
+        let storage = Self::unwritten(Device::Cpu, info.dtype, &[info.len])?;
         match_dtype!(info.dtype, T => {
             let from = cells.typed::<T>()?;
             // SAFETY: the tensor is new, is on the CPU, and has room for as many cells of `T`.
