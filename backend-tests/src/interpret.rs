@@ -123,6 +123,10 @@ fn function<B: Backend>(
         "cat" => Tensor::cat(args.tensors()?, args.int()?),
         "stack" => Tensor::stack(args.tensors()?, args.int()?),
         "einsum" => Tensor::einsum(args.text()?, args.tensors()?),
+        "load" => {
+            let (weights, name) = (sconce_io::Weights::open(args.text()?)?, args.optional_text()?);
+            weights.get(name.unwrap_or_default(), device)
+        }
         "scalar" => {
             let value = args.scalar()?;
             match_dtype!(literal_dtype(&[value]), T => Tensor::scalar(T::from_scalar(value), device))

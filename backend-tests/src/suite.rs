@@ -1,6 +1,7 @@
 //! Running the checks on one device.
 
 use std::fmt;
+use std::path::Path;
 
 use sconce_core::{Backend, Device};
 
@@ -78,10 +79,11 @@ impl Suite {
         run.finish()
     }
 
-    /// Runs the cases in the text of a case file, calling `progress` after each.
-    pub fn run_cases(&self, text: &str, progress: &dyn Fn()) -> Outcome {
+    /// Runs the cases in the text of a case file, calling `progress` after each. The paths in it
+    /// are relative to `folder`.
+    pub fn run_cases(&self, text: &str, folder: impl AsRef<Path>, progress: &dyn Fn()) -> Outcome {
         let run = Run::new(self, progress);
-        checks::cases::run(text, &run);
+        checks::cases::run(text, folder.as_ref(), &run);
         run.finish()
     }
 

@@ -96,8 +96,14 @@ impl<'a, T> Args<'a, T> {
     }
 
     pub(crate) fn text(&mut self) -> Result<&'a str, Fault> {
-        let json = self.next()?;
-        json.as_str().ok_or_else(|| malformed("text", json))
+        self.optional_text()?.ok_or_else(|| malformed("text", &Json::Null))
+    }
+
+    /// Text, or `null`.
+    pub(crate) fn optional_text(&mut self) -> Result<Option<&'a str>, Fault> {
+        present(self.next()?)
+            .map(|json| json.as_str().ok_or_else(|| malformed("text", json)))
+            .transpose()
     }
 
     pub(crate) fn dtype(&mut self) -> Result<DType, Fault> {

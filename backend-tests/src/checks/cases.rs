@@ -1,5 +1,7 @@
 //! Case files, run through the public API.
 
+use std::path::Path;
+
 use serde_json::Value as Json;
 
 use super::Run;
@@ -7,7 +9,8 @@ use crate::case::{Expect, Fault, Program, kind_name, parse_line};
 use crate::pool::Pool;
 use crate::verify::guarded;
 
-pub(crate) fn run(text: &str, run: &Run<'_>) {
+/// A `load` step's path is relative to `folder`.
+pub(crate) fn run(text: &str, folder: &Path, run: &Run<'_>) {
     let lines = text
         .trim_start_matches('\u{feff}')
         .lines()
@@ -21,7 +24,7 @@ pub(crate) fn run(text: &str, run: &Run<'_>) {
             Ok(case) => {
                 let name =
                     format!("{} (line {number})", case["name"].as_str().unwrap_or("unnamed"));
-                run.record(&name, check(run.subject(), &case));
+                run.record(&name, check(run.subject(), &case, folder));
             }
             Err(error) => run
                 .record(&format!("line {number}"), Err(format!("is not one JSON object: {error}"))),
@@ -29,8 +32,13 @@ pub(crate) fn run(text: &str, run: &Run<'_>) {
     }
 }
 
-fn check(subject: &dyn Pool, case: &Json) -> Result<(), String> {
-    let (program, expect) = parse_line(case)?;
+fn check(subject: &dyn Pool, case: &Json, folder: &Path) -> Result<(), String> {
+    let (mut program, expect) = parse_line(case)?;
+    for step in program.steps.iter_mut().filter(|step| step.op == "load") {
+        if let Some(Json::String(path)) = step.args.first_mut() {
+            *path = folder.join(&path).to_string_lossy().into_owned();
+        }
+    }
     let (mut pool, mut hoarder) = (subject.fork(), subject.fork());
     hoarder.hoard();
     let values = match (execute(&mut *pool, &program)?, expect) {

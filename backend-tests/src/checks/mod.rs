@@ -9,7 +9,8 @@ mod programs;
 mod reuse;
 mod threads;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::path::Path;
 
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
@@ -22,12 +23,13 @@ use crate::verify::{Counts, Oracle, explain, verify};
 use crate::{Failure, Outcome, Suite};
 
 pub(crate) fn run(check: &str, run: &Run<'_>) {
+    let built_in = |text| cases::run(text, Path::new(""), run);
     match check {
-        "regression_cases" => cases::run(include_str!("../../cases/regressions.jsonl"), run),
-        "op_cases" => cases::run(include_str!("../../cases/ops.jsonl"), run),
-        "accuracy_cases" => cases::run(include_str!("../../cases/accuracy.jsonl"), run),
-        "program_cases" => cases::run(include_str!("../../cases/programs.jsonl"), run),
-        "semantics_cases" => cases::run(include_str!("../../cases/semantics.jsonl"), run),
+        "regression_cases" => built_in(include_str!("../../cases/regressions.jsonl")),
+        "op_cases" => built_in(include_str!("../../cases/ops.jsonl")),
+        "accuracy_cases" => built_in(include_str!("../../cases/accuracy.jsonl")),
+        "program_cases" => built_in(include_str!("../../cases/programs.jsonl")),
+        "semantics_cases" => built_in(include_str!("../../cases/semantics.jsonl")),
         "creation" => matrix::family(Family::Creation, run),
         "random" => matrix::family(Family::Random, run),
         "views" => matrix::family(Family::Views, run),
@@ -120,7 +122,7 @@ impl<'a> Run<'a> {
             max_shrink_iters: 2000,
             ..Config::default()
         };
-        let shrinking = std::cell::Cell::new(false);
+        let shrinking = Cell::new(false);
         let result = TestRunner::new(config).run(&strategy, |input| {
             let verified = verify(self.subject(), &build(input), Oracle::Reference);
             let counts = verified

@@ -92,6 +92,6 @@ fn a_failure_shrinks_to_a_short_case_that_fails_only_with_the_fault() {
     let Failure { message, case, .. } = assert_caught(fault, "programs", "Tensor::from_vec");
     assert!(message.lines().count() <= 7, "{message}");
     let case = case.unwrap();
-    assert_eq!(suite(fault).run_cases(&case, &|| {}).failures.len(), 1, "{case}");
-    assert_eq!(suite(Fault::None).run_cases(&case, &|| {}).passed, 1, "{case}");
+    assert_eq!(suite(fault).run_cases(&case, "", &|| {}).failures.len(), 1, "{case}");
+    assert_eq!(suite(Fault::None).run_cases(&case, "", &|| {}).passed, 1, "{case}");
 }

@@ -6,7 +6,7 @@ use sconce_core::Device;
 use serde_json::{Value, json};
 
 fn run(text: &str) -> Outcome {
-    Suite::new(Device::<Plain>::default()).run_cases(text, &|| {})
+    Suite::new(Device::<Plain>::default()).run_cases(text, "", &|| {})
 }
 
 fn exp_of_zero() -> Value {

@@ -42,10 +42,10 @@ struct Args {
     json: bool,
 }
 
-/// A row of the table: one of the suite's checks, or the text of a case file.
+/// A row of the table: one of the suite's checks, or the text and the folder of a case file.
 struct Job {
     name: String,
-    cases: Option<String>,
+    cases: Option<(String, PathBuf)>,
 }
 
 fn main() -> ExitCode {
@@ -77,7 +77,7 @@ fn run(args: &Args) -> Result<bool> {
                 .with_message(format!("{} on {device}", job.name));
             bar.set_prefix(format!("{}/{}", report.len() + 1, devices.len() * jobs.len()));
             let outcome = match &job.cases {
-                Some(text) => suite.run_cases(text, &|| bar.inc(1)),
+                Some((text, folder)) => suite.run_cases(text, folder, &|| bar.inc(1)),
                 None => suite.run(&job.name, &|| bar.inc(1)),
             };
             bar.finish_and_clear();
@@ -120,7 +120,7 @@ fn jobs(args: &Args) -> Result<Vec<Job>> {
     let read = |path: &PathBuf| {
         let text =
             fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Job { name: path.display().to_string(), cases: Some(text) })
+        Ok(Job { name: path.display().to_string(), cases: Some((text, path.with_file_name(""))) })
     };
     args.cases.iter().map(read).collect()
 }

@@ -55,3 +55,14 @@ fn a_wrong_device_or_file_is_named() {
         assert!(code == Some(1) && stderr.contains(args[1]), "{stderr}");
     }
 }
+
+#[test]
+fn weight_files_load_on_every_backend() {
+    let cases = concat!(env!("CARGO_MANIFEST_DIR"), "/../../backend-tests/cases/files.jsonl");
+    let (_, stdout, _) = run(&["--cases", cases]);
+    assert_eq!(
+        stdout.lines().last(),
+        Some(&*format!("{} passed, 0 failed", 14 * BACKENDS)),
+        "{stdout}"
+    );
+}

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::memory::Shortfall;
+
 /// The result of anything in Sconce that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -45,13 +47,14 @@ struct Details {
     kind: ErrorKind,
     op: Option<&'static str>,
     message: String,
+    shortfall: Option<Shortfall>,
 }
 
 impl Error {
     /// Makes an error. The message should give the rule and the values that broke it.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, op: None, message: message.to_string() }))
+        Self(Box::new(Details { kind, op: None, message: message.to_string(), shortfall: None }))
     }
 
     /// Names the op that the caller asked for, in place of any op that it was composed from.
@@ -64,6 +67,19 @@ impl Error {
     /// Which rule was broken.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// The figures behind an `OutOfMemory` error that came from the check before a load.
+    pub fn shortfall(&self) -> Option<&Shortfall> {
+        self.0.shortfall.as_ref()
+    }
+}
+
+impl From<Shortfall> for Error {
+    fn from(shortfall: Shortfall) -> Self {
+        let mut error = Self::new(ErrorKind::OutOfMemory, &shortfall);
+        error.0.shortfall = Some(shortfall);
+        error
     }
 }
 

@@ -53,7 +53,7 @@ impl<B: Backend> Shared<B> {
     ) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 
-        let is_alias = |storage: &B::Storage| {
+        let is_alias = |storage: &B::Storage| -> Result<bool> {
             let bytes = checked_bytes(B::describe(storage), dtype, len)?;
             let mut others = inputs.clone().filter_map(Self::info).map(|info| info.bytes());
             Ok(others.any(|other| other.start < bytes.end && bytes.start < other.end))

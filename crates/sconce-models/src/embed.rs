@@ -2,12 +2,10 @@
 
 use sconce::prelude::*;
 
+use crate::bert_config::Config;
 use crate::pipeline::{Pipeline, Pooling};
-use crate::text::{Batch, Tokenizer};
+use crate::text::{self, Batch, Tokenizer};
 use crate::{Bert, ModelFiles};
-
-/// How many texts go through the encoder at once. This bounds the memory that attention takes.
-const BATCH: usize = 16;
 
 /// Turns texts into vectors as sentence-transformers does, with a BERT checkpoint's own length
 /// limit, pooling and normalisation.
@@ -21,18 +19,14 @@ pub struct Embedder<B: Backend> {
 impl<B: Backend> Embedder<B> {
     /// Loads the model onto `device`.
     pub fn load(files: &ModelFiles, device: &Device<B>) -> Result<Self> {
-        // The small files come first, so that a model that cannot run is refused before its
-        // weights are fetched. Of those, a wrong name shows most clearly in the one that all have.
-        files.path("config.json")?;
+        let encoder = Bert::new(&Config::read(files)?, device)?;
+        // The weights come last: the rest can refuse the model, and takes memory of its own.
+        files.check_room(&encoder, device)?;
         let pipeline = Pipeline::read(files)?;
-        let encoder = Bert::load(files, device)?;
-        let max_length = pipeline.max_length.unwrap_or(usize::MAX).min(encoder.max_length());
-        Ok(Self {
-            tokenizer: Tokenizer::load(files, max_length)?,
-            encoder,
-            pipeline,
-            device: device.clone(),
-        })
+        let max_length = pipeline.max_length.map_or_else(|| text::length_limit(files), Ok)?;
+        let tokenizer = Tokenizer::load(files, max_length.min(encoder.max_length()))?;
+        encoder.load_from(files, device)?;
+        Ok(Self { encoder, tokenizer, pipeline, device: device.clone() })
     }
 
     /// One row of `F32` for each text. A text that is too long for the model is cut short.
@@ -44,17 +38,8 @@ impl<B: Backend> Embedder<B> {
                 &self.device,
             );
         }
-        let encoded = self
-            .tokenizer
-            .encode(texts.iter().map(|text| self.prepare(text.as_ref())).collect())?;
-        // Texts of like length share a batch, so that little of it is padding.
-        let mut order: Vec<_> = encoded.iter().zip(0i64..).collect();
-        order.sort_by_key(|(text, _)| text.len());
-        let (sorted, places): (Vec<_>, Vec<_>) = order.into_iter().unzip();
-        let rows =
-            sorted.chunks(BATCH).map(|texts| self.embed_batch(Batch::new(texts, &self.device)?));
-        let places = Tensor::from_vec(places, texts.len(), &self.device)?;
-        Tensor::cat(rows, 0)?.index_select(0, places.argsort(0, Order::Ascending))
+        let texts = texts.iter().map(|text| self.prepare(text.as_ref())).collect();
+        self.tokenizer.in_batches(texts, &self.device, |batch| self.embed_batch(batch))
     }
 
     fn prepare(&self, text: &str) -> String {
@@ -63,9 +48,8 @@ impl<B: Backend> Embedder<B> {
     }
 
     fn embed_batch(&self, batch: Batch<B>) -> Result<Tensor<B>> {
-        let Batch { ids, token_types, mask, is_padded } = batch;
-        let tokens = self.encoder.forward(&ids, Some(&token_types), is_padded.then_some(&mask))?;
-        let mask = mask.unsqueeze(-1)?;
+        let tokens = batch.encode(&self.encoder)?;
+        let mask = batch.mask.unsqueeze(-1)?;
         let lengths = mask.clone().sum(1)?.cast(DType::F32)?;
         let real_tokens = |padding: f64| mask.clone().where_cond(&tokens, padding);
         let pool = |pooling: &Pooling| match pooling {

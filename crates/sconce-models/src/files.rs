@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sconce::{Error, ErrorKind, Result};
+use sconce::io::{Budget, Weights, shard_files};
+use sconce::nn::{LoadOptions, Module};
+use sconce::{Backend, Device, Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
 
 use crate::hub::Repository;
@@ -14,6 +16,7 @@ use crate::hub::Repository;
 pub struct ModelFiles {
     name: String,
     place: Place,
+    budget: Budget,
 }
 
 enum Place {
@@ -35,7 +38,54 @@ impl ModelFiles {
         } else {
             Place::Hub(Repository::new(model)?)
         };
-        Ok(Self { name: model.to_owned(), place })
+        Ok(Self { name: model.to_owned(), place, budget: Budget::default() })
+    }
+
+    /// Sets how much memory the weights may take. A model that needs more is refused before they
+    /// are read or downloaded.
+    #[must_use]
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// Checks that `module` will fit, from its shapes alone.
+    pub(crate) fn check_room<B: Backend>(
+        &self,
+        module: &impl Module<B>,
+        device: &Device<B>,
+    ) -> Result<()> {
+        self.budget.check(&self.name, device, module.bytes_to_load())
+    }
+
+    /// Loads the weights into `module`, with the options that suit their names.
+    pub(crate) fn load<B: Backend>(
+        &self,
+        module: &impl Module<B>,
+        device: &Device<B>,
+        options: impl FnOnce(&Weights) -> LoadOptions,
+    ) -> Result<()> {
+        let path = match &self.place {
+            Place::Folder(folder) => folder.clone(),
+            Place::Hub(_) => {
+                self.check_room(module, device).and_then(|()| self.download_weights())?
+            }
+        };
+        let weights = Weights::open(path)?.with_origin(&self.name);
+        module.load_weights(&weights, &options(&weights).budget(self.budget)).map(drop)
+    }
+
+    /// The path of the weights, or of their index once each shard is there too.
+    fn download_weights(&self) -> Result<PathBuf> {
+        for file in ["model.safetensors", "pytorch_model.bin"] {
+            if let Some(path) = self.find(file)? {
+                return Ok(path);
+            }
+            if let Some(index) = self.find(&format!("{file}.index.json"))? {
+                shard_files(&index)?.iter().try_for_each(|shard| self.path(shard).map(drop))?;
+                return Ok(index);
+            }
+        }
+        self.path("model.safetensors")
     }
 
     /// The path of `file`, if the model has it.
@@ -66,16 +116,12 @@ impl ModelFiles {
     }
 }
 
-pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).map_err(|cause| {
-        Error::new(ErrorKind::Io, format!("cannot read {}: {cause}", path.display()))
-    })
-}
-
 /// A JSON file's bytes, without the byte-order mark that some editors add.
 pub(crate) fn read_json(path: &Path) -> Result<Vec<u8>> {
     const MARK: &[u8] = "\u{feff}".as_bytes();
-    let mut bytes = read(path)?;
+    let unreadable =
+        |cause| Error::new(ErrorKind::Io, format!("cannot read {}: {cause}", path.display()));
+    let mut bytes = fs::read(path).map_err(unreadable)?;
     bytes.drain(..if bytes.starts_with(MARK) { MARK.len() } else { 0 });
     Ok(bytes)
 }

@@ -13,13 +13,17 @@
 #![forbid(unsafe_code)]
 
 mod bert;
+mod bert_config;
 mod embed;
 mod files;
 mod hub;
 mod pipeline;
+mod rerank;
+mod resnet;
 mod text;
-mod weights;
 
 pub use bert::Bert;
 pub use embed::Embedder;
 pub use files::ModelFiles;
+pub use rerank::Reranker;
+pub use resnet::ResNet18;

@@ -2,13 +2,23 @@
 
 #![forbid(unsafe_code)]
 
+mod show;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
-use sconce::{AnyBackend, Device, Tensor};
-use sconce_models::{Embedder, ModelFiles};
+use sconce::io::Budget;
+use sconce::{AnyBackend, Device};
+use sconce_models::{Embedder, ModelFiles, Reranker};
+
+const EMBEDDER: &str = "sentence-transformers/all-MiniLM-L6-v2";
+const RERANKER: &str = "cross-encoder/ms-marco-MiniLM-L6-v2";
+
+/// Threads and activations need memory too, once the weights are in.
+const ROOM_TO_RUN: u64 = 200_000_000;
 
 /// Runs real models on any Sconce backend.
 #[derive(Parser)]
@@ -28,6 +38,14 @@ enum Command {
         #[arg(required = true, value_name = "TEXT")]
         texts: Vec<String>,
     },
+    /// Rank passages by how well they answer a query, with a BERT cross-encoder
+    Rerank {
+        /// What is being looked for
+        query: String,
+        /// The candidates
+        #[arg(required = true, value_name = "PASSAGE")]
+        passages: Vec<String>,
+    },
 }
 
 #[derive(Args)]
@@ -35,9 +53,13 @@ struct Options {
     /// Where to run: ndarray, or with the cargo feature of its name, candle, tch or tch:cuda:0
     #[arg(long, global = true, default_value = "ndarray")]
     device: String,
-    /// A repository on huggingface.co, or a folder [default: sentence-transformers/all-MiniLM-L6-v2]
+    /// A repository on huggingface.co, or a folder [default: sentence-transformers/all-MiniLM-L6-v2
+    /// to embed, and cross-encoder/ms-marco-MiniLM-L6-v2 to rerank]
     #[arg(long, global = true, value_name = "REPO_OR_FOLDER")]
     model: Option<String>,
+    /// Refuse a model that needs more than this to load, such as 500MB or 2GiB [default: what is free]
+    #[arg(long, global = true, value_name = "SIZE")]
+    memory_budget: Option<ByteSize>,
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -55,8 +77,7 @@ fn main() -> ExitCode {
             };
         }
     };
-    let Command::Embed { texts } = &cli.command;
-    match embed(texts, &cli.options, &mut io::stdout().lock()) {
+    match run(&cli.command, &cli.options, &mut io::stdout().lock()) {
         Ok(()) => ExitCode::SUCCESS,
         // A reader such as `head` has all that it wants.
         Err(error)
@@ -73,42 +94,33 @@ fn main() -> ExitCode {
     }
 }
 
-fn embed(texts: &[String], options: &Options, out: &mut impl Write) -> Result<()> {
+fn run(command: &Command, options: &Options, out: &mut impl Write) -> Result<()> {
     let device: Device<AnyBackend> = options.device.parse()?;
-    let files = ModelFiles::open(
-        options.model.as_deref().unwrap_or("sentence-transformers/all-MiniLM-L6-v2"),
-    )?;
-    let embeddings = Embedder::load(&files, &device)?.embed(texts)?;
-    let [count, width] = embeddings.dims()?;
-    if options.json {
-        let values = embeddings.into_vec::<f32>()?;
-        let rows = serde_json::to_string(&values.chunks(width.max(1)).collect::<Vec<_>>())?;
-        return Ok(writeln!(out, "{{\"embeddings\": {rows}}}")?);
+    let budget = match options.memory_budget {
+        Some(size) => Budget::bytes(size.as_u64()),
+        None => Budget::default().headroom(ROOM_TO_RUN),
+    };
+    let open = |default| {
+        ModelFiles::open(options.model.as_deref().unwrap_or(default))
+            .map(|files| files.budget(budget))
+    };
+    match command {
+        Command::Embed { texts } => {
+            let embeddings = Embedder::load(&open(EMBEDDER)?, &device)?.embed(texts)?;
+            if options.json {
+                show::embeddings_json(embeddings, out)
+            } else {
+                show::embeddings(texts, embeddings, out)
+            }
+        }
+        Command::Rerank { query, passages } => {
+            let scores =
+                Reranker::load(&open(RERANKER)?, &device)?.scores(query, passages)?.into_vec()?;
+            if options.json {
+                show::json("scores", &scores, out)
+            } else {
+                show::ranking(passages, &scores, out)
+            }
+        }
     }
-    if count == 1 {
-        let first = embeddings.select(0, 0)?.narrow(0, 0, width.min(6))?;
-        writeln!(out, "The embedding has {width} values, and starts {first:.4}.")?;
-        return Ok(writeln!(out, "Give more texts to compare them, or --json for every value.")?);
-    }
-    writeln!(out, "Cosine similarity of {count} embeddings of {width} values:\n")?;
-    Ok(write_table(texts, &similarities(embeddings)?, out)?)
-}
-
-fn similarities(embeddings: Tensor<AnyBackend>) -> sconce::Result<Vec<f32>> {
-    let norms = embeddings.clone().square()?.sum_keepdim(-1)?.sqrt()?;
-    let unit = (embeddings / norms)?;
-    unit.clone().linear(unit, None)?.into_vec()
-}
-
-fn write_table(texts: &[String], similarities: &[f32], out: &mut impl Write) -> io::Result<()> {
-    const LONGEST_LABEL: usize = 60;
-    let header: String = (1..=texts.len()).map(|number| format!("{number:>7}")).collect();
-    writeln!(out, "    {header}")?;
-    for ((text, row), number) in texts.iter().zip(similarities.chunks(texts.len())).zip(1..) {
-        let cells: String = row.iter().map(|similarity| format!("{similarity:>7.3}")).collect();
-        let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        let more = if words.chars().count() > LONGEST_LABEL { "..." } else { "" };
-        writeln!(out, "{number:>4}{cells}  {words:.LONGEST_LABEL$}{more}")?;
-    }
-    Ok(())
 }

@@ -43,13 +43,6 @@ struct EncoderConfig {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct TokenizerConfig {
-    /// "No limit" is written as 10³⁰.
-    model_max_length: Option<f64>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
 struct Prompts {
     prompts: BTreeMap<String, Option<String>>,
     default_prompt_name: Option<String>,
@@ -77,11 +70,6 @@ impl Pipeline {
                     )));
                 }
             }
-        }
-        if pipeline.max_length.is_none() {
-            let config: TokenizerConfig =
-                files.optional_json("tokenizer_config.json")?.unwrap_or_default();
-            pipeline.max_length = config.model_max_length.map(|length| length as usize);
         }
         Ok(pipeline)
     }

@@ -2,20 +2,37 @@
 
 use sconce::prelude::*;
 use sconce::{Error, ErrorKind};
-use tokenizers::{Encoding, TruncationParams};
+use serde::Deserialize;
+use tokenizers::{EncodeInput, Encoding, TruncationParams};
 
-use crate::ModelFiles;
 use crate::files::{damaged, read_json};
+use crate::{Bert, ModelFiles};
+
+/// How many texts go through an encoder at once. This bounds the memory that attention takes.
+const BATCH: usize = 16;
 
 pub(crate) struct Tokenizer(tokenizers::Tokenizer);
 
 /// Each is `[batch, length]`.
 pub(crate) struct Batch<B: Backend> {
-    pub(crate) ids: Tensor<B>,
-    pub(crate) token_types: Tensor<B>,
+    ids: Tensor<B>,
+    token_types: Tensor<B>,
     /// False for padding.
     pub(crate) mask: Tensor<B>,
-    pub(crate) is_padded: bool,
+    is_padded: bool,
+}
+
+/// The most tokens that the model's tokenizer is meant to give.
+pub(crate) fn length_limit(files: &ModelFiles) -> Result<usize> {
+    #[derive(Deserialize)]
+    struct Config {
+        /// "No limit" is written as 10³⁰.
+        model_max_length: Option<f64>,
+    }
+    let config = files.optional_json::<Config>("tokenizer_config.json")?;
+    Ok(config
+        .and_then(|config| config.model_max_length)
+        .map_or(usize::MAX, |length| length as usize))
 }
 
 impl Tokenizer {
@@ -24,8 +41,8 @@ impl Tokenizer {
         let path = files.path("tokenizer.json")?;
         let mut tokenizer = tokenizers::Tokenizer::from_bytes(read_json(&path)?)
             .map_err(|cause| damaged(&path, cause))?;
-        // Fewer would not hold the special tokens and one of the text's.
-        if max_length < 3 {
+        // Fewer would not hold a pair's special tokens and one other.
+        if max_length < 4 {
             return Err(files.unsupported(format!("takes only {max_length} tokens")));
         }
         // The file's own padding and length are those of whichever run saved it.
@@ -37,16 +54,30 @@ impl Tokenizer {
         Ok(Self(tokenizer))
     }
 
-    pub(crate) fn encode(&self, texts: Vec<String>) -> Result<Vec<Encoding>> {
+    /// Runs `model` over batches of `texts`, of which there is one at least, and gives its rows in
+    /// the texts' order.
+    pub(crate) fn in_batches<'a, B: Backend>(
+        &self,
+        texts: Vec<impl Into<EncodeInput<'a>> + Send>,
+        device: &Device<B>,
+        model: impl Fn(Batch<B>) -> Result<Tensor<B>>,
+    ) -> Result<Tensor<B>> {
         let failed = |cause| {
             Error::new(ErrorKind::InvalidArgument, format!("cannot tokenize a text: {cause}"))
         };
-        self.0.encode_batch_fast(texts, true).map_err(failed)
+        let encoded = self.0.encode_batch_fast(texts, true).map_err(failed)?;
+        // Texts of like length share a batch, so that little of it is padding.
+        let mut order: Vec<_> = encoded.iter().zip(0i64..).collect();
+        order.sort_by_key(|(text, _)| text.len());
+        let (sorted, places): (Vec<_>, Vec<_>) = order.into_iter().unzip();
+        let rows = sorted.chunks(BATCH).map(|texts| model(Batch::new(texts, device)?));
+        let places = Tensor::from_vec(places, encoded.len(), device)?;
+        Tensor::cat(rows, 0)?.index_select(0, places.argsort(0, Order::Ascending))
     }
 }
 
 impl<B: Backend> Batch<B> {
-    pub(crate) fn new(texts: &[&Encoding], device: &Device<B>) -> Result<Self> {
+    fn new(texts: &[&Encoding], device: &Device<B>) -> Result<Self> {
         let length = texts.iter().map(|text| text.len()).max().unwrap_or(0);
         let padded = |field: fn(&Encoding) -> &[u32]| {
             let row = |text| {
@@ -64,5 +95,10 @@ impl<B: Backend> Batch<B> {
             mask: padded(Encoding::get_attention_mask)?.cast(DType::Bool)?,
             is_padded: texts.iter().any(|text| text.len() < length),
         })
+    }
+
+    /// The features of each token.
+    pub(crate) fn encode(&self, encoder: &Bert<B>) -> Result<Tensor<B>> {
+        encoder.forward(&self.ids, Some(&self.token_types), self.is_padded.then_some(&self.mask))
     }
 }

@@ -51,6 +51,11 @@ impl Backend for LibTorch {
         storage.cells()
     }
 
+    // tch has no call for a GPU's free memory.
+    fn memory(device: &LibTorchDevice) -> DeviceMemory {
+        if device.native() == tch::Device::Cpu { DeviceMemory::Host } else { DeviceMemory::Unknown }
+    }
+
     fn reuses_storage(_: &LibTorchDevice) -> bool {
         true
     }

@@ -63,8 +63,7 @@ impl LibTorchStorage {
 
     pub(crate) fn filled(device: Device, dtype: DType, len: usize, value: Scalar) -> Result<Self> {
         let mut storage = Self::unwritten(device, dtype, &[len])?;
-        storage.tensor.f_fill_tensor_(&number(value, dtype)?).or_error()?;
-        Ok(storage)
+        storage.tensor.f_fill_tensor_(&number(value, dtype)?).or_error().map(|_| storage)
     }
 
     /// The caller writes every cell, which restores the invariant.

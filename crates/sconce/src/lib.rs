@@ -25,6 +25,8 @@
 //! | `ndarray` (default) | `NdArray`, and `AnyBackend`, which picks among the enabled backends at run time |
 //! | `candle` | `Candle` |
 //! | `tch` | `LibTorch`, which needs LibTorch to build |
+//! | `io` | `sconce::io`: weight files, and the memory check |
+//! | `nn` | `sconce::nn`: parameters, modules, layers and checkpoints. It turns on `io` |
 //! | `serde` | `Serialize` and `Deserialize` for [`Tensor`], [`DType`] and [`Generator`] |
 //!
 //! A library that is generic over the backend needs none of them.
@@ -39,7 +41,11 @@ pub use any::AnyBackend;
 #[cfg(feature = "candle")]
 pub use sconce_candle::{Candle, candle_core};
 pub use sconce_core::*;
+#[cfg(feature = "io")]
+pub use sconce_io as io;
 #[cfg(feature = "ndarray")]
 pub use sconce_ndarray::{NdArray, ndarray};
+#[cfg(feature = "nn")]
+pub use sconce_nn as nn;
 #[cfg(feature = "tch")]
 pub use sconce_tch::{LibTorch, tch};

@@ -1,4 +1,4 @@
-//! Reuse, as the allocator and the operating system see it.
+//! Reuse and loading, as the allocator and the operating system see it.
 //!
 //! Those figures belong to the whole process, so this is one test, in a binary of its own.
 
@@ -33,7 +33,7 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 #[test]
-fn reuse_is_real() -> Result<()> {
+fn memory_is_as_promised() -> Result<()> {
     check::<sconce::NdArray>(true)?;
     #[cfg(feature = "candle")]
     check::<sconce::Candle>(true)?;
@@ -46,6 +46,8 @@ fn check<B: Backend>(keeps_vecs: bool) -> Result<()> {
     one_owner_keeps_its_buffer::<B>(keeps_vecs)?;
     #[cfg(target_os = "linux")]
     shadowing_peaks_at_one_tensor::<B>()?;
+    #[cfg(all(target_os = "linux", feature = "nn"))]
+    loading_peaks_at_the_model_and_one_tensor::<B>()?;
     Ok(())
 }
 
@@ -77,16 +79,10 @@ fn one_owner_keeps_its_buffer<B: Backend>(keeps_vecs: bool) -> Result<()> {
 
 #[cfg(target_os = "linux")]
 fn shadowing_peaks_at_one_tensor<B: Backend>() -> Result<()> {
-    fn kib(field: &str) -> f64 {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-        line.trim().trim_end_matches(" kB").parse().unwrap()
-    }
     let device = Device::<B>::default();
     // The engine's threads and code are not tensor memory, so they come in before the baseline.
     Tensor::ones([1 << 18], DType::F32, &device)?.tanh()?;
-    std::fs::write("/proc/self/clear_refs", "5").expect("the peak can be reset");
-    let baseline = kib("VmRSS:");
+    let baseline = reset_peak();
 
     let x = Tensor::ones([1 << 24], DType::F32, &device)?;
     let x = x.tanh()?;
@@ -106,4 +102,41 @@ fn shadowing_peaks_at_one_tensor<B: Backend>() -> Result<()> {
     let expected = (0..10).fold(1.0f32, |x, _| x.tanh());
     assert!((x.select(0, -1)?.item::<f32>()? - expected).abs() < 1e-5);
     Ok(())
+}
+
+#[cfg(all(target_os = "linux", feature = "nn"))]
+fn loading_peaks_at_the_model_and_one_tensor<B: Backend>() -> Result<()> {
+    use sconce::nn::{Linear, Module};
+
+    const LAYERS: usize = 10;
+    const LAYER_KIB: f64 = 2500.0 * 5000.0 * 4.0 / 1024.0;
+    let (device, file) = (Device::<B>::default(), tempfile::NamedTempFile::new().unwrap());
+    let model =
+        || (0..LAYERS).map(|_| Linear::new(2500, 5000, &device)).collect::<Result<Vec<_>>>();
+    model()?.save_checkpoint(&file)?;
+
+    let baseline = reset_peak();
+    let model = model()?;
+    model.load_checkpoint(&file)?;
+    let (resident, peak) =
+        ((kib("VmRSS:") - baseline) / LAYER_KIB, (kib("VmHWM:") - baseline) / LAYER_KIB);
+    println!(
+        "{device}: {LAYERS} tensors of 50 MB load to {resident:.2} of them, and peak at {peak:.2}"
+    );
+    assert!(resident > 0.9 * LAYERS as f64 && peak <= 1.05 * (resident + 1.0));
+    Ok(())
+}
+
+/// Starts the process's peak again, and gives its present size in KiB.
+#[cfg(target_os = "linux")]
+fn reset_peak() -> f64 {
+    std::fs::write("/proc/self/clear_refs", "5").expect("the peak can be reset");
+    kib("VmRSS:")
+}
+
+#[cfg(target_os = "linux")]
+fn kib(field: &str) -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.trim().trim_end_matches(" kB").parse().unwrap()
 }

@@ -16,7 +16,7 @@ use clap::Parser;
 const EVERYTHING: [&str; 3] = [
     "--workspace",
     "--features",
-    "sconce/candle,sconce/tch,sconce/serde,sconce-models/candle,sconce-models/tch,\
+    "sconce/candle,sconce/tch,sconce/serde,sconce/nn,sconce-models/candle,sconce-models/tch,\
      sconce-conformance/candle,sconce-conformance/tch",
 ];
 
@@ -94,7 +94,7 @@ fn lint(cargo: &Cargo) -> Result<()> {
         .args(EVERYTHING)
         .args(["--no-deps", "--lib"])
         .env("RUSTDOCFLAGS", "--deny warnings"))?;
-    for features in ["", "ndarray", "candle", "tch"] {
+    for features in ["", "nn", "ndarray", "candle", "tch"] {
         run(cargo.command("check").args([
             "--package",
             "sconce",

@@ -115,6 +115,11 @@ pub trait Backend: Copy + Default + Debug + Send + Sync + 'static {
         source: View<'_, Self>,
     ) -> Result<()>;
 
+    /// What is known of the memory that `device` takes its buffers from.
+    fn memory(device: &Self::Device) -> DeviceMemory {
+        DeviceMemory::Host
+    }
+
     /// A buffer's cells, if they are in host memory. The core then reads them with no copy.
     fn as_host(storage: &Self::Storage) -> Option<HostSlice<'_>> {
         None
@@ -194,6 +199,18 @@ pub trait Backend: Copy + Default + Debug + Send + Sync + 'static {
     fn argsort(x: View<'_, Self>, order: Order) -> Result<Option<Self::Storage>> {
         Ok(None)
     }
+}
+
+/// How much room a device has, for the check before weights are loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceMemory {
+    /// It uses the host's memory.
+    Host,
+    /// It has memory of its own, with this many bytes free.
+    Free(u64),
+    /// The engine does not say, so nothing is refused.
+    Unknown,
 }
 
 /// What the core needs to know of a buffer.

@@ -46,6 +46,12 @@ macro_rules! conv_options {
             pub fn groups(self, groups: usize) -> Self {
                 Self { groups, ..self }
             }
+
+            /// The number that [`groups`](Self::groups) set.
+            #[must_use]
+            pub fn group_count(&self) -> usize {
+                self.groups
+            }
         }
     };
 }

@@ -44,6 +44,10 @@ impl Backend for AnyBackend {
         dispatch!(AnyStorage(inner) = storage, E => E::into_host(inner))
     }
 
+    fn memory(device: &AnyDevice) -> DeviceMemory {
+        dispatch!(AnyDevice(device) = device, E => E::memory(device))
+    }
+
     fn reuses_storage(device: &AnyDevice) -> bool {
         dispatch!(AnyDevice(device) = device, E => E::reuses_storage(device))
     }

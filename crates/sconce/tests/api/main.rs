@@ -1,4 +1,4 @@
-//! The parts of the public API that are about Rust's types and text, on every enabled backend.
+//! What the conformance suite cannot express of the public API, on every enabled backend.
 
 #![cfg(feature = "ndarray")]
 
@@ -6,6 +6,10 @@ mod arguments;
 mod devices;
 mod display;
 mod errors;
+#[cfg(feature = "io")]
+mod io;
+#[cfg(feature = "nn")]
+mod nn;
 mod ownership;
 #[cfg(feature = "serde")]
 mod serialization;

@@ -3,7 +3,11 @@
 //! [`measure`] gives totals. To see which op was refused its reuse, or went through the host,
 //! enable the `debug` level of the [`log`] target `sconce::memory`.
 
+mod shortfall;
+
 use std::cell::Cell;
+
+pub use shortfall::Shortfall;
 
 const LOG_TARGET: &str = "sconce::memory";
 

@@ -1,109 +1,15 @@
-//! The `embed` command and the library behind it, on real checkpoints. They are downloaded once.
+//! Models in a folder, small enough to work out by hand.
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
+use sconce::io::save_safetensors;
 use sconce::prelude::*;
 use sconce::{ErrorKind, NdArray};
 use sconce_models::{Bert, ModelFiles};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-const MINILM: &str = "sentence-transformers/all-MiniLM-L6-v2";
-
-#[derive(Deserialize)]
-struct Expected {
-    model: String,
-    texts: Vec<String>,
-    embeddings: Vec<Vec<f32>>,
-    atol: f32,
-}
-
-/// The standard output, or the standard error of a run that ended with status 1.
-fn embed(args: &[&str]) -> Result<String, String> {
-    let output =
-        Command::new(env!("CARGO_BIN_EXE_sconce-models")).arg("embed").args(args).output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    match output.status.code() {
-        Some(0) => Ok(text(output.stdout)),
-        Some(1) => Err(text(output.stderr)),
-        _ => panic!("{:?}: {}", output.status, text(output.stderr)),
-    }
-}
-
-fn embeddings(model: &str, device: &str, texts: &[String]) -> Vec<Vec<f32>> {
-    let mut args = vec!["--json", "--model", model, "--device", device, "--"];
-    args.extend(texts.iter().map(String::as_str));
-    let mut output: Value = serde_json::from_str(&embed(&args).unwrap()).unwrap();
-    serde_json::from_value(output["embeddings"].take()).unwrap()
-}
-
-fn largest_difference(a: &[Vec<f32>], b: &[Vec<f32>]) -> f32 {
-    assert!(a.iter().map(Vec::len).eq(b.iter().map(Vec::len)), "the shapes differ");
-    a.iter()
-        .flatten()
-        .zip(b.iter().flatten())
-        .map(|(a, b)| (a - b).abs())
-        .max_by(f32::total_cmp)
-        .unwrap()
-}
-
-fn assert_matches(file: &str, device: &str) {
-    let Expected { model, texts, embeddings: expected, atol } = serde_json::from_str(file).unwrap();
-    let difference = largest_difference(&embeddings(&model, device, &texts), &expected);
-    println!("{model} on {device}: the largest difference is {difference:e}");
-    assert!(difference <= atol, "{model} on {device} is off by {difference}");
-}
-
-#[test]
-fn ndarray_matches_pytorch() {
-    assert_matches(include_str!("data/embed.json"), "ndarray");
-}
-
-#[test]
-#[cfg(feature = "candle")]
-fn candle_matches_pytorch() {
-    assert_matches(include_str!("data/embed.json"), "candle");
-}
-
-#[test]
-#[cfg(feature = "tch")]
-fn tch_matches_pytorch() {
-    assert_matches(include_str!("data/embed.json"), "tch");
-}
-
-#[test]
-fn a_text_gets_the_same_row_in_any_batch() {
-    let texts: Vec<_> =
-        (0..20).map(|number| "word ".repeat(number * 7 % 11) + &number.to_string()).collect();
-    let together = embeddings(MINILM, "ndarray", &texts);
-    for row in [0, 3, 19] {
-        assert!(
-            largest_difference(
-                &together[row..=row],
-                &embeddings(MINILM, "ndarray", &texts[row..=row])
-            ) < 1e-5
-        );
-    }
-}
-
-#[test]
-fn a_long_text_is_cut_at_the_checkpoints_256_tokens() {
-    let rows = embeddings(
-        MINILM,
-        "ndarray",
-        &[253, 254, 900].map(|words| "cat ".repeat(words) + "dog dog"),
-    );
-    assert!(largest_difference(&rows[0..1], &rows[1..2]) > 1e-3);
-    assert!(largest_difference(&rows[1..2], &rows[2..3]) < 1e-6);
-}
-
-#[test]
-fn a_person_gets_a_table_of_similarities() {
-    let table = embed(&["A cat sleeps.", "A cat sleeps.", "Rates rose."]).unwrap();
-    assert!(table.contains("   2  1.000  1.000") && table.contains("Rates rose."), "{table}");
-}
+use crate::{embed, embeddings, largest_difference};
 
 #[test]
 fn a_wrong_device_or_model_is_one_message_that_names_it() {
@@ -116,7 +22,7 @@ fn a_wrong_device_or_model_is_one_message_that_names_it() {
 }
 
 /// A folder with a BERT that has no layers, whose features are the signs of its word vectors.
-fn tiny_model(pooling: &Value) -> tempfile::TempDir {
+pub(crate) fn tiny_model(pooling: &Value) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     let write = |file: &str, value: Value| {
         fs::write(folder.path().join(file), format!("\u{feff}{value:#}")).unwrap()
@@ -142,19 +48,16 @@ fn tiny_model(pooling: &Value) -> tempfile::TempDir {
         ("LayerNorm.gamma", &[2], &[1.0; 2]),
         ("LayerNorm.beta", &[2], &[0.0; 2]),
     ];
-    let bytes = tensors.map(|(_, _, values)| {
-        values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>()
-    });
-    let views = tensors.iter().zip(&bytes).map(|((name, shape, _), bytes)| {
-        let view =
-            safetensors::tensor::TensorView::new(safetensors::Dtype::F32, shape.to_vec(), bytes);
-        (format!("bert.embeddings.{name}"), view.unwrap())
-    });
-    safetensors::serialize_to_file(views, None, &folder.path().join("model.safetensors")).unwrap();
+    let device = Device::<NdArray>::default();
+    let names = tensors.map(|(name, ..)| format!("bert.embeddings.{name}"));
+    let values =
+        tensors.map(|(_, shape, values)| Tensor::from_slice(values, shape, &device).unwrap());
+    save_safetensors(folder.path().join("model.safetensors"), names.iter().zip(&values), &[])
+        .unwrap();
     folder
 }
 
-fn name(folder: &impl AsRef<Path>) -> &str {
+pub(crate) fn name(folder: &impl AsRef<Path>) -> &str {
     folder.as_ref().to_str().unwrap()
 }
 
@@ -182,11 +85,12 @@ fn a_damaged_or_unsupported_folder_is_explained() {
         (
             "config.json",
             r#"{"vocab_size": 3, "hidden_size": 2, "num_attention_heads": 1}"#,
-            "is [2, 2], but config.json makes it [3, 2]",
+            "missing: encoder.layer.0.",
         ),
         ("config.json", r#"{"num_attention_heads": 0}"#, "0 heads"),
+        ("config.json", r#"{"num_hidden_layers": 4000000000}"#, "the limit is 1024"),
         ("config.json", "{", "config.json is not valid"),
-        ("model.safetensors", "cut", "model.safetensors is not valid"),
+        ("model.safetensors", "cut", "model.safetensors: it is cut short"),
         ("tokenizer.json", "[]", "tokenizer.json is not valid"),
         ("pool/config.json", r#"{"pooling_mode": "lasttoken"}"#, "lasttoken"),
         ("modules.json", r#"[{"path": "2_Dense", "type": "models.Dense"}]"#, "Dense"),

@@ -1,0 +1,26 @@
+//! Weight files, and a check that they fit in memory before they are loaded.
+//!
+//! [`Weights`] reads safetensors, NumPy's `.npy` and `.npz`, and PyTorch's `.pt`, `.pth` and `.bin`.
+//! [`save_safetensors`] and [`save_npy`] write. This crate knows tensors, and nothing of modules.
+
+#![forbid(unsafe_code)]
+
+mod archive;
+mod budget;
+mod decode;
+mod entry;
+mod folder;
+mod host_memory;
+pub mod limits;
+mod npy;
+mod pytorch;
+mod safetensors_file;
+mod save;
+mod sniff;
+mod source;
+mod weights;
+
+pub use budget::Budget;
+pub use folder::shard_files;
+pub use save::{save_npy, save_safetensors};
+pub use weights::Weights;

@@ -1,0 +1,16 @@
+//! What a file may ask of a reader. Beyond these it is refused with a `Format` error.
+
+/// The bytes in a safetensors header, a shard index, or a PyTorch file's pickle.
+pub const HEADER_BYTES: u64 = 100_000_000;
+
+/// The bytes in a `.npy` header.
+pub const NPY_HEADER_BYTES: u64 = 65_535;
+
+/// The objects that a pickle makes, and the entries that its dictionaries come to.
+pub const PICKLE_OBJECTS: usize = 8_000_000;
+
+/// How deep the dictionaries of a PyTorch file go.
+pub const NESTING: usize = 32;
+
+/// The bytes that one compressed member of an archive expands to.
+pub const DECOMPRESSED_BYTES: u64 = 64 << 30;

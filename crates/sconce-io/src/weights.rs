@@ -1,0 +1,161 @@
+//! The tensors of a file or a folder, known from its headers and read on demand.
+
+use std::fmt;
+use std::path::Path;
+
+use sconce_core::{Backend, DType, Device, Error, ErrorKind, Result, Tensor, match_dtype};
+
+use crate::entry::{Contents, Data, Entry, span};
+use crate::sniff::{self, Kind};
+use crate::source::Source;
+use crate::{Budget, decode, folder};
+
+/// Named tensors in safetensors, NumPy or PyTorch files. The content tells the format, not the name.
+///
+/// Opening reads only headers, and runs nothing that a file holds. A file with one tensor and no
+/// names, such as a `.npy`, calls it `""`.
+pub struct Weights {
+    origin: String,
+    contents: Contents,
+}
+
+impl Weights {
+    /// Opens a file, an index of shards, or a model's folder.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Ok(Self { origin: path.display().to_string(), contents: folder::open(path)? })
+    }
+
+    /// Opens one file that is already in memory.
+    pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self> {
+        let source = Source::in_memory(bytes);
+        match sniff::read(&source)? {
+            Kind::Tensors(contents) => Ok(Self { origin: source.name.clone(), contents }),
+            Kind::Json => {
+                Err(source
+                    .refused("it is JSON, not weights", "open an index of shards by its path"))
+            }
+        }
+    }
+
+    /// What errors call these weights. At first it is the path.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// Sets [`origin`](Self::origin), for example to the model's name.
+    #[must_use]
+    pub fn with_origin(self, origin: impl Into<String>) -> Self {
+        Self { origin: origin.into(), ..self }
+    }
+
+    /// The tensors' names, sorted. Nested keys are joined with dots.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.contents.entries.keys().map(String::as_str)
+    }
+
+    /// Whether there is a tensor `name`.
+    pub fn contains(&self, name: &str) -> bool {
+        self.contents.entries.contains_key(name)
+    }
+
+    /// The shape of the tensor `name`.
+    pub fn shape(&self, name: &str) -> Result<&[usize]> {
+        Ok(&self.entry(name)?.shape)
+    }
+
+    /// The dtype that `name` loads as: `u16` as `I32`, and `u32` and `u64` as `I64`. One that
+    /// Sconce lacks is an `Unsupported` error.
+    pub fn dtype(&self, name: &str) -> Result<DType> {
+        Ok(self.data(name)?.1.stored.dtype())
+    }
+
+    /// A value from the metadata of a safetensors file.
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        self.contents.metadata.get(key).map(String::as_str)
+    }
+
+    /// Loads the tensor `name`, if it fits the default [`Budget`].
+    pub fn get<B: Backend>(&self, name: &str, device: &Device<B>) -> Result<Tensor<B>> {
+        let wanted = (name, self.dtype(name)?);
+        Budget::default().check(&self.origin, device, self.bytes_needed([wanted])?)?;
+        self.read(wanted, device)
+    }
+
+    /// Loads each named tensor, as the dtype and on the device beside its name.
+    ///
+    /// If those of one device need more than `budget`, it is an `OutOfMemory` error, and nothing
+    /// is read.
+    pub fn get_all<B: Backend>(
+        &self,
+        wanted: &[(&str, DType, Device<B>)],
+        budget: Budget,
+    ) -> Result<Vec<Tensor<B>>> {
+        let mut checked = Vec::new();
+        for (_, _, device) in wanted {
+            if !checked.contains(&device) {
+                let there = wanted
+                    .iter()
+                    .filter(|other| other.2 == *device)
+                    .map(|&(name, dtype, _)| (name, dtype));
+                budget.check(&self.origin, device, self.bytes_needed(there)?)?;
+                checked.push(device);
+            }
+        }
+        wanted.iter().map(|(name, dtype, device)| self.read((name, *dtype), device)).collect()
+    }
+
+    /// The memory that loading these tensors, as these dtypes, takes: their sizes, plus the largest
+    /// transient. That is one more copy of a tensor, and of its stored span if that is strided.
+    pub fn bytes_needed<'a>(
+        &self,
+        wanted: impl IntoIterator<Item = (&'a str, DType)>,
+    ) -> Result<u64> {
+        let (mut resident, mut transient) = (0u64, 0u64);
+        for (name, dtype) in wanted {
+            let (entry, data) = self.data(name)?;
+            let bytes = |elements: u64| elements.saturating_mul(dtype.size() as u64);
+            let strided =
+                data.strides.as_deref().map_or(0, |strides| span(&entry.shape, Some(strides)));
+            resident = resident.saturating_add(bytes(entry.numel()));
+            transient = transient.max(bytes(entry.numel().saturating_add(strided)));
+        }
+        Ok(resident.saturating_add(transient))
+    }
+
+    fn read<B: Backend>(
+        &self,
+        (name, dtype): (&str, DType),
+        device: &Device<B>,
+    ) -> Result<Tensor<B>> {
+        let (Entry { shape, .. }, data) = self.data(name)?;
+        let elements = decode::elements(name, shape, data, dtype)?;
+        match_dtype!(dtype, T => Tensor::from_vec(elements.into_vec::<T>()?, shape, device))
+    }
+
+    fn entry(&self, name: &str) -> Result<&Entry> {
+        self.contents.entries.get(name).ok_or_else(|| {
+            let (count, some) = (self.names().len(), self.names().take(5).collect::<Vec<_>>());
+            let message =
+                format!("{} has no tensor {name:?}: its {count} start with {some:?}", self.origin);
+            Error::new(ErrorKind::InvalidArgument, message)
+        })
+    }
+
+    fn data(&self, name: &str) -> Result<(&Entry, &Data)> {
+        let entry = self.entry(name)?;
+        let lacking = |kind| {
+            Error::new(
+                ErrorKind::Unsupported,
+                format!("{name:?} in {} is {kind}, which Sconce lacks; convert it", self.origin),
+            )
+        };
+        Ok((entry, entry.data.as_ref().map_err(lacking)?))
+    }
+}
+
+impl fmt::Debug for Weights {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Weights({:?}, {} tensors)", self.origin, self.names().len())
+    }
+}

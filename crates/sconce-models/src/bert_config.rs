@@ -1,0 +1,95 @@
+//! The `config.json` of a BERT checkpoint.
+
+use std::collections::BTreeMap;
+
+use sconce::Result;
+use serde::Deserialize;
+
+use crate::ModelFiles;
+
+/// Layers are built before the weights are read, so their number needs a bound of its own.
+const MOST_LAYERS: usize = 1024;
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Activation {
+    Gelu,
+    #[serde(alias = "gelu_pytorch_tanh", alias = "gelu_fast")]
+    GeluNew,
+    Relu,
+    #[serde(alias = "swish")]
+    Silu,
+}
+
+/// A field that is left out has the value of `bert-base`, as in `transformers`.
+#[derive(Deserialize)]
+#[serde(default)]
+pub(crate) struct Config {
+    model_type: String,
+    position_embedding_type: String,
+    pub(crate) vocab_size: usize,
+    pub(crate) type_vocab_size: usize,
+    pub(crate) max_position_embeddings: usize,
+    pub(crate) hidden_size: usize,
+    pub(crate) intermediate_size: usize,
+    pub(crate) num_hidden_layers: usize,
+    pub(crate) num_attention_heads: usize,
+    pub(crate) hidden_act: Activation,
+    pub(crate) layer_norm_eps: f64,
+    /// The classes of a classification head.
+    pub(crate) id2label: BTreeMap<String, String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            model_type: "bert".to_owned(),
+            position_embedding_type: "absolute".to_owned(),
+            vocab_size: 30522,
+            type_vocab_size: 2,
+            max_position_embeddings: 512,
+            hidden_size: 768,
+            intermediate_size: 3072,
+            num_hidden_layers: 12,
+            num_attention_heads: 12,
+            hidden_act: Activation::Gelu,
+            layer_norm_eps: 1e-12,
+            id2label: BTreeMap::new(),
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn read(files: &ModelFiles) -> Result<Self> {
+        let config: Self = files.json("config.json")?;
+        let Self {
+            model_type,
+            position_embedding_type: positions,
+            hidden_size,
+            num_attention_heads: heads,
+            ..
+        } = &config;
+        if model_type != "bert" {
+            return Err(files.unsupported(format!(
+                "is of the type {model_type:?}, and only \"bert\" is supported"
+            )));
+        }
+        if positions != "absolute" {
+            return Err(files.unsupported(format!(
+                "has {positions:?} positions, and only \"absolute\" ones are supported"
+            )));
+        }
+        if *heads == 0 || !hidden_size.is_multiple_of(*heads) {
+            return Err(files.unsupported(format!(
+                "has {heads} heads, which do not divide its width of {hidden_size}"
+            )));
+        }
+        if config.num_hidden_layers > MOST_LAYERS {
+            return Err(files.unsupported(format!(
+                "has {} layers, and the limit is {MOST_LAYERS}",
+                config.num_hidden_layers
+            )));
+        }
+        Ok(config)
+    }
+}

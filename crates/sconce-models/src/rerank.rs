@@ -1,0 +1,64 @@
+//! Scoring passages against a query.
+
+use sconce::nn::{Linear, Module};
+use sconce::prelude::*;
+
+use crate::bert::{Bert, load_options};
+use crate::bert_config::Config;
+use crate::text::{Batch, Tokenizer};
+use crate::{ModelFiles, text};
+
+/// A cross-encoder: a BERT that reads a query and a passage together, and gives one score.
+pub struct Reranker<B: Backend> {
+    model: Classifier<B>,
+    tokenizer: Tokenizer,
+    device: Device<B>,
+}
+
+#[derive(Module)]
+struct Classifier<B: Backend> {
+    bert: Bert<B>,
+    #[module(rename = "bert.pooler.dense")]
+    pooler: Linear<B>,
+    classifier: Linear<B>,
+}
+
+impl<B: Backend> Reranker<B> {
+    /// Loads the model onto `device`.
+    pub fn load(files: &ModelFiles, device: &Device<B>) -> Result<Self> {
+        let config = Config::read(files)?;
+        if config.id2label.len() != 1 {
+            return Err(files.unsupported(
+                "is not a cross-encoder: its config.json must have one label in id2label",
+            ));
+        }
+        let width = config.hidden_size;
+        let model = Classifier {
+            bert: Bert::new(&config, device)?,
+            pooler: Linear::new(width, width, device)?,
+            classifier: Linear::new(width, 1, device)?,
+        };
+        files.check_room(&model, device)?;
+        let tokenizer =
+            Tokenizer::load(files, text::length_limit(files)?.min(model.bert.max_length()))?;
+        files.load(&model, device, |_| load_options())?;
+        Ok(Self { model, tokenizer, device: device.clone() })
+    }
+
+    /// One raw logit for each passage: the higher, the more relevant. If a pair is too long for
+    /// the model, the longer of the two is cut short.
+    pub fn scores(&self, query: &str, passages: &[impl AsRef<str>]) -> Result<Tensor<B>> {
+        if passages.is_empty() {
+            return Tensor::zeros([0], DType::F32, &self.device);
+        }
+        let pairs =
+            passages.iter().map(|passage| (query.trim(), passage.as_ref().trim())).collect();
+        self.tokenizer.in_batches(pairs, &self.device, |batch: Batch<B>| {
+            let first_token = batch.encode(&self.model.bert)?.select(1, 0)?;
+            self.model
+                .classifier
+                .forward(self.model.pooler.forward(first_token)?.tanh()?)?
+                .squeeze(1)
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! The command's results, for people and for programs.
+
+use std::io::Write;
+
+use anyhow::Result;
+use sconce::{AnyBackend, Tensor};
+use serde::Serialize;
+
+pub(crate) fn json(key: &str, value: &impl Serialize, out: &mut impl Write) -> Result<()> {
+    Ok(writeln!(out, "{{\"{key}\": {}}}", serde_json::to_string(value)?)?)
+}
+
+pub(crate) fn embeddings_json(embeddings: Tensor<AnyBackend>, out: &mut impl Write) -> Result<()> {
+    let [_, width] = embeddings.dims()?;
+    json("embeddings", &embeddings.into_vec::<f32>()?.chunks(width.max(1)).collect::<Vec<_>>(), out)
+}
+
+pub(crate) fn embeddings(
+    texts: &[String],
+    embeddings: Tensor<AnyBackend>,
+    out: &mut impl Write,
+) -> Result<()> {
+    let [count, width] = embeddings.dims()?;
+    if count == 1 {
+        let first = embeddings.select(0, 0)?.narrow(0, 0, width.min(6))?;
+        writeln!(out, "The embedding has {width} values, and starts {first:.4}.")?;
+        return Ok(writeln!(out, "Give more texts to compare them, or --json for every value.")?);
+    }
+    let norms = embeddings.clone().square()?.sum_keepdim(-1)?.sqrt()?;
+    let unit = (embeddings / norms)?;
+    let similarities = unit.clone().linear(unit, None)?.into_vec::<f32>()?;
+
+    let header: String = (1..=count).map(|number| format!("{number:>7}")).collect();
+    writeln!(out, "Cosine similarity of {count} embeddings of {width} values:\n\n    {header}")?;
+    for ((text, row), number) in texts.iter().zip(similarities.chunks(count)).zip(1..) {
+        let cells: String = row.iter().map(|similarity| format!("{similarity:>7.3}")).collect();
+        writeln!(out, "{number:>4}{cells}  {}", label(text))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn ranking(passages: &[String], scores: &[f32], out: &mut impl Write) -> Result<()> {
+    let mut ranked: Vec<_> = scores.iter().zip(passages).collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(a.0));
+    writeln!(out, "rank    score  passage")?;
+    for ((score, passage), rank) in ranked.into_iter().zip(1..) {
+        writeln!(out, "{rank:>4} {score:>8.3}  {}", label(passage))?;
+    }
+    Ok(())
+}
+
+/// The start of a text, on one line.
+fn label(text: &str) -> String {
+    const LONGEST: usize = 60;
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    format!("{words:.LONGEST$}{}", if words.chars().count() > LONGEST { "..." } else { "" })
+}

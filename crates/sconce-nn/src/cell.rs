@@ -1,0 +1,110 @@
+//! A tensor that several handles can replace or update.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
+
+use sconce_core::{Backend, DType, Device, Error, ErrorKind, Result, Tensor};
+
+/// Tells parameters and buffers apart. Clones have the same id, and no id is given out twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StateId(u64);
+
+pub(crate) struct Cell<B: Backend> {
+    pub(crate) id: StateId,
+    pub(crate) name: String,
+    slot: Mutex<Slot<B>>,
+    returned: Condvar,
+}
+
+/// The lock is never held while a caller's code runs. During an update the tensor is moved out,
+/// and what it was like is left behind.
+struct Slot<B: Backend> {
+    tensor: Tensor<B>,
+    loan: Option<(ThreadId, Description<B>)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Description<B: Backend> {
+    pub(crate) shape: Vec<usize>,
+    pub(crate) dtype: DType,
+    pub(crate) device: Device<B>,
+}
+
+impl<B: Backend> Description<B> {
+    fn of(tensor: &Tensor<B>) -> Self {
+        Self { shape: tensor.shape().to_vec(), dtype: tensor.dtype(), device: tensor.device() }
+    }
+}
+
+impl<B: Backend> Cell<B> {
+    pub(crate) fn new(tensor: Tensor<B>, name: String) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = StateId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
+        Self { id, name, slot: Mutex::new(Slot { tensor, loan: None }), returned: Condvar::new() }
+    }
+
+    pub(crate) fn describe(&self) -> Description<B> {
+        let slot = self.lock();
+        slot.loan
+            .as_ref()
+            .map_or_else(|| Description::of(&slot.tensor), |(_, before)| before.clone())
+    }
+
+    pub(crate) fn get(&self) -> Result<Tensor<B>> {
+        Ok(self.at_rest()?.tensor.clone())
+    }
+
+    pub(crate) fn set(&self, tensor: Tensor<B>) -> Result<()> {
+        self.at_rest()?.tensor = tensor;
+        Ok(())
+    }
+
+    pub(crate) fn update<R>(&self, change: impl FnOnce(&mut Tensor<B>) -> Result<R>) -> Result<R> {
+        let mut slot = self.at_rest()?;
+        slot.loan = Some((thread::current().id(), Description::of(&slot.tensor)));
+        let mut loan = Loan { cell: self, tensor: slot.tensor.take() };
+        drop(slot);
+        change(&mut loan.tensor)
+    }
+
+    pub(crate) fn move_to(&self, device: &Device<B>) -> Result<()> {
+        self.update(|tensor| tensor.clone().to_device(device).map(|moved| *tensor = moved))
+    }
+
+    /// Waits for another thread's update to end. This thread's own never would.
+    fn at_rest(&self) -> Result<MutexGuard<'_, Slot<B>>> {
+        let lent_to_another = |slot: &mut Slot<B>| {
+            slot.loan.as_ref().is_some_and(|loan| loan.0 != thread::current().id())
+        };
+        let slot = self
+            .returned
+            .wait_while(self.lock(), lent_to_another)
+            .unwrap_or_else(PoisonError::into_inner);
+        if slot.loan.is_some() {
+            let message = format!(
+                "{:?} is used inside its own update: use the tensor that the closure is given",
+                self.name
+            );
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        Ok(slot)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Slot<B>> {
+        self.slot.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Puts the tensor back when an update ends, by a panic too.
+struct Loan<'a, B: Backend> {
+    cell: &'a Cell<B>,
+    tensor: Tensor<B>,
+}
+
+impl<B: Backend> Drop for Loan<'_, B> {
+    fn drop(&mut self) {
+        *self.cell.lock() = Slot { tensor: self.tensor.take(), loan: None };
+        self.cell.returned.notify_all();
+    }
+}

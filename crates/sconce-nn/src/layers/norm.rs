@@ -1,0 +1,122 @@
+//! Normalisation. A new layer's weights are ones, and its biases zeros.
+
+use sconce_core::{Backend, Device, Error, ErrorKind, Result, Tensor};
+
+use super::{bias, constant, value_of, weight};
+use crate::{Buffer, Module, Param};
+
+/// [`Tensor::layer_norm`] with its weight and bias.
+#[derive(Clone, Debug, Module)]
+#[module(crate = crate)]
+pub struct LayerNorm<B: Backend> {
+    /// `[width]`
+    pub weight: Param<B>,
+    /// `[width]`
+    pub bias: Option<Param<B>>,
+    eps: f64,
+}
+
+impl<B: Backend> LayerNorm<B> {
+    /// A layer for a last axis of `width`.
+    pub fn new(width: usize, eps: f64, device: &Device<B>) -> Result<Self> {
+        Ok(Self { weight: weight(1.0, &[width], device)?, bias: bias(width, device)?, eps })
+    }
+
+    /// Normalises the last axis.
+    pub fn forward(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+        x.layer_norm(self.weight.get(), value_of(&self.bias)?.as_ref(), self.eps)
+    }
+}
+
+/// [`Tensor::rms_norm`] with its weight.
+#[derive(Clone, Debug, Module)]
+#[module(crate = crate)]
+pub struct RmsNorm<B: Backend> {
+    /// `[width]`
+    pub weight: Param<B>,
+    eps: f64,
+}
+
+impl<B: Backend> RmsNorm<B> {
+    /// A layer for a last axis of `width`.
+    pub fn new(width: usize, eps: f64, device: &Device<B>) -> Result<Self> {
+        Ok(Self { weight: weight(1.0, &[width], device)?, eps })
+    }
+
+    /// Normalises the last axis.
+    pub fn forward(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+        x.rms_norm(self.weight.get(), self.eps)
+    }
+}
+
+/// [`Tensor::batch_norm`] over `[batch, channels, ..]`, with running statistics in buffers.
+#[derive(Clone, Debug, Module)]
+#[module(crate = crate)]
+pub struct BatchNorm<B: Backend> {
+    /// `[channels]`
+    pub weight: Param<B>,
+    /// `[channels]`
+    pub bias: Option<Param<B>>,
+    /// `[channels]`
+    pub running_mean: Buffer<B>,
+    /// `[channels]`
+    pub running_var: Buffer<B>,
+    /// An `I64` scalar: how many batches the statistics have seen.
+    pub num_batches_tracked: Buffer<B>,
+    eps: f64,
+    momentum: f64,
+}
+
+impl<B: Backend> BatchNorm<B> {
+    /// A layer with a running mean of 0 and a running variance of 1.
+    pub fn new(channels: usize, eps: f64, device: &Device<B>) -> Result<Self> {
+        Ok(Self {
+            weight: weight(1.0, &[channels], device)?,
+            bias: bias(channels, device)?,
+            running_mean: Buffer::new(constant(0.0, &[channels], device)?, "running_mean"),
+            running_var: Buffer::new(constant(1.0, &[channels], device)?, "running_var"),
+            num_batches_tracked: Buffer::new(Tensor::scalar(0i64, device)?, "num_batches_tracked"),
+            eps,
+            momentum: 0.1,
+        })
+    }
+
+    /// How far each batch moves the running statistics toward its own. The default is 0.1.
+    #[must_use]
+    pub fn momentum(self, momentum: f64) -> Self {
+        Self { momentum, ..self }
+    }
+
+    /// For inference: normalises by the running statistics.
+    pub fn forward(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+        self.normalize(x, &self.running_mean.get()?, &self.running_var.get()?)
+    }
+
+    /// For training: normalises by the batch's own statistics, and updates the running ones.
+    pub fn forward_train(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+        let axes: Vec<_> = (0..x.rank()).filter(|&axis| axis != 1).collect();
+        let count: usize = axes.iter().map(|&axis| x.shape()[axis]).product();
+        if count < 2 {
+            let message = format!(
+                "batch_norm: training needs two values for each channel, got the shape {:?}",
+                x.shape()
+            );
+            return Err(Error::new(ErrorKind::Shape, message));
+        }
+        let (mean, var) = (x.clone().mean(&axes)?, x.clone().var(&axes, 0)?);
+        let y = self.normalize(x, &mean, &var)?;
+        let unbiased = (var * (count as f64 / (count - 1) as f64))?;
+        for (running, batch) in [(&self.running_mean, mean), (&self.running_var, unbiased)] {
+            running.update(|running| {
+                let step = ((batch - &*running)? * self.momentum)?;
+                running.add_assign(step)
+            })?;
+        }
+        self.num_batches_tracked.update(|batches| batches.add_assign(1))?;
+        Ok(y)
+    }
+
+    fn normalize(&self, x: Tensor<B>, mean: &Tensor<B>, var: &Tensor<B>) -> Result<Tensor<B>> {
+        x.batch_norm(mean, var, self.weight.get(), value_of(&self.bias)?.as_ref(), self.eps)
+    }
+}

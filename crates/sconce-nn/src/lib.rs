@@ -1,0 +1,39 @@
+//! The state of a model: parameters, buffers, layers and checkpoints.
+//!
+//! ```
+//! use sconce::nn::{LayerNorm, Linear, Module};
+//! use sconce::{NdArray, prelude::*};
+//!
+//! #[derive(Module)]
+//! struct Block<B: Backend> {
+//!     dense: Linear<B>,
+//!     norm: LayerNorm<B>,
+//! }
+//!
+//! let device = Device::<NdArray>::default();
+//! let block = Block { dense: Linear::new(4, 8, &device)?, norm: LayerNorm::new(8, 1e-5, &device)? };
+//! let names: Vec<_> = block.parameters().into_iter().map(|(name, _)| name).collect();
+//! assert_eq!(names, ["dense.weight", "dense.bias", "norm.weight", "norm.bias"]);
+//! # Result::<()>::Ok(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod cell;
+mod checkpoint;
+mod containers;
+mod layers;
+mod load;
+mod module;
+mod options;
+mod state;
+
+pub use cell::StateId;
+pub use layers::{BatchNorm, Conv1d, Conv2d, Dropout, Embedding, LayerNorm, Linear, RmsNorm};
+pub use load::LoadReport;
+pub use module::{Module, Visitor};
+pub use options::LoadOptions;
+#[doc(hidden)]
+pub use sconce_core::Backend as __Backend;
+pub use sconce_derive::Module;
+pub use state::{Buffer, Param};

@@ -1,0 +1,156 @@
+//! Loading a file's tensors into a module: all of them, or none.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use sconce_core::{Backend, DType, Device, Error, ErrorKind, Result};
+use sconce_io::Weights;
+
+use crate::cell::Description;
+use crate::module::Member;
+use crate::options::Floats;
+use crate::{LoadOptions, checkpoint};
+
+/// What a load left out, where its options allowed that.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LoadReport {
+    /// The module's names for the tensors that the file lacks.
+    pub missing: Vec<String>,
+    /// The file's names for the tensors that the module lacks.
+    pub unused: Vec<String>,
+}
+
+pub(crate) fn load<B: Backend>(
+    members: &[Member<B>],
+    weights: &Weights,
+    options: &LoadOptions,
+) -> Result<LoadReport> {
+    checkpoint::check_version(weights)?;
+    let (sources, report) = match_names(members, weights, options)?;
+    check_complete(&report, weights, options)?;
+
+    // Cells that take the same tensor share one copy of it.
+    let (mut wanted, mut positions, mut targets) = (Vec::new(), HashMap::new(), Vec::new());
+    for (member, stored) in
+        members.iter().zip(sources).filter_map(|(member, stored)| Some((member, stored?)))
+    {
+        let (dtype, device) = destination(member, weights, stored, options.floats)?;
+        let position =
+            *positions.entry((stored, dtype, device.to_string())).or_insert(wanted.len());
+        wanted.extend((position == wanted.len()).then_some((stored, dtype, device)));
+        targets.push((member.cell(), position));
+    }
+    let tensors = weights.get_all(&wanted, options.budget)?;
+    targets.into_iter().try_for_each(|(cell, position)| cell.set(tensors[position].clone()))?;
+    Ok(report)
+}
+
+/// As [`Weights::bytes_needed`] counts: every tensor, and one more copy of the largest.
+pub(crate) fn bytes_needed<B: Backend>(members: &[Member<B>]) -> u64 {
+    let bytes = |Description { shape, dtype, .. }| {
+        (shape.iter().product::<usize>() as u64).saturating_mul(dtype.size() as u64)
+    };
+    let sizes = members.iter().map(|member| bytes(member.cell().describe()));
+    sizes.clone().chain(sizes.max()).fold(0, u64::saturating_add)
+}
+
+/// The file's name for each member, where it has one.
+fn match_names<'a, B: Backend>(
+    members: &[Member<B>],
+    weights: &'a Weights,
+    options: &LoadOptions,
+) -> Result<(Vec<Option<&'a str>>, LoadReport)> {
+    let mut offered = BTreeMap::new();
+    for (name, stored) in
+        weights.names().filter_map(|stored| Some((options.translate(stored)?, stored)))
+    {
+        if let Some(other) = offered.insert(name, stored) {
+            let message =
+                format!("{other:?} and {stored:?} in {} are renamed to one name", weights.origin());
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+    }
+    let (mut used, mut sources, mut report) = (HashSet::new(), Vec::new(), LoadReport::default());
+    for Member { names, .. } in members {
+        let own: Vec<&str> = names.iter().filter_map(|name| offered.get(name).copied()).collect();
+        let ties = options.ties.iter().filter(|(name, _)| names.contains(name));
+        let source = own
+            .first()
+            .copied()
+            .or_else(|| { ties }.find_map(|(_, source)| offered.get(source).copied()));
+        used.extend(own.into_iter().chain(source));
+        report.missing.extend(source.is_none().then(|| names[0].clone()));
+        sources.push(source);
+    }
+    report.unused =
+        offered.into_values().filter(|stored| !used.contains(stored)).map(str::to_owned).collect();
+    Ok((sources, report))
+}
+
+fn check_complete(report: &LoadReport, weights: &Weights, options: &LoadOptions) -> Result<()> {
+    let mut faults = Vec::new();
+    if !options.allow_missing && !report.missing.is_empty() {
+        faults.push(format!("missing: {}", list(&report.missing)));
+    }
+    if !options.allow_unused && !report.unused.is_empty() {
+        faults.push(format!("unused: {}", list(&report.unused)));
+    }
+    if faults.is_empty() {
+        return Ok(());
+    }
+    let message = format!("{} does not fit the model; {}", weights.origin(), faults.join("; "));
+    Err(Error::new(ErrorKind::Format, message))
+}
+
+/// The dtype and the device that `member` takes the file's tensor `stored` as, if it fits.
+fn destination<B: Backend>(
+    member: &Member<B>,
+    weights: &Weights,
+    stored: &str,
+    floats: Floats,
+) -> Result<(DType, Device<B>)> {
+    // This fails inside the cell's own update, as `set` would when it is too late to turn back.
+    let present = member.cell().get()?;
+    let (shape, dtype) = (weights.shape(stored)?, weights.dtype(stored)?);
+    let misfit = |kind| {
+        let theirs = format!("{stored:?} in {} is {dtype} {shape:?}", weights.origin());
+        Error::new(
+            kind,
+            format!(
+                "{theirs}, but the module's {:?} is {} {:?}",
+                member.names[0],
+                present.dtype(),
+                present.shape()
+            ),
+        )
+    };
+    if shape != present.shape() {
+        return Err(misfit(ErrorKind::Shape));
+    }
+    // Floats may be rounded. Anything else must arrive with its values.
+    let ours = present.dtype();
+    let widens = !dtype.is_float()
+        && ours != DType::Bool
+        && (dtype == DType::Bool || (ours.is_integer() && ours.size() > dtype.size()));
+    let dtype = match floats {
+        _ if !(dtype == ours || widens || (dtype.is_float() && ours.is_float())) => {
+            return Err(misfit(ErrorKind::DType));
+        }
+        Floats::As(wanted) if !wanted.is_float() => {
+            return Err(Error::new(
+                ErrorKind::DType,
+                format!("floats cannot be loaded as {wanted}"),
+            ));
+        }
+        Floats::As(wanted) if ours.is_float() => wanted,
+        Floats::AsStored if dtype.is_float() => dtype,
+        _ => ours,
+    };
+    Ok((dtype, present.device()))
+}
+
+fn list(names: &[String]) -> String {
+    const MOST: usize = 8;
+    let shown = names[..names.len().min(MOST)].join(", ");
+    if names.len() > MOST { format!("{shown} and {} more", names.len() - MOST) } else { shown }
+}

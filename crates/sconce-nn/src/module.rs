@@ -1,0 +1,157 @@
+//! Walking a model's parameters and buffers by name.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use sconce_core::{Backend, Device, Result};
+use sconce_io::Weights;
+
+use crate::cell::{Cell, StateId};
+use crate::{Buffer, LoadOptions, LoadReport, Param, checkpoint, load};
+
+/// Something that holds parameters and buffers. [Derive it](derive@crate::Module).
+///
+/// Each has PyTorch's dotted name, such as `layers.0.weight`. One that is reached by several paths
+/// comes once, under the first.
+pub trait Module<B: Backend> {
+    /// Calls [`Visitor::child`] for each part.
+    fn visit(&self, visitor: &mut Visitor<B>);
+
+    /// What is learned, in the order of the fields.
+    fn parameters(&self) -> Vec<(String, Param<B>)> {
+        let named = |mut member: Member<B>| match member.state {
+            State::Param(param) => Some((member.names.swap_remove(0), param)),
+            State::Buffer(_) => None,
+        };
+        members(self).into_iter().filter_map(named).collect()
+    }
+
+    /// What is not learned, saved or not, in the order of the fields.
+    fn buffers(&self) -> Vec<(String, Buffer<B>)> {
+        let named = |mut member: Member<B>| match member.state {
+            State::Buffer(buffer) => Some((member.names.swap_remove(0), buffer)),
+            State::Param(_) => None,
+        };
+        members(self).into_iter().filter_map(named).collect()
+    }
+
+    /// Moves every parameter and buffer. After an error, some may have moved.
+    fn to_device(&self, device: &Device<B>) -> Result<()> {
+        members(self).iter().try_for_each(|member| member.cell().move_to(device))
+    }
+
+    /// Gives the parameters and buffers the values in `weights`, each on the device that it is on.
+    ///
+    /// Names, shapes and the memory budget are checked before any data is read. After an error,
+    /// the module is as it was. So the old values stay until all the new ones are in memory.
+    fn load_weights(&self, weights: &Weights, options: &LoadOptions) -> Result<LoadReport> {
+        load::load(&saved_members(self), weights, options)
+    }
+
+    /// The memory that [`load_weights`](Self::load_weights) takes for a file that has every tensor,
+    /// in row-major order. It needs no file, so a model can be refused before it is downloaded.
+    fn bytes_to_load(&self) -> u64 {
+        load::bytes_needed(&saved_members(self))
+    }
+
+    /// Writes the parameters and buffers as a safetensors file, which Python opens too.
+    ///
+    /// If this fails or is killed, an earlier file is left whole.
+    fn save_checkpoint(&self, path: impl AsRef<Path>) -> Result<()>
+    where
+        Self: Sized,
+    {
+        checkpoint::save(&saved_members(self), path.as_ref())
+    }
+
+    /// [`load_weights`](Self::load_weights) from a file or a folder, with the default options.
+    fn load_checkpoint(&self, path: impl AsRef<Path>) -> Result<()>
+    where
+        Self: Sized,
+    {
+        self.load_weights(&Weights::open(path)?, &LoadOptions::default()).map(drop)
+    }
+}
+
+/// Collects the parameters and buffers of a [`Module`].
+pub struct Visitor<B: Backend> {
+    path: String,
+    members: Vec<Member<B>>,
+    positions: HashMap<StateId, usize>,
+}
+
+impl<B: Backend> Visitor<B> {
+    /// Visits `module` under `name`. An empty name adds nothing to the path.
+    pub fn child(&mut self, name: &str, module: &(impl Module<B> + ?Sized)) {
+        let len = self.path.len();
+        self.path.extend((len > 0 && !name.is_empty()).then_some('.'));
+        self.path.push_str(name);
+        module.visit(self);
+        self.path.truncate(len);
+    }
+
+    fn add(&mut self, state: State<B>) {
+        let mut member = Member { names: Vec::new(), state };
+        let name = if self.path.is_empty() { &member.cell().name } else { &self.path }.clone();
+        match self.positions.get(&member.cell().id).map(|&position| &mut self.members[position]) {
+            Some(earlier) => {
+                earlier.names.push(name);
+                if !earlier.is_saved() {
+                    earlier.state = member.state;
+                }
+            }
+            None => {
+                member.names.push(name);
+                self.positions.insert(member.cell().id, self.members.len());
+                self.members.push(member);
+            }
+        }
+    }
+}
+
+impl<B: Backend> Module<B> for Param<B> {
+    fn visit(&self, visitor: &mut Visitor<B>) {
+        visitor.add(State::Param(self.clone()));
+    }
+}
+
+impl<B: Backend> Module<B> for Buffer<B> {
+    fn visit(&self, visitor: &mut Visitor<B>) {
+        visitor.add(State::Buffer(self.clone()));
+    }
+}
+
+/// One cell of a module, with each path that reaches it. There is at least one.
+pub(crate) struct Member<B: Backend> {
+    pub(crate) names: Vec<String>,
+    state: State<B>,
+}
+
+enum State<B: Backend> {
+    Param(Param<B>),
+    Buffer(Buffer<B>),
+}
+
+impl<B: Backend> Member<B> {
+    pub(crate) fn cell(&self) -> &Cell<B> {
+        match &self.state {
+            State::Param(param) => &param.cell,
+            State::Buffer(buffer) => &buffer.cell,
+        }
+    }
+
+    fn is_saved(&self) -> bool {
+        !matches!(&self.state, State::Buffer(buffer) if !buffer.is_saved())
+    }
+}
+
+fn members<B: Backend>(module: &(impl Module<B> + ?Sized)) -> Vec<Member<B>> {
+    let mut visitor =
+        Visitor { path: String::new(), members: Vec::new(), positions: HashMap::new() };
+    module.visit(&mut visitor);
+    visitor.members
+}
+
+fn saved_members<B: Backend>(module: &(impl Module<B> + ?Sized)) -> Vec<Member<B>> {
+    members(module).into_iter().filter(Member::is_saved).collect()
+}

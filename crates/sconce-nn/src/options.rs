@@ -1,0 +1,96 @@
+//! How a file's tensors are matched with a module's.
+
+use sconce_core::DType;
+use sconce_io::Budget;
+
+/// The options of [`Module::load_weights`](crate::Module::load_weights).
+///
+/// By default the file must have exactly the module's names, and each tensor keeps the dtype that
+/// it has in the module.
+#[derive(Clone, Debug, Default)]
+pub struct LoadOptions {
+    prefix: String,
+    renames: Vec<(String, String)>,
+    pub(crate) ties: Vec<(String, String)>,
+    pub(crate) floats: Floats,
+    pub(crate) allow_missing: bool,
+    pub(crate) allow_unused: bool,
+    pub(crate) budget: Budget,
+}
+
+/// Which dtype floats are loaded as.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Floats {
+    #[default]
+    AsInModule,
+    AsStored,
+    As(DType),
+}
+
+impl LoadOptions {
+    /// Loads from the file's names under `prefix`, such as `bert`, and passes over the others.
+    #[must_use]
+    pub fn prefix(self, prefix: &str) -> Self {
+        let prefix = prefix.trim_end_matches('.');
+        Self {
+            prefix: if prefix.is_empty() { String::new() } else { format!("{prefix}.") },
+            ..self
+        }
+    }
+
+    /// Reads `from`, one or more whole parts of a name in the file, as `to`: `gamma` as `weight`.
+    /// Renames apply in order, after the prefix is taken off.
+    #[must_use]
+    pub fn rename(mut self, from: &str, to: &str) -> Self {
+        let dotted = |parts: &str| {
+            if parts.is_empty() { ".".to_owned() } else { format!(".{}.", parts.trim_matches('.')) }
+        };
+        self.renames.push((dotted(from), dotted(to)));
+        self
+    }
+
+    /// If the file lacks `name`, gives it the tensor `source`. The two then share one buffer, until
+    /// either is changed. For weights that stay tied, clone one [`Param`](crate::Param) instead.
+    #[must_use]
+    pub fn tie(mut self, name: &str, source: &str) -> Self {
+        self.ties.push((name.to_owned(), source.to_owned()));
+        self
+    }
+
+    /// Loads floats as `dtype`, which must be a float's. Integers and bools keep the module's.
+    #[must_use]
+    pub fn dtype(self, dtype: DType) -> Self {
+        Self { floats: Floats::As(dtype), ..self }
+    }
+
+    /// Loads each float tensor as the dtype that it has in the file.
+    #[must_use]
+    pub fn stored_dtypes(self) -> Self {
+        Self { floats: Floats::AsStored, ..self }
+    }
+
+    /// Whether the module may have tensors that the file lacks. They keep their values.
+    #[must_use]
+    pub fn allow_missing(self, allow_missing: bool) -> Self {
+        Self { allow_missing, ..self }
+    }
+
+    /// Whether the file may have tensors that the module lacks.
+    #[must_use]
+    pub fn allow_unused(self, allow_unused: bool) -> Self {
+        Self { allow_unused, ..self }
+    }
+
+    /// How much memory the load may take.
+    #[must_use]
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// The module's name for a name in the file, unless that is outside the prefix.
+    pub(crate) fn translate(&self, stored: &str) -> Option<String> {
+        let dotted = format!(".{}.", stored.strip_prefix(&self.prefix)?);
+        let renamed = self.renames.iter().fold(dotted, |name, (from, to)| name.replace(from, to));
+        Some(renamed.get(1..renamed.len() - 1).unwrap_or_default().to_owned())
+    }
+}

@@ -1,0 +1,128 @@
+//! The two kinds of tensor that a model keeps.
+
+use std::fmt;
+use std::sync::Arc;
+
+use sconce_core::{Backend, DType, Device, Result, Tensor};
+
+use crate::cell::{Cell, Description, StateId};
+
+/// A named tensor that is learned.
+///
+/// Clones share one cell, so a value that is set or loaded through one is seen through all. That
+/// is how weights are tied.
+#[derive(Clone)]
+pub struct Param<B: Backend> {
+    pub(crate) cell: Arc<Cell<B>>,
+}
+
+/// A named tensor that is not learned, such as a running mean. It is saved with the parameters,
+/// but is not among them.
+///
+/// Clones share one cell, so a value that is set or loaded through one is seen through all.
+///
+/// ```
+/// use sconce::{NdArray, nn::Buffer, prelude::*};
+///
+/// let steps = Buffer::new(Tensor::<NdArray>::scalar(0i64, &Device::default())?, "steps");
+/// let before = steps.get()?;
+/// steps.clone().update(|steps| steps.add_assign(1))?;
+/// assert_eq!((before.item::<i64>()?, steps.get()?.item::<i64>()?), (0, 1));
+/// # Result::<()>::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct Buffer<B: Backend> {
+    pub(crate) cell: Arc<Cell<B>>,
+    saved: bool,
+}
+
+impl<B: Backend> Param<B> {
+    /// A parameter in a new cell. `name` is for messages: a checkpoint uses the path of fields.
+    pub fn new(tensor: Tensor<B>, name: impl Into<String>) -> Self {
+        Self { cell: Arc::new(Cell::new(tensor, name.into())) }
+    }
+}
+
+impl<B: Backend> Buffer<B> {
+    /// A buffer in a new cell. `name` is for messages: a checkpoint uses the path of fields.
+    pub fn new(tensor: Tensor<B>, name: impl Into<String>) -> Self {
+        Self { cell: Arc::new(Cell::new(tensor, name.into())), saved: true }
+    }
+
+    /// Leaves this handle, and clones made from it, out of saving and loading.
+    #[must_use]
+    pub fn unsaved(self) -> Self {
+        Self { saved: false, ..self }
+    }
+
+    /// Whether a checkpoint holds it.
+    pub fn is_saved(&self) -> bool {
+        self.saved
+    }
+}
+
+macro_rules! cell_methods {
+    ($($State:ident),+) => {$(
+        impl<B: Backend> $State<B> {
+            /// The name that it was given.
+            pub fn name(&self) -> &str {
+                &self.cell.name
+            }
+
+            /// Identifies the cell.
+            pub fn id(&self) -> StateId {
+                self.cell.id
+            }
+
+            /// The present value. No later change affects it.
+            pub fn get(&self) -> Result<Tensor<B>> {
+                self.cell.get()
+            }
+
+            /// Replaces the value, with one of any shape, dtype and device.
+            pub fn set(&self, tensor: Tensor<B>) -> Result<()> {
+                self.cell.set(tensor)
+            }
+
+            /// Lends the value to `change`, so an op on it is in place unless a result of
+            /// [`get`](Self::get) is still alive. Other threads wait meanwhile.
+            ///
+            /// The cell keeps whatever `change` leaves, also after an error or a panic. Inside
+            /// `change`, this cell's `get`, `set`, `update` and `to_device` are an
+            /// `InvalidArgument` error. As with locks, threads that use other cells from there
+            /// must take them in one order.
+            pub fn update<R>(&self, change: impl FnOnce(&mut Tensor<B>) -> Result<R>) -> Result<R> {
+                self.cell.update(change)
+            }
+
+            /// The value's shape.
+            pub fn shape(&self) -> Vec<usize> {
+                self.cell.describe().shape
+            }
+
+            /// The value's dtype.
+            pub fn dtype(&self) -> DType {
+                self.cell.describe().dtype
+            }
+
+            /// The value's device.
+            pub fn device(&self) -> Device<B> {
+                self.cell.describe().device
+            }
+
+            /// Moves the value, for every clone. On its own device there is nothing to do.
+            pub fn to_device(&self, device: &Device<B>) -> Result<()> {
+                self.cell.move_to(device)
+            }
+        }
+
+        impl<B: Backend> fmt::Debug for $State<B> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let Description { shape, dtype, device } = self.cell.describe();
+                write!(f, "{}({:?}, {shape:?}, {dtype}, {device})", stringify!($State), self.name())
+            }
+        }
+    )+};
+}
+
+cell_methods!(Param, Buffer);

@@ -1,0 +1,11 @@
+//! Weight files. `tests/data/make.py` wrote the samples.
+
+mod damaged;
+mod reading;
+mod writing;
+
+use std::path::{Path, PathBuf};
+
+fn sample(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(name)
+}
