@@ -11,6 +11,8 @@ const EDGE: usize = 3;
 const MOST_SHOWN: usize = 2000;
 const LINE_WIDTH: usize = 80;
 const DEFAULT_DECIMALS: usize = 4;
+/// No `f64` has more.
+const MOST_DECIMALS: usize = 1074;
 
 /// The shape, the dtype and the device, but no values.
 impl<B: Backend> fmt::Debug for Tensor<B> {
@@ -39,7 +41,11 @@ impl<B: Backend> fmt::Display for Tensor<B> {
         if let Err(error) = self.read_shown(&axes, &mut values) {
             return write!(f, "{self:?} cannot be read: {error}");
         }
-        let cells = format_cells(&values, self.dtype, f.precision());
+        let cells = format_cells(
+            &values,
+            self.dtype,
+            f.precision().map(|decimals| decimals.min(MOST_DECIMALS)),
+        );
         let width = cells.iter().map(String::len).max().unwrap_or(0);
         write_nested(f, &axes, 0, width, &mut cells.iter())
     }

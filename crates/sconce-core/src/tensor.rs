@@ -143,6 +143,7 @@ impl<B: Backend> Tensor<B> {
 
     /// This tensor's buffer as a backend reads it, under `layout`.
     pub(crate) fn view<'a>(&'a self, layout: &'a Layout) -> Result<View<'a, B>> {
+        layout.check_walkable()?;
         View::new(self.storage.read()?, layout)
     }
 
@@ -154,7 +155,7 @@ impl<B: Backend> Tensor<B> {
         cells: &Layout,
         kernel: impl FnOnce(ViewMut<'_, B>) -> Result<bool>,
     ) -> Result<Result<(), Refusal>> {
-        let oversized = self.storage.bytes() / 2 > cells.numel() * self.dtype.size();
+        let oversized = self.storage.bytes() / 2 > cells.numel().saturating_mul(self.dtype.size());
         let storage = match self.storage.write(&self.layout) {
             _ if !cells.is_contiguous() => return Ok(Err(Refusal::Layout)),
             Err(why) => return Ok(Err(why)),

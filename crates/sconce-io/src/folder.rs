@@ -15,10 +15,10 @@ use crate::source::{Source, unreadable};
 /// What a folder's weights are called, best first. Failing these, they are the only file with one
 /// of the [`ENDINGS`] of the first group that has any.
 const NAMES: [&str; 4] = [
-    "model.safetensors.index.json",
     "model.safetensors",
-    "pytorch_model.bin.index.json",
+    "model.safetensors.index.json",
     "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
 ];
 const ENDINGS: [&[&str]; 4] = [
     &[".safetensors.index.json"],
@@ -66,7 +66,9 @@ fn weights_in(folder: &Path) -> Result<PathBuf> {
             .collect::<Vec<_>>()
     };
     let problem = match ENDINGS.into_iter().map(with_ending).find(|names| !names.is_empty()) {
-        Some(names) if names.len() == 1 => return Ok(files[names[0]].clone()),
+        Some(names) if names.len() == 1 && !is_one_of_several(names[0]) => {
+            return Ok(files[names[0]].clone());
+        }
         Some(names) => format!(
             "it has no index for {names:?}; download the index, or give the path of one file"
         ),
@@ -78,6 +80,13 @@ fn weights_in(folder: &Path) -> Result<PathBuf> {
         ErrorKind::Io,
         format!("cannot read the folder {}: {problem}", folder.display()),
     ))
+}
+
+/// Whether `name` is a shard's, such as `model-00001-of-00002.safetensors`.
+fn is_one_of_several(name: &str) -> bool {
+    let total =
+        name.rsplit_once("-of-").and_then(|(_, rest)| rest.split('.').next()?.parse::<u64>().ok());
+    total.is_some_and(|total| total > 1)
 }
 
 fn read_index(source: &Source) -> Result<Index> {

@@ -6,8 +6,11 @@ pub const HEADER_BYTES: u64 = 100_000_000;
 /// The bytes in a `.npy` header.
 pub const NPY_HEADER_BYTES: u64 = 65_535;
 
-/// The objects that a pickle makes, and the entries that its dictionaries come to.
+/// The objects that a pickle makes, and the items that it puts in them.
 pub const PICKLE_OBJECTS: usize = 8_000_000;
+
+/// The entries that the nested dictionaries of a PyTorch file come to.
+pub const PICKLE_ENTRIES: usize = 1_000_000;
 
 /// How deep the dictionaries of a PyTorch file go.
 pub const NESTING: usize = 32;

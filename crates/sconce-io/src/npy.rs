@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use sconce_core::{DType, Result};
+use sconce_core::{DType, MAX_RANK, Result};
 
 use crate::entry::{Data, Entry, Region, Stored};
 use crate::limits::NPY_HEADER_BYTES;
@@ -38,6 +38,13 @@ fn parse(region: &Region) -> io::Result<Entry> {
     let lengths =
         tuple.trim().split_terminator(',').map(|len| len.trim().trim_end_matches('L').parse().ok());
     let shape: Vec<usize> = lengths.collect::<Option<_>>().ok_or_else(malformed)?;
+
+    if shape.len() > MAX_RANK {
+        return Err(invalid(format_args!(
+            "an array has {} axes, and the limit is {MAX_RANK}",
+            shape.len()
+        )));
+    }
 
     let descr = field(&header, "descr").ok_or_else(malformed)?;
     let Some((descr, _)) =

@@ -15,7 +15,7 @@ pub(crate) enum Kind {
 }
 
 pub(crate) fn read(source: &Arc<Source>) -> Result<Kind> {
-    let head = source.read(0, 256)?;
+    let head = source.read(0, 512)?;
     let text = String::from_utf8_lossy(&head);
     let text = text.trim_start_matches('\u{feff}').trim_start();
     // A safetensors file starts with a length, whose low bytes can look like anything.
@@ -42,6 +42,10 @@ pub(crate) fn read(source: &Arc<Source>) -> Result<Kind> {
         _ if text.starts_with('<') && !head.contains(&0) => Err(source.refused(
             "it is a web page, not weights",
             "download the file itself, through its direct link",
+        )),
+        _ if head.get(257..262) == Some(b"ustar") => Err(source.refused(
+            "it is a tar archive, as PyTorch wrote before 2017",
+            "load it in PyTorch and save it again, or unpack it",
         )),
         _ if head.len() < 10 => {
             Err(source.damaged(format_args!("it is cut short: it has {} bytes", head.len())))

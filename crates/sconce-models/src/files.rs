@@ -11,6 +11,9 @@ use serde::de::DeserializeOwned;
 
 use crate::hub::Repository;
 
+/// What weights are called on the Hub, best first. Each may have an index of shards in its place.
+const WEIGHTS: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
+
 /// Where a model's files are. Those on the Hub are downloaded when first needed, into the cache
 /// that Python's `huggingface_hub` uses, with a progress bar if standard error is a terminal.
 pub struct ModelFiles {
@@ -48,13 +51,19 @@ impl ModelFiles {
         Self { budget, ..self }
     }
 
-    /// Checks that `module` will fit, from its shapes alone.
+    /// Checks from its shapes that `module` will fit, if its weights are yet to be downloaded.
+    /// Those that are on disk are judged from their headers, when they are loaded.
     pub(crate) fn check_room<B: Backend>(
         &self,
         module: &impl Module<B>,
         device: &Device<B>,
     ) -> Result<()> {
-        self.budget.check(&self.name, device, module.bytes_to_load())
+        match &self.place {
+            Place::Hub(repository) if !WEIGHTS.iter().any(|file| repository.has_cached(file)) => {
+                self.budget.check(&self.name, device, module.bytes_to_load())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Loads the weights into `module`, with the options that suit their names.
@@ -76,7 +85,7 @@ impl ModelFiles {
 
     /// The path of the weights, or of their index once each shard is there too.
     fn download_weights(&self) -> Result<PathBuf> {
-        for file in ["model.safetensors", "pytorch_model.bin"] {
+        for file in WEIGHTS {
             if let Some(path) = self.find(file)? {
                 return Ok(path);
             }

@@ -71,15 +71,27 @@ fn match_names<'a, B: Backend>(
         }
     }
     let (mut used, mut sources, mut report) = (HashSet::new(), Vec::new(), LoadReport::default());
-    for Member { names, .. } in members {
+    for member in members {
+        let names = &member.names;
         let own: Vec<&str> = names.iter().filter_map(|name| offered.get(name).copied()).collect();
         let ties = options.ties.iter().filter(|(name, _)| names.contains(name));
         let source = own
             .first()
             .copied()
             .or_else(|| { ties }.find_map(|(_, source)| offered.get(source).copied()));
+        if let Some(pair) =
+            own.windows(2).find(|pair| weights.shape(pair[0]).ok() != weights.shape(pair[1]).ok())
+        {
+            let message = format!(
+                "{pair:?} are tied in the module, but have two shapes in {}",
+                weights.origin()
+            );
+            return Err(Error::new(ErrorKind::Shape, message));
+        }
         used.extend(own.into_iter().chain(source));
-        report.missing.extend(source.is_none().then(|| names[0].clone()));
+        report
+            .missing
+            .extend((source.is_none() && !member.is_optional()).then(|| names[0].clone()));
         sources.push(source);
     }
     report.unused =

@@ -140,6 +140,10 @@ impl<B: Backend> Member<B> {
         }
     }
 
+    pub(crate) fn is_optional(&self) -> bool {
+        matches!(&self.state, State::Buffer(buffer) if buffer.optional)
+    }
+
     fn is_saved(&self) -> bool {
         !matches!(&self.state, State::Buffer(buffer) if !buffer.is_saved())
     }

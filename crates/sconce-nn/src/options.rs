@@ -10,7 +10,7 @@ use sconce_io::Budget;
 #[derive(Clone, Debug, Default)]
 pub struct LoadOptions {
     prefix: String,
-    renames: Vec<(String, String)>,
+    renames: Vec<(Vec<String>, Vec<String>)>,
     pub(crate) ties: Vec<(String, String)>,
     pub(crate) floats: Floats,
     pub(crate) allow_missing: bool,
@@ -39,13 +39,10 @@ impl LoadOptions {
     }
 
     /// Reads `from`, one or more whole parts of a name in the file, as `to`: `gamma` as `weight`.
-    /// Renames apply in order, after the prefix is taken off.
+    /// An empty `from` puts `to` in front. Renames apply in order, after the prefix is taken off.
     #[must_use]
     pub fn rename(mut self, from: &str, to: &str) -> Self {
-        let dotted = |parts: &str| {
-            if parts.is_empty() { ".".to_owned() } else { format!(".{}.", parts.trim_matches('.')) }
-        };
-        self.renames.push((dotted(from), dotted(to)));
+        self.renames.push((parts(from), parts(to)));
         self
     }
 
@@ -89,8 +86,49 @@ impl LoadOptions {
 
     /// The module's name for a name in the file, unless that is outside the prefix.
     pub(crate) fn translate(&self, stored: &str) -> Option<String> {
-        let dotted = format!(".{}.", stored.strip_prefix(&self.prefix)?);
-        let renamed = self.renames.iter().fold(dotted, |name, (from, to)| name.replace(from, to));
-        Some(renamed.get(1..renamed.len() - 1).unwrap_or_default().to_owned())
+        let name = stored.strip_prefix(&self.prefix)?.split('.').map(str::to_owned).collect();
+        Some(
+            self.renames
+                .iter()
+                .fold(name, |name: Vec<_>, (from, to)| replace(&name, from, to))
+                .join("."),
+        )
+    }
+}
+
+fn parts(name: &str) -> Vec<String> {
+    name.split('.').filter(|part| !part.is_empty()).map(str::to_owned).collect()
+}
+
+fn replace(mut name: &[String], from: &[String], to: &[String]) -> Vec<String> {
+    if from.is_empty() {
+        return [to, name].concat();
+    }
+    let mut renamed = Vec::new();
+    while !name.is_empty() {
+        let (new, rest) = name.strip_prefix(from).map_or(name.split_at(1), |rest| (to, rest));
+        renamed.extend_from_slice(new);
+        name = rest;
+    }
+    renamed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::LoadOptions;
+
+    #[test]
+    fn a_rename_replaces_whole_parts() {
+        let table = [
+            ("module", "", "module.module.fc.weight", "fc.weight"),
+            ("", "model", "fc.weight", "model.fc.weight"),
+            ("a.b.", "c", "a.b.ab.a.bb", "c.ab.a.bb"),
+        ];
+        for (from, to, stored, expected) in table {
+            assert_eq!(
+                LoadOptions::default().rename(from, to).translate(stored).unwrap(),
+                expected
+            );
+        }
     }
 }

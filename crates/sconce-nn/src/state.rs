@@ -34,6 +34,8 @@ pub struct Param<B: Backend> {
 pub struct Buffer<B: Backend> {
     pub(crate) cell: Arc<Cell<B>>,
     saved: bool,
+    /// Whether a file may lack it.
+    pub(crate) optional: bool,
 }
 
 impl<B: Backend> Param<B> {
@@ -46,13 +48,17 @@ impl<B: Backend> Param<B> {
 impl<B: Backend> Buffer<B> {
     /// A buffer in a new cell. `name` is for messages: a checkpoint uses the path of fields.
     pub fn new(tensor: Tensor<B>, name: impl Into<String>) -> Self {
-        Self { cell: Arc::new(Cell::new(tensor, name.into())), saved: true }
+        Self { cell: Arc::new(Cell::new(tensor, name.into())), saved: true, optional: false }
     }
 
     /// Leaves this handle, and clones made from it, out of saving and loading.
     #[must_use]
     pub fn unsaved(self) -> Self {
         Self { saved: false, ..self }
+    }
+
+    pub(crate) fn optional(self) -> Self {
+        Self { optional: true, ..self }
     }
 
     /// Whether a checkpoint holds it.

@@ -63,7 +63,12 @@ tuples! {
 
 /// The row-major layout of a shape that is given in full.
 pub(crate) fn resolve_shape(shape: &[i128]) -> Result<Layout> {
-    Layout::row_major(&unsigned(shape, |_| None)?)
+    Layout::row_major(&resolve_counts(shape)?)
+}
+
+/// Numbers that are not negative.
+pub(crate) fn resolve_counts(counts: &[i128]) -> Result<Dims> {
+    unsigned(counts, |_| None)
 }
 
 /// The row-major layout of a shape for the elements of `from`, in which one `-1` takes the rest.

@@ -119,6 +119,20 @@ impl Layout {
         self.is_contiguous() || is_packed(self.memory_order().iter().map(axis))
     }
 
+    /// Refuses a view with more elements than any memory holds. Broadcasts and windows make those
+    /// cheaply, and a kernel with a small result would walk one for days.
+    #[inline]
+    pub(crate) fn check_walkable(&self) -> Result<()> {
+        const MOST: u64 = 1 << 44;
+        let numel = self.numel();
+        ensure!(
+            numel as u64 <= MOST,
+            OutOfMemory,
+            "an op reads at most {MOST} elements, got {numel}"
+        );
+        Ok(())
+    }
+
     /// Whether one cell stands for all the elements along `axis`, of which there are several.
     pub(crate) fn repeats(&self, axis: usize) -> bool {
         self.strides[axis] == 0 && self.shape[axis] > 1

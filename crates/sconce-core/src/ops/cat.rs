@@ -1,6 +1,7 @@
 //! Joining tensors.
 
 use crate::args::{Integer, IntoTensor, resolve_axis};
+use crate::backend::host::with_capacity;
 use crate::error::{ensure, error, op};
 use crate::layout::Dims;
 use crate::{Backend, Result, Tensor};
@@ -44,7 +45,12 @@ impl<B: Backend> Tensor<B> {
     pub(super) fn list<T: IntoTensor<B>>(
         tensors: impl IntoIterator<Item = T>,
     ) -> Result<Vec<Self>> {
-        tensors.into_iter().map(T::into_tensor).collect()
+        let tensors = tensors.into_iter();
+        let mut list = with_capacity(tensors.size_hint().0)?;
+        for tensor in tensors {
+            list.push(tensor.into_tensor()?);
+        }
+        Ok(list)
     }
 
     fn join(mut tensors: Vec<Self>, axis: usize) -> Result<Self> {

@@ -47,7 +47,9 @@ impl<B: Backend> Tensor<B> {
             A::push_shape(&mut shape);
             let layout = Layout::row_major(&shape)?;
             let mut elements = with_capacity(layout.numel())?;
-            array.push_elements(&mut elements);
+            if layout.numel() > 0 {
+                array.push_elements(&mut elements);
+            }
             Self::upload(elements.into(), layout, device)
         })
     }

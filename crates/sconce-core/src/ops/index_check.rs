@@ -45,6 +45,7 @@ impl<B: Backend> Tensor<B> {
             return Ok(());
         }
         let layout = self.layout.clone().without_repeats();
+        layout.check_walkable()?;
         if let Some(cells) = B::as_host(self.storage.read()?) {
             return rule.check_all(cells, &layout.merged());
         }

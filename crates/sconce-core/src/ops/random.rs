@@ -104,13 +104,18 @@ impl<B: Backend> Tensor<B> {
 
 fn uniform(len: usize, dtype: DType, generator: &mut Generator) -> Result<HostData> {
     Domain::Floats.check(dtype)?;
-    let digits = match dtype {
+    let digits = digits(dtype);
+    generate(len, dtype, |_| generator.uniform(digits))
+}
+
+/// The significant bits of a float dtype.
+fn digits(dtype: DType) -> u32 {
+    match dtype {
         DType::F16 => f16::MANTISSA_DIGITS,
         DType::BF16 => bf16::MANTISSA_DIGITS,
         DType::F32 => f32::MANTISSA_DIGITS,
         _ => f64::MANTISSA_DIGITS,
-    };
-    generate(len, dtype, |_| generator.uniform(digits))
+    }
 }
 
 fn normal(len: usize, dtype: DType, generator: &mut Generator) -> Result<HostData> {
@@ -132,8 +137,11 @@ fn integers(
     generator: &mut Generator,
 ) -> Result<HostData> {
     ensure!(low < high, InvalidArgument, "the range {low}..{high} is empty");
-    Scalar::Int(low).fit(dtype)?;
-    Scalar::Int(high - 1).fit(dtype)?;
+    for end in [low, high - 1] {
+        Scalar::Int(end).fit(dtype)?;
+        let is_exact = !dtype.is_float() || end.unsigned_abs() <= 1 << digits(dtype);
+        ensure!(is_exact, DType, "{dtype} cannot hold every integer of {low}..{high}");
+    }
     generate(len, dtype, |_| low.wrapping_add_unsigned(generator.below(high.abs_diff(low))))
 }
 

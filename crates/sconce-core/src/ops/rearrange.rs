@@ -1,6 +1,6 @@
 //! Moving, repeating and blanking elements.
 
-use crate::args::{Axes, Integer, Shape, resolve_axes, resolve_axis, resolve_shape};
+use crate::args::{Axes, Integer, Shape, resolve_axes, resolve_axis, resolve_counts};
 use crate::error::{ensure, error, op};
 use crate::layout::{Dims, Layout};
 use crate::{Backend, DType, Result, Scalar, Tensor};
@@ -37,11 +37,11 @@ impl<B: Backend> Tensor<B> {
     /// more counts than axes add leading ones.
     pub fn tile(mut self, counts: impl Shape) -> Result<Self> {
         op("tile", || {
-            let counts = resolve_shape(&counts.lengths())?;
-            while self.rank() < counts.rank() {
+            let counts = resolve_counts(&counts.lengths())?;
+            while self.rank() < counts.len() {
                 self = self.unsqueeze(0)?;
             }
-            let axes = (self.rank() - counts.rank()..).zip(counts.shape().iter().copied());
+            let axes = (self.rank() - counts.len()..).zip(counts.iter().copied());
             let output = scaled(self.shape(), axes.clone())?;
             if output.numel() == 0 {
                 return Ok(self.with_layout(output));

@@ -144,8 +144,10 @@ impl<B: Backend> Tensor<B> {
         if exponent == 1 {
             return Ok(self);
         }
-        let even = self.clone().power(exponent / 2)?.square()?;
-        if exponent.is_multiple_of(2) { Ok(even) } else { even.mul(self) }
+        // Each squaring doubles the error so far.
+        let base = if self.dtype.is_float() { self.cast(DType::F64)? } else { self };
+        let even = base.clone().power(exponent / 2)?.square()?;
+        if exponent.is_multiple_of(2) { Ok(even) } else { even.mul(base) }
     }
 }
 

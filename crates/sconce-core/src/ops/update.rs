@@ -217,7 +217,13 @@ impl<B: Backend> Tensor<B> {
             Ok(_) => memory::record_reuse(),
             Err(why) => {
                 memory::record_refusal(name, why);
-                *self = self.copy_as(None)?;
+                let copy = self.copy_as(None)?;
+                // Even the strides of axes of length 1, by which an engine may choose its kernel.
+                *self = if self.layout.is_dense() {
+                    copy.with_layout(self.layout.clone().at(0))
+                } else {
+                    copy
+                };
             }
         }
         Ok(())

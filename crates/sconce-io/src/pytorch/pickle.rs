@@ -12,6 +12,9 @@ use crate::source::invalid;
 
 pub(super) type Id = usize;
 
+/// Longer than any import or storage key. A name is searched each time that it is used.
+pub(super) const LONGEST_NAME: usize = 200;
+
 pub(super) enum Object {
     Int(i64),
     Text(String),
@@ -44,15 +47,13 @@ impl Pickle {
             stack: Vec::new(),
             marks: Vec::new(),
             memo: HashMap::new(),
+            items: 0,
         };
         while machine.step()? {
-            if machine
-                .objects
-                .len()
-                .max(machine.stack.len())
-                .max(machine.marks.len())
-                .max(machine.memo.len())
-                > PICKLE_OBJECTS
+            let Machine { objects, stack, marks, memo, items, .. } = &machine;
+            if [objects.len(), stack.len(), marks.len(), memo.len(), *items]
+                .iter()
+                .any(|&count| count > PICKLE_OBJECTS)
             {
                 return Err(invalid(format_args!(
                     "its pickle has more than {PICKLE_OBJECTS} objects"
@@ -93,6 +94,8 @@ struct Machine<'a> {
     stack: Vec<Id>,
     marks: Vec<usize>,
     memo: HashMap<u64, Id>,
+    /// How many ids have gone from the stack into objects.
+    items: usize,
 }
 
 impl Machine<'_> {
@@ -119,7 +122,10 @@ impl Machine<'_> {
             b't' | b'l' | 0x91 => Object::Sequence(self.pop_to_mark()?),
             b'}' => Object::Dict(Vec::new()),
             b'd' => Object::Dict(self.pop_to_mark()?),
-            b'c' => Object::Import(format!("{}.{}", self.line()?, self.line()?)),
+            b'I' | b'L' => {
+                self.line()?.trim_end_matches('L').parse().map_or(Object::Other, Object::Int)
+            }
+            b'c' => import(&self.line()?, &self.line()?),
             0x93 => self.import_from_stack()?,
             b'R' | 0x81 => self.call()?, // REDUCE, NEWOBJ
             0x92 => self.pop_many(3).map(|_| Object::Other)?, // NEWOBJ_EX
@@ -205,13 +211,9 @@ impl Machine<'_> {
     }
 
     fn import_from_stack(&mut self) -> io::Result<Object> {
-        /// Longer than any name that is looked for.
-        const LONGEST: usize = 200;
         let (name, module) = (self.pop()?, self.pop()?);
         match (&self.objects[module], &self.objects[name]) {
-            (Object::Text(module), Object::Text(name)) => {
-                Ok(Object::Import(format!("{module:.LONGEST$}.{name:.LONGEST$}")))
-            }
+            (Object::Text(module), Object::Text(name)) => Ok(import(module, name)),
             _ => Err(malformed()),
         }
     }
@@ -225,6 +227,7 @@ impl Machine<'_> {
     }
 
     fn pop_many(&mut self, count: usize) -> io::Result<Vec<Id>> {
+        self.items += count;
         Ok(self.stack.split_off(self.stack.len().checked_sub(count).ok_or_else(malformed)?))
     }
 
@@ -256,6 +259,10 @@ impl Machine<'_> {
         line.pop().filter(|&end| end == '\n').ok_or(io::ErrorKind::UnexpectedEof)?;
         Ok(line)
     }
+}
+
+fn import(module: &str, name: &str) -> Object {
+    Object::Import(format!("{module:.LONGEST_NAME$}.{name:.LONGEST_NAME$}"))
 }
 
 /// A little-endian integer of any length, in two's complement.

@@ -4,9 +4,9 @@ use std::io;
 
 use sconce_core::{DType, MAX_RANK};
 
-use super::pickle::{Id, Object, Pickle};
+use super::pickle::{Id, LONGEST_NAME, Object, Pickle};
 use crate::entry::Stored;
-use crate::limits::{HEADER_BYTES, NESTING, PICKLE_OBJECTS};
+use crate::limits::{HEADER_BYTES, NESTING, PICKLE_ENTRIES};
 use crate::source::invalid;
 
 /// Each storage class, the name of its dtype, its elements' size, and how they load.
@@ -55,7 +55,12 @@ impl<'a> Storage<'a> {
             Some(view) => pickle.count(*view.get(1)?)?,
             None => 0,
         };
-        Some(Self { key: pickle.text(key)?, element_size, dtype, offset })
+        Some(Self {
+            key: pickle.text(key).filter(|key| key.len() <= LONGEST_NAME)?,
+            element_size,
+            dtype,
+            offset,
+        })
     }
 }
 
@@ -118,9 +123,9 @@ impl Search<'_> {
             };
             self.visits += 1;
             self.name_bytes += name.as_ref().map_or(0, String::len) as u64;
-            if self.visits > PICKLE_OBJECTS || self.name_bytes > HEADER_BYTES {
+            if self.visits > PICKLE_ENTRIES || self.name_bytes > HEADER_BYTES {
                 return Err(invalid(format_args!(
-                    "its dictionaries come to more than {PICKLE_OBJECTS} entries or {HEADER_BYTES} bytes of names"
+                    "its dictionaries come to more than {PICKLE_ENTRIES} entries or {HEADER_BYTES} bytes of names"
                 )));
             }
             name.map_or(Ok(()), |name| self.visit(value, &name))?;
@@ -139,11 +144,14 @@ fn tensor(
     args: Id,
     depth: usize,
 ) -> Result<Option<Found<'_>>, Malformed> {
-    let rebuilds = pickle
-        .import(function)
-        .filter(|name| name.starts_with("torch."))
-        .and_then(|name| name.split_once("._rebuild_"));
-    let Some((_, kind)) = rebuilds else { return Ok(None) };
+    let name =
+        pickle.import(function).filter(|name| name.starts_with("torch.")).unwrap_or_default();
+    let kind = match name.split_once("._rebuild_") {
+        Some((_, kind)) => kind,
+        // As PyTorch 0.4 wrote them.
+        None if name == "torch.nn.parameter.Parameter" => "parameter",
+        None => return Ok(None),
+    };
     match (kind, pickle.sequence(args).filter(|_| depth < NESTING).ok_or(Malformed)?) {
         ("parameter" | "parameter_with_state", &[data, ..]) => match *pickle.get(data) {
             Object::Call { function, args } => tensor(pickle, function, args, depth + 1),
@@ -167,7 +175,7 @@ fn dense<'a>(pickle: &'a Pickle, kind: &str, args: &[Id]) -> Option<Found<'a>> {
     let counts = |id| {
         pickle
             .sequence(id)
-            .filter(|items| items.len() <= 4 * MAX_RANK)?
+            .filter(|items| items.len() <= MAX_RANK)?
             .iter()
             .map(|&item| pickle.count(item))
             .collect::<Option<Vec<_>>>()

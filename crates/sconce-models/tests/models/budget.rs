@@ -44,7 +44,33 @@ fn exactly_enough_fits() {
 #[cfg(target_os = "linux")]
 fn an_address_space_limit_gives_an_error_and_not_an_abort() {
     let folder = tiny_model(&json!({"pooling_mode": "mean"}));
-    fs::write(folder.path().join("config.json"), r#"{"vocab_size": 400000}"#).unwrap();
+    // The table of words gets 3.2 GB, which are a hole in the file.
+    let (words, path) = (400_000_000u64, folder.path().join("model.safetensors"));
+    let config = json!({"vocab_size": words, "type_vocab_size": 1, "max_position_embeddings": 4, "hidden_size": 2, "num_attention_heads": 1, "num_hidden_layers": 0});
+    fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
+    let shapes = [
+        ("word_embeddings.weight", vec![words, 2]),
+        ("position_embeddings.weight", vec![4, 2]),
+        ("token_type_embeddings.weight", vec![1, 2]),
+        ("LayerNorm.weight", vec![2]),
+        ("LayerNorm.bias", vec![2]),
+    ];
+    let (mut header, mut end) = (json!({}), 0);
+    for (name, shape) in shapes {
+        let start = end;
+        end += 4 * shape.iter().product::<u64>();
+        header[format!("embeddings.{name}")] =
+            json!({"dtype": "F32", "shape": shape, "data_offsets": [start, end]});
+    }
+    let header = header.to_string();
+    fs::write(&path, [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat()).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(&path)
+        .unwrap()
+        .set_len(8 + header.len() as u64 + end)
+        .unwrap();
+
     let mut shell = std::process::Command::new("sh");
     shell.args(["-c", r#"ulimit -v 2000000 && exec "$0" embed up --model "$1""#]);
     let message =

@@ -61,7 +61,8 @@ pub struct BatchNorm<B: Backend> {
     pub running_mean: Buffer<B>,
     /// `[channels]`
     pub running_var: Buffer<B>,
-    /// An `I64` scalar: how many batches the statistics have seen.
+    /// An `I64` scalar: how many batches the statistics have seen. As in PyTorch, a file may lack
+    /// it, since older ones do.
     pub num_batches_tracked: Buffer<B>,
     eps: f64,
     momentum: f64,
@@ -75,7 +76,8 @@ impl<B: Backend> BatchNorm<B> {
             bias: bias(channels, device)?,
             running_mean: Buffer::new(constant(0.0, &[channels], device)?, "running_mean"),
             running_var: Buffer::new(constant(1.0, &[channels], device)?, "running_var"),
-            num_batches_tracked: Buffer::new(Tensor::scalar(0i64, device)?, "num_batches_tracked"),
+            num_batches_tracked: Buffer::new(Tensor::scalar(0i64, device)?, "num_batches_tracked")
+                .optional(),
             eps,
             momentum: 0.1,
         })

@@ -25,6 +25,7 @@ fn small_tensors_are_shown_whole() {
             assert_eq!(tensor.to_string(), expected);
         }
         let x = Tensor::from_array([1.0f32, 2.5], device)?;
+        assert!(format!("{x:.65535}").contains("2.5000"));
         assert_eq!(format!("{x:.2} {x:?}"), format!("[1.00, 2.50] Tensor([2], f32, {device})"));
         Ok(())
     });

@@ -64,6 +64,10 @@ fn reading_more_than_memory_holds_is_an_error() {
     on_each(|device| {
         let huge = Tensor::scalar(1.0f64, device)?.expand([1u64 << 61])?;
         assert_eq!(huge.to_vec::<f64>().unwrap_err().kind(), Kind::OutOfMemory);
+        assert_eq!(
+            Tensor::cat(std::iter::repeat_n(&huge, usize::MAX), 0).unwrap_err().kind(),
+            Kind::OutOfMemory
+        );
         let large = huge.narrow(0, 0, 1 << 50)?;
         assert_eq!(large.allclose(&large, 0.0, 0.0).unwrap_err().kind(), Kind::OutOfMemory);
         let product = large.clone().reshape([1 << 25, 1 << 25])?.narrow(1, 0, 2)?;

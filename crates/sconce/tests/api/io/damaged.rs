@@ -54,6 +54,23 @@ fn a_mistaken_file_is_named_with_its_cause_and_remedy() {
 }
 
 #[test]
+fn what_python_2_and_early_pytorch_wrote_is_no_damage() -> Result<()> {
+    let start = b"}(U\x04seedI4294967296\nU\x01wctorch.nn.parameter\nParameter\n";
+    let weights =
+        Weights::from_bytes(legacy(&[&start[..], &vector(1, 1), b"\x88\x86Ru"].concat()))?;
+    assert_eq!(weights.get("w", &Device::default())?.item::<f32>()?, 1.0);
+    Ok(())
+}
+
+#[test]
+fn one_shard_with_no_index_is_not_taken_for_the_model() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(sample("dtypes.safetensors"), folder.path().join("model-00001-of-00002.safetensors"))
+        .unwrap();
+    assert_eq!(Weights::open(&folder).unwrap_err().kind(), ErrorKind::Io);
+}
+
+#[test]
 fn a_file_that_is_cut_anywhere_is_refused() {
     for file in SAMPLES {
         let bytes = fs::read(sample(file)).unwrap();
@@ -90,8 +107,9 @@ fn a_length_that_is_only_claimed_is_refused() -> Result<()> {
     let npy = |header: &str| {
         [b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes()].concat()
     };
-    let shaped =
-        |shape| npy(&format!("{{'descr': '<f8', 'fortran_order': True, 'shape': ({shape})}}"));
+    let shaped = |shape: &str| {
+        npy(&format!("{{'descr': '<f8', 'fortran_order': True, 'shape': ({shape})}}"))
+    };
     let doubling: Vec<u8> = (0..30).flat_map(|_| *b"q\0}(U\x01ah\0U\x01bh\0u").collect();
     let table = [
         ([&(1u64 << 39).to_le_bytes()[..], b"{}"].concat(), "the limit is"),
@@ -100,6 +118,13 @@ fn a_length_that_is_only_claimed_is_refused() -> Result<()> {
         (shaped("4294967296, 4294967296"), "too many"),
         (legacy(b"\x8d\xff\xff\xff\xff\xff\xff\xff\x7f"), "cut short"),
         (legacy(&vector(1 << 40, 1)), "cut short"),
+        (shaped(&"1,".repeat(30_000)), "30000 axes"),
+        (
+            legacy(
+                &[b"]".to_vec(), [b"(", &[b'2'; 1000][..], b"e"].concat().repeat(8100)].concat(),
+            ),
+            "more than 8000000",
+        ),
         (
             legacy(&[b"}U\x01a".repeat(100_000), vector(1, 1), b"s".repeat(100_000)].concat()),
             "32 deep",

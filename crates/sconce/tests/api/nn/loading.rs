@@ -3,7 +3,7 @@
 use std::fs;
 
 use sconce::io::{Budget, Weights, save_safetensors};
-use sconce::nn::{Linear, LoadOptions, Module};
+use sconce::nn::{BatchNorm, Linear, LoadOptions, Module};
 use sconce::prelude::*;
 use sconce::{AnyBackend, ErrorKind};
 
@@ -84,6 +84,11 @@ fn after_any_error_the_module_is_as_it_was() {
         ),
         (weights(&[table, bias, ("steps", &[], DType::F32)], &[]), ErrorKind::DType, "is f32 []"),
         (
+            weights(&[table, ("head.weight", &[1], DType::F32), bias, steps], &[]),
+            ErrorKind::Shape,
+            "two shapes",
+        ),
+        (
             weights(&[table, bias, steps], &[("sconce.format_version", "2")]),
             ErrorKind::Unsupported,
             "version 2",
@@ -141,6 +146,18 @@ fn prefixes_renames_and_either_name_of_a_tied_cell_match() {
         assert_eq!(firsts(&model)?, [1.0, 2.0, 0.0]);
         Ok(())
     });
+}
+
+#[test]
+fn batch_norm_loads_from_a_file_that_has_no_counter() -> Result<()> {
+    let file = weights(
+        &["weight", "bias", "running_mean", "running_var"].map(|name| (name, &[1][..], DType::F32)),
+        &[],
+    );
+    let norm = BatchNorm::new(1, 1e-5, &Device::default())?;
+    norm.load_weights(&file, &LoadOptions::default())?;
+    assert_eq!(norm.running_var.get()?.item::<f32>()?, 4.0);
+    Ok(())
 }
 
 #[test]
