@@ -5,67 +5,121 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-const ROUNDS: usize = 15;
+/// The least time that one sample covers. A quicker workload is repeated to fill it.
+const SAMPLE: f64 = 0.03;
+/// How far two outputs may differ, as a share of the largest value, or of 1.
 const TOLERANCE: f32 = 1e-4;
 /// Long enough for one engine's threads to stop spinning before the next one's start.
-const PAUSE: Duration = Duration::from_millis(30);
+const PAUSE: Duration = Duration::from_millis(40);
 
 /// One way to do a workload.
 pub(crate) struct Contender {
-    name: &'static str,
-    /// Does the work, and frees the result.
-    timed: Box<dyn Fn() -> Result<()>>,
-    output: Vec<f32>,
+    pub(crate) name: &'static str,
+    /// Does the work some times to warm up, and some more, and gives the seconds that those took.
+    pub(crate) timed: Box<dyn FnMut(u32, u32) -> Result<f64>>,
+    /// What the work gives, unless it is only a yardstick.
+    pub(crate) output: Option<Vec<f32>>,
 }
 
-/// Milliseconds for one run.
+impl Contender {
+    /// Runs `work` once, to `read` its output.
+    pub(crate) fn new<T>(
+        name: &'static str,
+        mut work: impl FnMut() -> Result<T> + 'static,
+        read: impl FnOnce(T) -> Result<Vec<f32>>,
+    ) -> Result<Self> {
+        let output = Some(read(work()?)?);
+        Ok(Self { output, ..Self::yardstick(name, work) })
+    }
+
+    pub(crate) fn yardstick<T>(
+        name: &'static str,
+        mut work: impl FnMut() -> Result<T> + 'static,
+    ) -> Self {
+        let timed = move |warm_ups, times| {
+            let mut run = |times| (0..times).try_for_each(|_| work().map(|it| drop(black_box(it))));
+            run(warm_ups)?;
+            let start = Instant::now();
+            run(times)?;
+            Ok(start.elapsed().as_secs_f64())
+        };
+        Self { name, timed: Box::new(timed), output: None }
+    }
+
+    /// How many runs fill a sample.
+    fn repeats(&mut self) -> Result<u32> {
+        let mut times = 1;
+        while (self.timed)(1, times)? < SAMPLE {
+            times *= 2;
+        }
+        Ok(times)
+    }
+}
+
+/// The timings of one workload.
+pub(crate) struct Race {
+    pub(crate) workload: &'static str,
+    pub(crate) timings: Vec<Timing>,
+}
+
+/// Seconds for one run.
 pub(crate) struct Timing {
     pub(crate) contender: &'static str,
     pub(crate) median: f64,
     pub(crate) quartiles: [f64; 2],
 }
 
-impl Contender {
-    /// Runs `work` once, to warm it up and to `read` its output.
-    pub(crate) fn new<T>(
-        name: &'static str,
-        work: impl Fn() -> Result<T> + 'static,
-        read: impl FnOnce(T) -> Result<Vec<f32>>,
-    ) -> Result<Self> {
-        let output = read(work()?)?;
-        Ok(Self {
-            name,
-            timed: Box::new(move || work().map(|result| drop(black_box(result)))),
-            output,
-        })
+impl Timing {
+    pub(crate) fn is_ours(&self) -> bool {
+        self.contender.starts_with("sconce/")
     }
 }
 
-/// Checks that the contenders agree, then runs them in turn, so that a busy moment on the machine
-/// costs them all alike.
-pub(crate) fn race(contenders: Vec<Contender>) -> Result<Vec<Timing>> {
-    for pair in contenders.windows(2) {
-        let (a, b) = (&pair[0].output, &pair[1].output);
-        let agree = a.len() == b.len() && a.iter().zip(b).all(|(a, b)| (a - b).abs() <= TOLERANCE);
-        ensure!(agree, "{} and {} give different results", pair[0].name, pair[1].name);
-    }
-    let mut samples = vec![Vec::new(); contenders.len()];
-    for _ in 0..ROUNDS {
-        for (contender, samples) in contenders.iter().zip(&mut samples) {
-            std::thread::sleep(PAUSE);
-            let start = Instant::now();
-            (contender.timed)()?;
-            samples.push(start.elapsed().as_secs_f64() * 1e3);
+impl Race {
+    /// Checks that the contenders agree, then runs them in turn, so that a busy moment on the
+    /// machine costs them all alike.
+    pub(crate) fn run(
+        workload: &'static str,
+        mut contenders: Vec<Contender>,
+        rounds: usize,
+    ) -> Result<Self> {
+        check_outputs(&contenders)?;
+        let repeats = contenders.iter_mut().map(Contender::repeats).collect::<Result<Vec<_>>>()?;
+        let mut samples = vec![Vec::new(); contenders.len()];
+        for _ in 0..rounds {
+            for ((contender, &times), samples) in
+                contenders.iter_mut().zip(&repeats).zip(&mut samples)
+            {
+                std::thread::sleep(PAUSE);
+                // The warm-up wakes its threads and takes the caches back.
+                samples.push((contender.timed)(times.div_ceil(4), times)? / f64::from(times));
+            }
         }
+        let summarize = |(contender, mut samples): (&Contender, Vec<f64>)| {
+            samples.sort_by(f64::total_cmp);
+            let [low, median, high] = [1, 2, 3].map(|quarter| samples[rounds * quarter / 4]);
+            Timing { contender: contender.name, median, quartiles: [low, high] }
+        };
+        Ok(Self { workload, timings: contenders.iter().zip(samples).map(summarize).collect() })
     }
-    let summarize = |(contender, mut samples): (&Contender, Vec<f64>)| {
-        samples.sort_by(f64::total_cmp);
-        let quartile = |number: usize| samples[ROUNDS * number / 4];
-        Timing {
-            contender: contender.name,
-            median: quartile(2),
-            quartiles: [quartile(1), quartile(3)],
-        }
-    };
-    Ok(contenders.iter().zip(samples).map(summarize).collect())
+
+    /// The quickest contender that is another library.
+    pub(crate) fn best_peer(&self) -> Option<&Timing> {
+        let peers = self.timings.iter().filter(|it| !it.is_ours() && it.contender != "limit");
+        peers.min_by(|a, b| a.median.total_cmp(&b.median))
+    }
+}
+
+fn check_outputs(contenders: &[Contender]) -> Result<()> {
+    let mut outputs = contenders.iter().filter_map(|it| Some((it.name, it.output.as_ref()?)));
+    let Some((first, expected)) = outputs.next() else { return Ok(()) };
+    let allowed = TOLERANCE * expected.iter().fold(1.0, |largest: f32, it| largest.max(it.abs()));
+    for (name, output) in outputs {
+        let is_close = output.iter().zip(expected).all(|(a, b)| (a - b).abs() <= allowed);
+        ensure!(
+            is_close && output.len() == expected.len(),
+            "{first} and {name} give different results"
+        );
+    }
+    Ok(())
 }

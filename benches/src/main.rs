@@ -2,23 +2,49 @@
 
 #![forbid(unsafe_code)]
 
-mod chain;
+mod chart;
 mod harness;
+mod input;
+mod models;
+mod ops;
+mod report;
+mod worker;
 
 use std::fs;
-use std::path::PathBuf;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use harness::{Contender, Timing};
-use serde_json::json;
+use harness::{Contender, Race};
+use ops::Op;
+use worker::Peers;
 
-type Workload = fn() -> Result<Vec<Contender>>;
+type Workload = fn(&Peers) -> Result<Vec<Contender>>;
 
-const WORKLOADS: &[(&str, Workload)] = &[("chain", chain::contenders)];
+const WORKLOADS: &[(&str, Workload)] = &[
+    ("chain", |peers| Op::Chain.contenders(&[&[1 << 24]], peers)),
+    ("add16", |peers| Op::Add.contenders(&[&[16], &[16]], peers)),
+    ("views", |peers| Op::Views.contenders(&[&[64, 64]], peers)),
+    ("sum_down", |peers| Op::SumDown.contenders(SQUARE, peers)),
+    ("sum_across", |peers| Op::SumAcross.contenders(SQUARE, peers)),
+    ("transpose_copy", |peers| Op::TransposeCopy.contenders(SQUARE, peers)),
+    ("softmax", |peers| Op::Softmax.contenders(SQUARE, peers)),
+    ("linear_1024", |peers| ops::linear(1024, 384, 1536, peers)),
+    ("linear_16", |peers| ops::linear(16, 384, 1536, peers)),
+    ("linear_1", |peers| ops::linear(1, 576, 49152, peers)),
+    ("minilm_8x128", |peers| models::minilm([8, 128], peers)),
+    ("minilm_1x16", |peers| models::minilm([1, 16], peers)),
+    ("decode_f32", models::decode_f32),
+    ("decode_bf16", models::decode_bf16),
+    ("resnet18", models::resnet18),
+];
 
-/// Times Sconce beside its peers, interleaved in one run.
+const SQUARE: &[&[usize]] = &[&[2048, 2048]];
+
+/// Times Sconce beside its peers, interleaved in one run. RAYON_NUM_THREADS sets the threads of all.
 #[derive(Parser)]
+#[command(bin_name = "cargo xtask bench")]
 struct Args {
     /// Run only the workloads whose name contains this
     #[arg(default_value = "")]
@@ -26,6 +52,15 @@ struct Args {
     /// Also write the medians to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Also draw the run in this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// How many samples each contender gives
+    #[arg(long, value_name = "N", default_value = "21")]
+    rounds: NonZeroUsize,
+    /// Leave out Burn, PyTorch and ONNX Runtime, whose set-up takes 6 GB and ten minutes
+    #[arg(long)]
+    in_process: bool,
 }
 
 fn main() -> Result<()> {
@@ -34,20 +69,24 @@ fn main() -> Result<()> {
     let names: Vec<_> = WORKLOADS.iter().map(|(name, _)| name).collect();
     ensure!(!chosen.is_empty(), "no workload matches {:?}: there are {names:?}", args.filter);
 
-    let mut records = Vec::new();
-    for (workload, contenders) in chosen {
-        let timings = harness::race(contenders()?).with_context(|| format!("in {workload}"))?;
-        let fastest = timings.iter().map(|timing| timing.median).fold(f64::INFINITY, f64::min);
-        println!("{workload:16} {:>10} {:>19} {:>12}", "median ms", "middle half", "vs fastest");
-        for Timing { contender, median, quartiles: [low, high] } in timings {
-            let spread = format!("{low:.2} to {high:.2}");
-            println!("{contender:16} {median:>10.2} {spread:>19} {:>11.2}x", median / fastest);
-            records.push(json!({"workload": workload, "contender": contender, "median": median, "unit": "ms"}));
-        }
+    let threads = rayon::current_num_threads();
+    tch::set_num_threads(threads.try_into()?);
+    let peers = if args.in_process { Peers::none() } else { Peers::start(threads)? };
+    println!("{threads} threads each\n");
+    let mut races = Vec::new();
+    for &&(workload, contenders) in &chosen {
+        let race = contenders(&peers)
+            .and_then(|contenders| Race::run(workload, contenders, args.rounds.get()));
+        let race = race.with_context(|| format!("in {workload}"))?;
+        println!("{}", report::details(&race));
+        races.push(race);
     }
-    if let Some(path) = args.json {
-        fs::write(&path, serde_json::to_string_pretty(&records)?)
-            .with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    Ok(())
+    println!("{}", report::table(&races));
+    write(args.json.as_deref(), &format!("{:#}\n", report::records(&races)))?;
+    write(args.chart.as_deref(), &chart::svg(&races))
+}
+
+fn write(path: Option<&Path>, text: &str) -> Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }

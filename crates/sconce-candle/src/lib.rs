@@ -49,9 +49,15 @@ impl FromStr for CandleDevice {
 
 impl HostBackend for Candle {
     fn zeros(dtype: DType, len: usize) -> Result<CandleStorage> {
-        CandleStorage::from_host(HostData::zeros(dtype, len)?)
+        CandleStorage::from_pool(HostData::pooled_zeros(dtype, len)?)
     }
 
+    #[inline]
+    fn uncleared(dtype: DType, len: usize) -> Result<CandleStorage> {
+        CandleStorage::from_pool(HostData::pooled(dtype, len)?)
+    }
+
+    #[inline]
     fn as_host_mut(storage: &mut CandleStorage) -> Option<HostSliceMut<'_>> {
         storage.cells_mut()
     }
@@ -75,8 +81,8 @@ impl Backend for Candle {
         CandleStorage::from_host(data)
     }
 
-    fn into_host(storage: CandleStorage) -> Result<HostData> {
-        storage.into_host()
+    fn into_host(mut storage: CandleStorage) -> Result<HostData> {
+        storage.take()
     }
 
     fn copy_into(target: ViewMut<'_, Self>, source: View<'_, Self>) -> Result<()> {

@@ -11,6 +11,21 @@ use sconce_core::{DType, Result};
 pub struct CandleStorage {
     cells: CpuStorage,
     info: BufferInfo,
+    /// Whether it goes back to the pool. A caller's `Vec` or a loaded weight does not.
+    pooled: bool,
+}
+
+impl Drop for CandleStorage {
+    #[inline]
+    fn drop(&mut self) {
+        // Bytes become bools again only by a copy.
+        if self.pooled
+            && self.info.dtype != DType::Bool
+            && let Ok(data) = self.take()
+        {
+            data.recycle();
+        }
+    }
 }
 
 /// Converts between two enums that name the seven other dtypes alike.
@@ -31,19 +46,27 @@ macro_rules! same_variant {
 }
 
 impl CandleStorage {
+    #[inline]
+    pub(crate) fn from_pool(data: HostData) -> Result<Self> {
+        let mut storage = Self::from_host(data)?;
+        storage.pooled = true;
+        Ok(storage)
+    }
+
+    #[inline]
     pub(crate) fn from_host(data: HostData) -> Result<Self> {
-        let dtype = data.as_slice().info().dtype;
+        let info = data.as_slice().info();
         let cells = same_variant!(data, HostData => CpuStorage, |bytes| CpuStorage::U8(bytes),
             HostData::Bool(cells) => CpuStorage::U8(cast_vec(cells)),
             HostData::I8(cells) => CpuStorage::U8(cast_vec(cells)),
-            _ => return Err(unsupported(dtype)),
+            _ => return Err(unsupported(info.dtype)),
         );
-        Self::new(cells, dtype)
+        Ok(Self { cells, info, pooled: false })
     }
 
     /// Takes cells that were made or copied from those of a buffer of `dtype`.
     pub(crate) fn new(cells: CpuStorage, dtype: DType) -> Result<Self> {
-        let mut storage = Self { cells, info: BufferInfo::new(dtype, 0, 0) };
+        let mut storage = Self { cells, info: BufferInfo::new(dtype, 0, 0), pooled: false };
         storage.info = storage.cells().ok_or_else(|| unsupported(dtype))?.info();
         Ok(storage)
     }
@@ -92,8 +115,11 @@ impl CandleStorage {
         ))
     }
 
-    pub(crate) fn into_host(self) -> Result<HostData> {
-        Ok(same_variant!(self.cells, CpuStorage => HostData,
+    /// Moves the cells out. The buffer may only be dropped afterwards.
+    #[inline]
+    pub(crate) fn take(&mut self) -> Result<HostData> {
+        let cells = std::mem::replace(&mut self.cells, CpuStorage::U8(Vec::new()));
+        Ok(same_variant!(cells, CpuStorage => HostData,
             |bytes| match self.info.dtype {
                 DType::Bool => HostData::Bool(bytes.into_iter().map(|byte| byte != 0).collect()),
                 DType::I8 => HostData::I8(cast_vec(bytes)),

@@ -112,6 +112,7 @@ pub(crate) enum Domain {
 }
 
 impl Domain {
+    #[inline]
     pub(crate) fn check(self, dtype: DType) -> Result<()> {
         let (holds, wanted) = match self {
             Self::Floats => (dtype.is_float(), "floats"),

@@ -34,6 +34,7 @@ pub(crate) struct Buffer<B: Backend> {
 struct Charge(usize);
 
 impl Drop for Charge {
+    #[inline]
     fn drop(&mut self) {
         memory::record_free(self.0);
     }
@@ -44,6 +45,7 @@ impl<B: Backend> Shared<B> {
     ///
     /// Engines return aliases from surprising places, and an alias would look to the write gate
     /// like a buffer with one owner. So a result that overlaps an input is copied.
+    #[inline]
     pub(crate) fn admit<'a>(
         mut storage: B::Storage,
         device: &B::Device,
@@ -137,6 +139,7 @@ impl<B: Backend> Clone for Shared<B> {
 }
 
 /// The addresses of a result that has the dtype and length that were asked for.
+#[inline]
 fn checked_bytes(found: BufferInfo, dtype: DType, len: usize) -> Result<Range<usize>> {
     ensure!(
         (found.dtype, found.len) == (dtype, len),

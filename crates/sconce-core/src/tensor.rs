@@ -32,6 +32,7 @@ pub struct Tensor<B: Backend> {
 }
 
 impl<B: Backend> Clone for Tensor<B> {
+    #[inline]
     fn clone(&self) -> Self {
         Self { storage: self.storage.clone(), layout: self.layout.clone(), dtype: self.dtype }
     }
@@ -111,6 +112,7 @@ impl<B: Backend> Tensor<B> {
     /// Makes a tensor from the new buffer that `kernel` returns. `layout` is dense, at offset 0.
     ///
     /// `inputs` are all the tensors that the kernel reads. It is not run for an empty result.
+    #[inline]
     pub(crate) fn compute(
         device: &B::Device,
         inputs: &[&Self],
@@ -142,6 +144,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// This tensor's buffer as a backend reads it, under `layout`.
+    #[inline]
     pub(crate) fn view<'a>(&'a self, layout: &'a Layout) -> Result<View<'a, B>> {
         layout.check_walkable()?;
         View::new(self.storage.read()?, layout)

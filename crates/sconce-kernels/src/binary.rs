@@ -9,9 +9,9 @@ use sconce_core::backend::{BinaryOp, HostSliceMut, Side, unsupported};
 use sconce_core::{Result, match_dtype};
 
 use crate::cell::{Cell, Int, Real, convert};
-use crate::parallel::{self, with_scratch};
+use crate::parallel::{self, BLOCK, with_scratch};
 use crate::simd;
-use crate::strided::{Input, Source};
+use crate::strided::{Input, Source, TypedInput};
 use crate::unary::{CHEAP, Kernel, SCALAR};
 
 type Binary<T> = Kernel<fn(&mut [T], &[T])>;
@@ -39,7 +39,16 @@ fn run<T: Cell>(
     out: HostSliceMut<'_>,
 ) -> Result<()> {
     let (x, other) = (x.map(Source::typed::<T>).transpose()?, other.typed::<T>()?);
-    parallel::blocks(out.typed()?, kernel.cost, &|start, block| {
+    let out = out.typed()?;
+    // On a tiny tensor, the way through blocks and their closures takes longer than the arithmetic.
+    if let (Side::Left, TypedInput::Cells(other), ..=BLOCK) = (side, &other, out.len())
+        && let Some(other) = other.borrow(0, out.len()).and_then(T::as_wide)
+    {
+        x.inspect(|x| x.read(0, out));
+        T::update_wide(out, |own| (kernel.run)(own, other));
+        return Ok(());
+    }
+    parallel::blocks(out, kernel.cost, &|start, block| {
         if let Some(x) = &x {
             x.read(start, block);
         }

@@ -1,11 +1,13 @@
 //! Copying between two strided views.
 
-use sconce_core::backend::HostSliceMut;
+use sconce_core::backend::{HostSlice, HostSliceMut};
 use sconce_core::{Result, match_dtype};
 
 use crate::cell::Cell;
+use crate::matrix::{Matrix, MatrixMut};
 use crate::parallel;
 use crate::strided::{Source, Strided, read_run};
+use crate::transpose::transpose;
 
 /// A transposition moves squares of this side, so that it uses all of each cache line it touches.
 const TILE: usize = 32;
@@ -37,6 +39,12 @@ fn copy_rows<T: Cell>(target: &mut [T], to: &[usize], source: Strided<'_, T>, ro
         (&[stride], &[step]) => (0..rows).for_each(|row| target[row * stride] = cells[row * step]),
         (&[stride, 1], &[step, across]) if step < across && across > 1 => {
             let columns = inner.shape[0];
+            if let (1, Ok(cells)) = (step, HostSlice::from(cells).typed())
+                && let Ok(target) = HostSliceMut::from(&mut *target).typed()
+            {
+                let from = Matrix::new(cells, [columns, rows], [across, 1]);
+                return transpose_floats(from, MatrixMut::new(target, [rows, columns], stride));
+            }
             for top in (0..rows).step_by(TILE) {
                 for left in (0..columns).step_by(TILE) {
                     for row in top..rows.min(top + TILE) {
@@ -54,6 +62,27 @@ fn copy_rows<T: Cell>(target: &mut [T], to: &[usize], source: Strided<'_, T>, ro
                     source.part(row * from[0], inner),
                     inner.shape[0],
                 );
+            }
+        }
+    }
+}
+
+/// Goes through a small buffer, so that both sides are walked in runs of several cache lines, even
+/// where their strides are powers of two and all rows compete for one set of the cache.
+fn transpose_floats(from: Matrix<'_, f32>, mut out: MatrixMut<'_>) {
+    const SIDE: usize = 64;
+    let [rows, columns] = out.shape();
+    if rows * columns <= 4 * SIDE * SIDE {
+        return transpose(from, &mut out);
+    }
+    let mut square = [0.0; SIDE * SIDE];
+    for top in (0..rows).step_by(SIDE) {
+        for left in (0..columns).step_by(SIDE) {
+            let (height, width) = (SIDE.min(rows - top), SIDE.min(columns - left));
+            let mut turned = MatrixMut::new(&mut square, [height, width], SIDE);
+            transpose(from.part([left, top], [width, height]), &mut turned);
+            for row in 0..height {
+                out.row(top + row)[left..][..width].copy_from_slice(turned.row(row));
             }
         }
     }

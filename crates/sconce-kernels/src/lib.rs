@@ -2,33 +2,40 @@
 //!
 //! Each function here implements the [`Backend`] method of its name, for any backend whose buffers
 //! are on the host. The instruction set is chosen at run time. Work above a threshold is shared
-//! among rayon's threads, in pieces that do not depend on how many there are.
+//! among threads, and no result depends on how many there are.
 //!
 //! The functions are thin: they unwrap their views and call loops that are not generic over the
 //! backend, and so compile once.
 
+mod attention;
 mod binary;
 mod cast;
 mod cell;
 mod compare;
+mod conv;
 mod copy;
 mod fold;
 mod gather;
 mod gemm;
 mod matmul;
+mod matrix;
 mod methods;
 mod pages;
 mod parallel;
 mod reduce;
+mod row_sums;
 mod rows;
+mod scratch;
 mod select;
 mod simd;
 mod strided;
+mod team;
+mod transpose;
 mod unary;
 
 use sconce_core::backend::{
-    BinaryOp, CompareOp, HostData, HostSliceMut, Operand, ReduceOp, RowOp, ScatterOp, Side,
-    UnaryOp, View, ViewMut, unsupported,
+    Attention, BinaryOp, CompareOp, Convolution, HostData, HostSliceMut, Operand, ReduceOp, RowOp,
+    ScatterOp, Side, UnaryOp, View, ViewMut, unsupported,
 };
 use sconce_core::{Backend, DType, Element, Result, Scalar, match_dtype};
 
@@ -39,6 +46,12 @@ use strided::{Input, Source};
 pub trait HostBackend: Backend {
     /// A new buffer of `len` zeros on the host.
     fn zeros(dtype: DType, len: usize) -> Result<Self::Storage>;
+
+    /// A buffer of `len` cells on the host, for a kernel that writes them all. They may hold any
+    /// values, so this can be [`HostData::pooled`].
+    fn uncleared(dtype: DType, len: usize) -> Result<Self::Storage> {
+        Self::zeros(dtype, len)
+    }
 
     /// A buffer's cells, if they are in host memory.
     fn as_host_mut(storage: &mut Self::Storage) -> Option<HostSliceMut<'_>>;
@@ -54,8 +67,10 @@ pub fn download<B: HostBackend>(x: View<'_, B>) -> Result<HostData> {
 /// See [`Backend::fill`].
 pub fn fill<B: HostBackend>(dtype: DType, len: usize, value: Scalar) -> Result<B::Storage> {
     // Fresh pages are zero already, and stay untouched until something is written.
-    let is_zero = f64::from_scalar(value).to_bits() == 0;
-    produce::<B>(dtype, len, |out| if is_zero { Ok(()) } else { fill_cells(out, value) })
+    if f64::from_scalar(value).to_bits() == 0 {
+        return B::zeros(dtype, len).inspect(|storage| advise_huge_pages(B::describe(storage)));
+    }
+    produce::<B>(dtype, len, |out| fill_cells(out, value))
 }
 
 /// See [`Backend::cast`].
@@ -151,13 +166,13 @@ pub fn matmul<B: HostBackend>(lhs: View<'_, B>, rhs: View<'_, B>) -> Result<B::S
     produce::<B>(lhs.dtype(), len, |out| matmul::matmul(source(lhs)?, source(rhs)?, out))
 }
 
-/// See [`Backend::linear`]. It declines all but `F32`.
+/// See [`Backend::linear`]. It declines all but an `F32` input.
 pub fn linear<B: HostBackend>(
     x: View<'_, B>,
     weight: View<'_, B>,
     bias: Option<View<'_, B>>,
 ) -> Result<Option<B::Storage>> {
-    if weight.dtype() != DType::F32 {
+    if x.dtype() != DType::F32 {
         return Ok(None);
     }
     let len = x.layout().shape()[0] * weight.layout().shape()[0];
@@ -166,6 +181,43 @@ pub fn linear<B: HostBackend>(
         matmul::linear(source(x)?, source(weight)?, bias, out.typed()?)
     })
     .map(Some)
+}
+
+/// See [`Backend::conv2d`]. It declines what does not compute in `F32`.
+pub fn conv2d<B: HostBackend>(
+    x: View<'_, B>,
+    weight: View<'_, B>,
+    bias: Option<View<'_, B>>,
+    sliding: Convolution,
+) -> Result<Option<B::Storage>> {
+    if x.dtype().widened() != DType::F32 {
+        return Ok(None);
+    }
+    let len =
+        x.layout().shape()[0] * weight.layout().shape()[0] * sliding.output[0] * sliding.output[1];
+    let bias = bias.map(source).transpose()?;
+    produce::<B>(x.dtype(), len, |out| {
+        conv::conv2d(source(x)?, source(weight)?, bias, &sliding, out)
+    })
+    .map(Some)
+}
+
+/// See [`Backend::attention`]. It declines what does not compute in `F32`.
+pub fn attention<B: HostBackend>(op: Attention<'_, B>) -> Result<Option<B::Storage>> {
+    let (dtype, queries) = (op.queries.dtype(), op.queries.layout().shape());
+    if dtype.widened() != DType::F32 {
+        return Ok(None);
+    }
+    let len = queries[..3].iter().product::<usize>() * op.values.layout().shape()[3];
+    let attention = attention::Attention {
+        queries: source(op.queries)?,
+        keys: source(op.keys)?,
+        values: source(op.values)?,
+        mask: op.mask.map(source).transpose()?,
+        causal: op.causal,
+        scale: op.scale as f32,
+    };
+    produce::<B>(dtype, len, |out| attention.run(out)).map(Some)
 }
 
 /// See [`Backend::gather`].
@@ -220,12 +272,13 @@ pub fn rows_in_place<B: HostBackend>(op: RowOp<'_, B>, x: ViewMut<'_, B>) -> Res
     rows::map(row_op(op)?, None, len, span(x)?).map(|()| true)
 }
 
+#[inline]
 fn produce<B: HostBackend>(
     dtype: DType,
     len: usize,
     write: impl FnOnce(HostSliceMut<'_>) -> Result<()>,
 ) -> Result<B::Storage> {
-    let mut storage = B::zeros(dtype, len)?;
+    let mut storage = B::uncleared(dtype, len)?;
     advise_huge_pages(B::describe(&storage));
     write(B::as_host_mut(&mut storage).ok_or_else(not_on_host)?)?;
     Ok(storage)

@@ -1,21 +1,50 @@
 //! Batches of matrix products.
 
+use half::{bf16, f16};
 use sconce_core::backend::{HostSliceMut, unsupported};
-use sconce_core::{Result, match_dtype};
+use sconce_core::{DType, Result, match_dtype};
 
-use crate::cell::{Cell, zeros};
-use crate::gemm::{self, Gemm, Matrix};
+use crate::cell::Cell;
+use crate::gemm::{self, Single, exact};
+use crate::matrix::{Matrix, MatrixMut};
 use crate::parallel;
+use crate::scratch::with_floats;
 use crate::strided::{Source, Strided};
 
 type Multiply<T> = fn(Strided<'_, T>, Strided<'_, T>, &mut [T]) -> Result<()>;
 
+/// Runs `body` with a type name bound to the [`Single`] type of a dtype, which must have one.
+macro_rules! match_single {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        match_single!($dtype, $T => $body, F32 f32, F16 half::f16, BF16 half::bf16)
+    };
+    ($dtype:expr, $T:ident => $body:expr, $($variant:ident $type:ty),+) => {
+        match $dtype {
+            $(sconce_core::DType::$variant => {
+                type $T = $type;
+                $body
+            })+
+            other => Err(sconce_core::backend::unsupported(other)),
+        }
+    };
+}
+
+pub(crate) use match_single;
+
 pub(crate) fn matmul(lhs: Source<'_>, rhs: Source<'_>, out: HostSliceMut<'_>) -> Result<()> {
-    match_dtype!(out.dtype(), T,
-        bool => Err(unsupported("a product of bools")),
-        integer => batched::<T>(lhs, rhs, out, |a, b, out| gemm::integer(Matrix::of(a), &b.to_wide()?, out)),
-        float => batched::<T>(lhs, rhs, out, floats),
-    )
+    match out.dtype() {
+        DType::F32 => batched::<f32>(lhs, rhs, out, singles),
+        DType::F16 => batched::<f16>(lhs, rhs, out, singles),
+        DType::BF16 => batched::<bf16>(lhs, rhs, out, singles),
+        DType::F64 => {
+            batched(lhs, rhs, out, |a, b, out| exact::double(Matrix::of(a), Matrix::of(b), out))
+        }
+        other => match_dtype!(other, T,
+            bool => Err(unsupported("a product of bools")),
+            integer => batched::<T>(lhs, rhs, out, |a, b, out| exact::integer(Matrix::of(a), &b.to_wide()?, out)),
+            float => Err(unsupported(other)),
+        ),
+    }
 }
 
 pub(crate) fn linear(
@@ -25,12 +54,22 @@ pub(crate) fn linear(
     out: &mut [f32],
 ) -> Result<()> {
     let bias = bias.map(|bias| bias.typed::<f32>()?.to_wide()).transpose()?;
-    gemm::single(
-        Matrix::of(x.typed()?),
-        Matrix::of(weight.typed()?).transposed(),
-        bias.as_deref(),
-        out,
-    )
+    let (x, out) =
+        (Matrix::of(x.typed::<f32>()?), MatrixMut::row_major(out, weight.layout.shape()[0]));
+    match_single!(weight.cells.info().dtype, T => {
+        gemm::single(&x, Matrix::of(weight.typed::<T>()?).transposed(), bias.as_deref(), out)
+    })
+}
+
+/// Lets `write` fill `out` as `f32`, and rounds that if `out` is half precision.
+pub(crate) fn write_wide<T: Single>(
+    out: &mut [T],
+    write: impl FnOnce(&mut [f32]) -> Result<()>,
+) -> Result<()> {
+    match T::as_wide_mut(out) {
+        Some(out) => write(out),
+        None => with_floats(out.len(), |wide| write(wide).map(|()| T::narrow(wide, out))),
+    }
 }
 
 fn batched<T: Cell>(
@@ -44,24 +83,18 @@ fn batched<T: Cell>(
     let ((a_batch, a), (b_batch, b)) =
         (lhs.axes.split_at(batch_axes), rhs.axes.split_at(batch_axes));
     let len = a.shape[0] * b.shape[1];
-    parallel::units(out.typed()?, len, gemm::work(len, a.shape[1]), &|number, out| {
+    parallel::divisible_units(out.typed()?, len, gemm::work(len, a.shape[1]), &|number, out| {
         multiply(lhs.part(a_batch.cell(number), a), rhs.part(b_batch.cell(number), b), out)
     })
 }
 
-fn floats<T: Cell<Wide: Gemm>>(a: Strided<'_, T>, b: Strided<'_, T>, out: &mut [T]) -> Result<()> {
-    if let (Some(a_cells), Some(b_cells), Some(out)) =
-        (T::as_wide(a.cells), T::as_wide(b.cells), T::as_wide_mut(out))
-    {
-        let matrix = |cells, axes| Matrix::of(Strided { cells, axes });
-        return Gemm::multiply(matrix(a_cells, a.axes), matrix(b_cells, b.axes), out);
-    }
-    let (a_cells, b_cells, mut wide) = (a.to_wide()?, b.to_wide()?, zeros(out.len())?);
-    Gemm::multiply(
-        Matrix::row_major(&a_cells, a.axes.shape[1]),
-        Matrix::row_major(&b_cells, b.axes.shape[1]),
-        &mut wide,
-    )?;
-    T::narrow(&wide, out);
-    Ok(())
+fn singles<T: Single>(a: Strided<'_, T>, b: Strided<'_, T>, out: &mut [T]) -> Result<()> {
+    write_wide(out, |out| {
+        gemm::single(
+            &Matrix::of(a),
+            Matrix::of(b),
+            None,
+            MatrixMut::row_major(out, b.axes.shape[1]),
+        )
+    })
 }

@@ -37,6 +37,11 @@ macro_rules! host_methods {
             linear(
                 x: View<'_, Self>, weight: View<'_, Self>, bias: Option<View<'_, Self>>
             ) -> Option<Self::Storage>;
+            conv2d(
+                x: View<'_, Self>, weight: View<'_, Self>, bias: Option<View<'_, Self>>,
+                sliding: Convolution
+            ) -> Option<Self::Storage>;
+            attention(op: Attention<'_, Self>) -> Option<Self::Storage>;
             gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Self::Storage;
             scatter(
                 op: ScatterOp, target: ViewMut<'_, Self>, axis: usize, indices: View<'_, Self>,

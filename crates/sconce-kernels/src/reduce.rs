@@ -8,6 +8,7 @@ use sconce_core::{Element, Result, Scalar, match_dtype};
 use crate::cell::Cell;
 use crate::fold::{Accumulator, ArgExtreme, Extreme, Fold, Product, Sum};
 use crate::parallel::{self, BLOCK, THRESHOLD, with_scratch};
+use crate::row_sums;
 use crate::strided::{Axes, Source, Strided};
 
 /// Fewer elements than this are not worth a pass of their own.
@@ -19,6 +20,9 @@ pub(crate) fn reduce(
     axes: usize,
     out: HostSliceMut<'_>,
 ) -> Result<()> {
+    if matches!(op, ReduceOp::Sum | ReduceOp::Mean) && row_sums::suits(x, axes) {
+        return row_sums::run(x.typed()?, op == ReduceOp::Mean, out.typed()?);
+    }
     match_dtype!(x.cells.info().dtype, T,
         bool => Reduction::<T>::new(op, x, axes)?.run::<i64, i64>(out),
         integer => Reduction::<T>::new(op, x, axes)?.run::<i64, i64>(out),
@@ -70,12 +74,12 @@ impl<'a, T: Cell> Reduction<'a, T> {
                 });
             })
         } else {
-            parallel::chunks(out, 1, count, &|start, chunk| {
+            // A few long results are each shared among the threads.
+            let work = if out.len() < SHORT && count >= THRESHOLD { 0 } else { count };
+            parallel::chunks(out, 1, work, &|start, chunk| {
                 for (out, result) in chunk.iter_mut().zip(start..) {
-                    *out = finish(across::<T, F>(
-                        &self.x.part(self.kept.cell(result), self.reduced),
-                        0..count,
-                    ));
+                    let elements = self.x.part(self.kept.cell(result), self.reduced);
+                    *out = finish(across::<T, F>(&elements, count)?);
                 }
                 Ok(())
             })
@@ -91,15 +95,27 @@ impl<'a, T: Cell> Reduction<'a, T> {
     }
 }
 
-/// Reduces some positions of one result. Where they are split does not depend on the threads.
-fn across<T: Cell, F: Fold<T::Wide>>(x: &Strided<'_, T>, positions: Range<usize>) -> F::Total {
+/// Reduces all `count` positions of one result. Where they are cut does not depend on the threads.
+fn across<T: Cell, F: Fold<T::Wide>>(x: &Strided<'_, T>, count: usize) -> Result<F::Total> {
+    const PIECES: usize = 64;
+    if count < THRESHOLD {
+        return Ok(piece::<T, F>(x, 0..count));
+    }
+    let len = count.div_ceil(PIECES).next_multiple_of(BLOCK);
+    let mut totals = [F::empty(); PIECES];
+    parallel::units(&mut totals, 1, len, &|number, total| {
+        total[0] = piece::<T, F>(x, number * len..count.min((number + 1) * len));
+        Ok(())
+    })?;
+    Ok(totals.into_iter().fold(F::empty(), F::merge))
+}
+
+fn piece<T: Cell, F: Fold<T::Wide>>(x: &Strided<'_, T>, positions: Range<usize>) -> F::Total {
     let Range { start, end } = positions;
-    if end - start >= THRESHOLD {
-        let middle = start + (end - start) / 2;
-        let (a, b) = parallel::join(&|| across::<T, F>(x, start..middle), &|| {
-            across::<T, F>(x, middle..end)
-        });
-        return F::merge(a, b);
+    if let Some(cells) =
+        (start < end).then(|| x.borrow(start, end - start)).flatten().and_then(T::as_wide)
+    {
+        return F::all(cells, start);
     }
     let mut total = F::empty();
     for first in (start..end).step_by(BLOCK) {

@@ -1,7 +1,11 @@
 //! Softmax and the norms: several passes over one row, while it is in the cache.
 
+use rten_simd::{SimdOp, SimdUnaryOp};
+use rten_vecmath as vecmath;
 use sconce_core::backend::{HostSliceMut, UnaryOp, unsupported};
-use sconce_core::{Result, match_dtype};
+use sconce_core::{DType, Element, Result, match_dtype};
+
+use crate::matmul::match_single;
 
 use crate::cell::{Cell, Real, convert, zeros};
 use crate::fold::{Extreme, Fold, Sum, SumOfSquares};
@@ -27,6 +31,9 @@ pub(crate) fn map(
         bool => Err(unsupported("a function of rows of bools")),
         integer => Err(unsupported("a function of rows of integers")),
         float => match op {
+            Op::Softmax { log: false } if <T as Cell>::Wide::DTYPE == DType::F32 => {
+                match_single!(T::DTYPE, S => run::<S>(x, len, out, &softmax_single))
+            }
             Op::Softmax { log } => {
                 let exp = <T as Cell>::Wide::kernel(UnaryOp::Exp)?.run;
                 run::<T>(x, len, out, &|row| if log { log_softmax(row, exp) } else { softmax(row, exp) })
@@ -68,6 +75,15 @@ fn run<T: Cell>(
             Ok(())
         },
     )
+}
+
+/// Softmax in three passes, for a row that is short enough for its sum to be taken in `f32`.
+pub(crate) fn softmax_single(row: &mut [f32]) {
+    if row.len() <= 4 * BLOCK {
+        vecmath::Softmax::new_mut(row).dispatch();
+    } else {
+        softmax(row, |row| vecmath::Exp {}.map_mut(row));
+    }
 }
 
 fn subtract_max<T: Real>(row: &mut [T]) {

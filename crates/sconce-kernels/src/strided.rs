@@ -70,6 +70,12 @@ impl Axes<'_> {
         self.shape.iter().product()
     }
 
+    fn is_contiguous(&self) -> bool {
+        let mut axes = self.shape.iter().zip(self.strides).rev();
+        let packed = |cells, (&len, &stride)| (len == 1 || stride == cells).then_some(cells * len);
+        axes.try_fold(1usize, packed).is_some()
+    }
+
     pub(crate) fn inner_stride(&self) -> usize {
         self.strides[self.strides.len() - 1]
     }
@@ -142,7 +148,15 @@ impl<'a, T: Cell> Strided<'a, T> {
     }
 
     /// Fills `out` with the elements from the row-major position `start` on.
+    #[inline]
     pub(crate) fn read(&self, start: usize, out: &mut [T]) {
+        match self.axes.strides {
+            [1] => out.copy_from_slice(&self.cells[start..][..out.len()]),
+            _ => self.gather(start, out),
+        }
+    }
+
+    fn gather(&self, start: usize, out: &mut [T]) {
         let stride = self.axes.inner_stride();
         self.axes.runs(start, out.len(), |cell, run| {
             read_run(&self.cells[cell..], stride, &mut out[run])
@@ -159,6 +173,9 @@ impl<'a, T: Cell> Strided<'a, T> {
     ) -> R {
         match self.borrow(start, len) {
             Some(block) => body(block),
+            None if self.axes.inner_stride() == 0 && self.is_in_one_row(start, len) => {
+                with_scratch(len, self.cells[self.axes.cell(start)], |block| body(block))
+            }
             None => with_scratch(len, T::default(), |block| {
                 self.read(start, block);
                 body(block)
@@ -177,8 +194,8 @@ impl<'a, T: Cell> Strided<'a, T> {
     /// All elements in row-major order, in the type that arithmetic runs in.
     pub(crate) fn to_wide(self) -> Result<Cow<'a, [T::Wide]>> {
         let len = self.axes.numel();
-        if let Some(cells) = self.borrow(0, len).and_then(T::as_wide) {
-            return Ok(Cow::Borrowed(cells));
+        if let Some(cells) = T::as_wide(self.cells).filter(|_| self.axes.is_contiguous()) {
+            return Ok(Cow::Borrowed(&cells[..len]));
         }
         let mut wide = zeros(len)?;
         for (start, out) in (0..).step_by(BLOCK).zip(wide.chunks_mut(BLOCK)) {
@@ -188,14 +205,18 @@ impl<'a, T: Cell> Strided<'a, T> {
     }
 
     /// The elements themselves, if they are consecutive cells of one row.
+    #[inline(always)]
+    pub(crate) fn borrow(&self, start: usize, len: usize) -> Option<&'a [T]> {
+        (self.axes.inner_stride() == 1 && self.is_in_one_row(start, len))
+            .then(|| &self.cells[self.axes.cell(start)..][..len])
+    }
+
     #[inline]
-    fn borrow(&self, start: usize, len: usize) -> Option<&'a [T]> {
-        let in_one_row = match *self.axes.shape {
+    fn is_in_one_row(&self, start: usize, len: usize) -> bool {
+        match *self.axes.shape {
             [_, .., row] => start % row + len <= row,
             _ => true,
-        };
-        (in_one_row && self.axes.inner_stride() == 1)
-            .then(|| &self.cells[self.axes.cell(start)..][..len])
+        }
     }
 }
 
@@ -205,6 +226,12 @@ pub(crate) fn read_run<T: Copy>(cells: &[T], stride: usize, out: &mut [T]) {
     match stride {
         0 => out.fill(cells[0]),
         1 => out.copy_from_slice(&cells[..out.len()]),
+        // A stride that is known lets the loop run on vectors. Pooling and rope often have this one.
+        2 => {
+            let Some((last, out)) = out.split_last_mut() else { return };
+            *last = cells[2 * out.len()];
+            out.iter_mut().zip(cells.as_chunks::<2>().0).for_each(|(out, pair)| *out = pair[0]);
+        }
         _ => out.iter_mut().zip(cells.iter().step_by(stride)).for_each(|(out, &cell)| *out = cell),
     }
 }

@@ -175,14 +175,8 @@ impl<B: Backend> Layer<B> {
 
     fn forward(&self, x: Tensor<B>, options: &AttentionOptions<B>) -> Result<Tensor<B>> {
         let x = self.attention_output.forward(self.attention.forward(&x, options)?, x)?;
-        let hidden = self.intermediate.forward(x.clone())?;
-        let hidden = match self.activation {
-            Activation::Gelu => hidden.gelu(),
-            Activation::GeluNew => hidden.gelu_tanh(),
-            Activation::Relu => hidden.relu(),
-            Activation::Silu => hidden.silu(),
-        };
-        self.output.forward(hidden?, x)
+        let hidden = self.activation.apply(self.intermediate.forward(x.clone())?)?;
+        self.output.forward(hidden, x)
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use sconce::Result;
+use sconce::prelude::*;
 use serde::Deserialize;
 
 use crate::ModelFiles;
 
 /// Layers are built before the weights are read, so their number needs a bound of its own.
-const MOST_LAYERS: usize = 1024;
+pub(crate) const MOST_LAYERS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,11 +21,21 @@ pub(crate) enum Activation {
     Silu,
 }
 
+impl Activation {
+    pub(crate) fn apply<B: Backend>(self, x: Tensor<B>) -> Result<Tensor<B>> {
+        match self {
+            Self::Gelu => x.gelu(),
+            Self::GeluNew => x.gelu_tanh(),
+            Self::Relu => x.relu(),
+            Self::Silu => x.silu(),
+        }
+    }
+}
+
 /// A field that is left out has the value of `bert-base`, as in `transformers`.
 #[derive(Deserialize)]
 #[serde(default)]
 pub(crate) struct Config {
-    model_type: String,
     position_embedding_type: String,
     pub(crate) vocab_size: usize,
     pub(crate) type_vocab_size: usize,
@@ -43,7 +53,6 @@ pub(crate) struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            model_type: "bert".to_owned(),
             position_embedding_type: "absolute".to_owned(),
             vocab_size: 30522,
             type_vocab_size: 2,
@@ -61,19 +70,15 @@ impl Default for Config {
 
 impl Config {
     pub(crate) fn read(files: &ModelFiles) -> Result<Self> {
+        files.check_type("bert")?;
         let config: Self = files.json("config.json")?;
         let Self {
-            model_type,
             position_embedding_type: positions,
             hidden_size,
             num_attention_heads: heads,
             ..
         } = &config;
-        if model_type != "bert" {
-            return Err(files.unsupported(format!(
-                "is of the type {model_type:?}, and only \"bert\" is supported"
-            )));
-        }
+
         if positions != "absolute" {
             return Err(files.unsupported(format!(
                 "has {positions:?} positions, and only \"absolute\" ones are supported"

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use sconce::io::{Budget, Weights, shard_files};
 use sconce::nn::{LoadOptions, Module};
 use sconce::{Backend, Device, Error, ErrorKind, Result};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::hub::Repository;
@@ -59,7 +60,7 @@ impl ModelFiles {
         device: &Device<B>,
     ) -> Result<()> {
         match &self.place {
-            Place::Hub(repository) if !WEIGHTS.iter().any(|file| repository.has_cached(file)) => {
+            Place::Hub(repository) if !WEIGHTS.iter().any(|file| has_cached(repository, file)) => {
                 self.budget.check(&self.name, device, module.bytes_to_load())
             }
             _ => Ok(()),
@@ -105,7 +106,8 @@ impl ModelFiles {
         }
     }
 
-    pub(crate) fn path(&self, file: &str) -> Result<PathBuf> {
+    /// The path of `file`, such as `config.json`, downloaded first if need be.
+    pub fn path(&self, file: &str) -> Result<PathBuf> {
         self.find(file)?.ok_or_else(|| {
             Error::new(ErrorKind::Io, format!("the model {} has no {file}", self.name))
         })
@@ -119,10 +121,34 @@ impl ModelFiles {
         self.find(file)?.map(|path| parse(&path)).transpose()
     }
 
+    /// Refuses another kind of model, before the rest of its `config.json` is found not to fit.
+    pub(crate) fn check_type(&self, supported: &str) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Config {
+            model_type: Option<String>,
+        }
+        match self.json::<Config>("config.json")?.model_type {
+            Some(other) if other != supported => Err(self.unsupported(format!(
+                "is of the type {other:?}, and only {supported:?} is supported"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// The error for a model that is whole, but needs something that this crate lacks.
     pub(crate) fn unsupported(&self, what: impl Display) -> Error {
         Error::new(ErrorKind::Unsupported, format!("the model {} {what}", self.name))
     }
+}
+
+/// Whether the weights called `file` are in the cache, whole or as all of their shards.
+fn has_cached(repository: &Repository, file: &str) -> bool {
+    let has_shards = |index: PathBuf| {
+        shard_files(&index)
+            .is_ok_and(|all| all.iter().all(|shard| repository.cached(shard).is_some()))
+    };
+    repository.cached(file).is_some()
+        || repository.cached(&format!("{file}.index.json")).is_some_and(has_shards)
 }
 
 /// A JSON file's bytes, without the byte-order mark that some editors add.

@@ -33,8 +33,8 @@ impl Repository {
         Ok(Self { name: name.to_owned(), remote: client.model(owner, model) })
     }
 
-    pub(crate) fn has_cached(&self, file: &str) -> bool {
-        self.remote.download_file().filename(file).local_files_only(true).send().is_ok()
+    pub(crate) fn cached(&self, file: &str) -> Option<PathBuf> {
+        self.remote.download_file().filename(file).local_files_only(true).send().ok()
     }
 
     /// The cached path of `file`, if the repository has it. What is cached needs no network.

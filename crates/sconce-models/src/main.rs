@@ -4,18 +4,20 @@
 
 mod show;
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use sconce::io::Budget;
-use sconce::{AnyBackend, Device};
-use sconce_models::{Embedder, ModelFiles, Reranker};
+use sconce::{AnyBackend, DType, Device};
+use sconce_models::{Embedder, ModelFiles, Reranker, Sampler, TextGenerator};
 
 const EMBEDDER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const RERANKER: &str = "cross-encoder/ms-marco-MiniLM-L6-v2";
+const WRITER: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
 /// Threads and activations need memory too, once the weights are in.
 const ROOM_TO_RUN: u64 = 200_000_000;
@@ -46,6 +48,59 @@ enum Command {
         #[arg(required = true, value_name = "PASSAGE")]
         passages: Vec<String>,
     },
+    /// Continue a text with a Llama model. It takes the likeliest token unless told to sample
+    Generate(Generate),
+}
+
+#[derive(Args)]
+struct Generate {
+    /// The text to continue. No chat template is applied
+    prompt: String,
+    /// Stop after this many tokens, if the model has not ended its text
+    #[arg(long, value_name = "N", default_value_t = 64)]
+    max_tokens: usize,
+    /// Sample at this temperature. 0 takes the likeliest token [default: 1 if sampling]
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    temperature: Option<f64>,
+    /// Sample among the K likeliest tokens
+    #[arg(long, value_name = "K")]
+    top_k: Option<usize>,
+    /// Sample among the fewest tokens whose chances add up to P
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    top_p: Option<f64>,
+    /// Sample with this seed, which gives the same text each time [default: a new one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Convert the weights as they are loaded [default: keep them as they are stored]
+    #[arg(long, ignore_case = true)]
+    dtype: Option<Precision>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Precision {
+    F32,
+    F16,
+    Bf16,
+}
+
+impl Generate {
+    fn sampler(&self) -> Result<Sampler> {
+        let Self { temperature, top_k, top_p, seed, .. } = *self;
+        if (temperature, top_k, top_p, seed) == (None, None, None, None) {
+            return Ok(Sampler::greedy());
+        }
+        let sampler = Sampler::seeded(seed.unwrap_or_else(|| RandomState::new().hash_one(())));
+        let sampler = sampler.temperature(temperature.unwrap_or(1.0))?;
+        Ok(sampler.top_k(top_k.unwrap_or(usize::MAX))?.top_p(top_p.unwrap_or(1.0))?)
+    }
+
+    fn dtype(&self) -> Option<DType> {
+        self.dtype.map(|precision| match precision {
+            Precision::F32 => DType::F32,
+            Precision::F16 => DType::F16,
+            Precision::Bf16 => DType::BF16,
+        })
+    }
 }
 
 #[derive(Args)]
@@ -54,7 +109,8 @@ struct Options {
     #[arg(long, global = true, default_value = "ndarray")]
     device: String,
     /// A repository on huggingface.co, or a folder [default: sentence-transformers/all-MiniLM-L6-v2
-    /// to embed, and cross-encoder/ms-marco-MiniLM-L6-v2 to rerank]
+    /// to embed, cross-encoder/ms-marco-MiniLM-L6-v2 to rerank, and
+    /// HuggingFaceTB/SmolLM2-135M-Instruct to generate]
     #[arg(long, global = true, value_name = "REPO_OR_FOLDER")]
     model: Option<String>,
     /// Refuse a model that needs more than this to load, such as 500MB or 2GiB [default: what is free]
@@ -120,6 +176,16 @@ fn run(command: &Command, options: &Options, out: &mut impl Write) -> Result<()>
                 show::json("scores", &scores, out)
             } else {
                 show::ranking(passages, &scores, out)
+            }
+        }
+        Command::Generate(args) => {
+            let sampler = args.sampler()?;
+            let model = TextGenerator::load(&open(WRITER)?, args.dtype(), &device)?;
+            let pieces = model.generate(&args.prompt, sampler)?.take(args.max_tokens);
+            if options.json {
+                show::pieces_json(pieces, out)
+            } else {
+                show::pieces(&args.prompt, pieces, out)
             }
         }
     }

@@ -4,7 +4,9 @@ use std::io::Write;
 
 use anyhow::Result;
 use sconce::{AnyBackend, Tensor};
+use sconce_models::Piece;
 use serde::Serialize;
+use serde_json::json;
 
 pub(crate) fn json(key: &str, value: &impl Serialize, out: &mut impl Write) -> Result<()> {
     Ok(writeln!(out, "{{\"{key}\": {}}}", serde_json::to_string(value)?)?)
@@ -47,6 +49,30 @@ pub(crate) fn ranking(passages: &[String], scores: &[f32], out: &mut impl Write)
         writeln!(out, "{rank:>4} {score:>8.3}  {}", label(passage))?;
     }
     Ok(())
+}
+
+/// Shows the prompt, and then each piece as soon as it is there.
+pub(crate) fn pieces(
+    prompt: &str,
+    pieces: impl Iterator<Item = sconce::Result<Piece>>,
+    out: &mut impl Write,
+) -> Result<()> {
+    write!(out, "{prompt}")?;
+    out.flush()?;
+    for piece in pieces {
+        write!(out, "{}", piece?.text)?;
+        out.flush()?;
+    }
+    Ok(writeln!(out)?)
+}
+
+pub(crate) fn pieces_json(
+    pieces: impl Iterator<Item = sconce::Result<Piece>>,
+    out: &mut impl Write,
+) -> Result<()> {
+    let pairs = pieces.map(|piece| piece.map(|piece| (piece.token, piece.text)));
+    let (tokens, text): (Vec<_>, String) = pairs.collect::<sconce::Result<_>>()?;
+    Ok(writeln!(out, "{{\"tokens\": {}, \"text\": {}}}", json!(tokens), json!(text))?)
 }
 
 /// The start of a text, on one line.

@@ -8,7 +8,7 @@ use tokenizers::{EncodeInput, Encoding, TruncationParams};
 use crate::files::{damaged, read_json};
 use crate::{Bert, ModelFiles};
 
-/// How many texts go through an encoder at once. This bounds the memory that attention takes.
+/// How many texts go through an encoder at once. This bounds the memory that a call takes.
 const BATCH: usize = 16;
 
 pub(crate) struct Tokenizer(tokenizers::Tokenizer);
@@ -35,23 +35,35 @@ pub(crate) fn length_limit(files: &ModelFiles) -> Result<usize> {
         .map_or(usize::MAX, |length| length as usize))
 }
 
+/// Reads `tokenizer.json`, whose own padding and length are those of whichever run saved it.
+pub(crate) fn read_tokenizer(
+    files: &ModelFiles,
+    max_length: Option<usize>,
+) -> Result<tokenizers::Tokenizer> {
+    let path = files.path("tokenizer.json")?;
+    let mut tokenizer = tokenizers::Tokenizer::from_bytes(read_json(&path)?)
+        .map_err(|cause| damaged(&path, cause))?;
+    let truncation =
+        max_length.map(|max_length| TruncationParams { max_length, ..Default::default() });
+    tokenizer
+        .with_padding(None)
+        .with_truncation(truncation)
+        .map_err(|cause| damaged(&path, cause))?;
+    Ok(tokenizer)
+}
+
+pub(crate) fn untokenizable(cause: tokenizers::Error) -> Error {
+    Error::new(ErrorKind::InvalidArgument, format!("cannot tokenize a text: {cause}"))
+}
+
 impl Tokenizer {
-    /// Reads `tokenizer.json`. A text is cut at `max_length` tokens, its special ones included.
+    /// A text is cut at `max_length` tokens, its special ones included.
     pub(crate) fn load(files: &ModelFiles, max_length: usize) -> Result<Self> {
-        let path = files.path("tokenizer.json")?;
-        let mut tokenizer = tokenizers::Tokenizer::from_bytes(read_json(&path)?)
-            .map_err(|cause| damaged(&path, cause))?;
         // Fewer would not hold a pair's special tokens and one other.
         if max_length < 4 {
             return Err(files.unsupported(format!("takes only {max_length} tokens")));
         }
-        // The file's own padding and length are those of whichever run saved it.
-        let truncation = TruncationParams { max_length, ..TruncationParams::default() };
-        tokenizer
-            .with_padding(None)
-            .with_truncation(Some(truncation))
-            .map_err(|cause| damaged(&path, cause))?;
-        Ok(Self(tokenizer))
+        read_tokenizer(files, Some(max_length)).map(Self)
     }
 
     /// Runs `model` over batches of `texts`, of which there is one at least, and gives its rows in
@@ -62,10 +74,7 @@ impl Tokenizer {
         device: &Device<B>,
         model: impl Fn(Batch<B>) -> Result<Tensor<B>>,
     ) -> Result<Tensor<B>> {
-        let failed = |cause| {
-            Error::new(ErrorKind::InvalidArgument, format!("cannot tokenize a text: {cause}"))
-        };
-        let encoded = self.0.encode_batch_fast(texts, true).map_err(failed)?;
+        let encoded = self.0.encode_batch_fast(texts, true).map_err(untokenizable)?;
         // Texts of like length share a batch, so that little of it is padding.
         let mut order: Vec<_> = encoded.iter().zip(0i64..).collect();
         order.sort_by_key(|(text, _)| text.len());

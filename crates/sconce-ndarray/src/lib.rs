@@ -43,15 +43,41 @@ impl FromStr for NdArrayDevice {
 }
 
 /// A buffer of [`NdArray`].
-pub struct NdArrayStorage(HostData);
+pub struct NdArrayStorage {
+    data: HostData,
+    /// Whether it goes back to the pool. A caller's `Vec` or a loaded weight does not.
+    pooled: bool,
+}
+
+impl NdArrayStorage {
+    #[inline]
+    fn take(&mut self) -> HostData {
+        std::mem::replace(&mut self.data, HostData::U8(Vec::new()))
+    }
+}
+
+impl Drop for NdArrayStorage {
+    #[inline]
+    fn drop(&mut self) {
+        if self.pooled {
+            self.take().recycle();
+        }
+    }
+}
 
 impl HostBackend for NdArray {
     fn zeros(dtype: DType, len: usize) -> Result<NdArrayStorage> {
-        HostData::zeros(dtype, len).map(NdArrayStorage)
+        Ok(NdArrayStorage { data: HostData::pooled_zeros(dtype, len)?, pooled: true })
     }
 
+    #[inline]
+    fn uncleared(dtype: DType, len: usize) -> Result<NdArrayStorage> {
+        Ok(NdArrayStorage { data: HostData::pooled(dtype, len)?, pooled: true })
+    }
+
+    #[inline]
     fn as_host_mut(storage: &mut NdArrayStorage) -> Option<HostSliceMut<'_>> {
-        Some(storage.0.as_mut_slice())
+        Some(storage.data.as_mut_slice())
     }
 }
 
@@ -61,20 +87,20 @@ impl Backend for NdArray {
 
     #[inline]
     fn describe(storage: &NdArrayStorage) -> BufferInfo {
-        storage.0.as_slice().info()
+        storage.data.as_slice().info()
     }
 
     #[inline]
     fn as_host(storage: &NdArrayStorage) -> Option<HostSlice<'_>> {
-        Some(storage.0.as_slice())
+        Some(storage.data.as_slice())
     }
 
     fn upload(_: &NdArrayDevice, data: HostData) -> Result<NdArrayStorage> {
-        Ok(NdArrayStorage(data))
+        Ok(NdArrayStorage { data, pooled: false })
     }
 
-    fn into_host(storage: NdArrayStorage) -> Result<HostData> {
-        Ok(storage.0)
+    fn into_host(mut storage: NdArrayStorage) -> Result<HostData> {
+        Ok(storage.take())
     }
 
     fn copy_into(target: ViewMut<'_, Self>, source: View<'_, Self>) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::NdArray;
 pub(crate) fn assign(target: ViewMut<'_, NdArray>, source: View<'_, NdArray>) -> Result<()> {
     let (to, from) = (target.layout(), source.layout());
     let (to_cells, from_cells) =
-        (target.into_storage().0.as_mut_slice(), source.storage().0.as_slice());
+        (target.into_storage().data.as_mut_slice(), source.storage().data.as_slice());
     match_dtype!(source.dtype(), T => {
         let source = ArrayViewD::from_shape(strided(from), &from_cells.typed::<T>()?[from.offset()..]);
         let target = ArrayViewMutD::from_shape(strided(to), &mut to_cells.typed::<T>()?[to.offset()..]);

@@ -22,6 +22,7 @@
 mod cell;
 mod checkpoint;
 mod containers;
+mod kv_cache;
 mod layers;
 mod load;
 mod module;
@@ -29,6 +30,7 @@ mod options;
 mod state;
 
 pub use cell::StateId;
+pub use kv_cache::KvCache;
 pub use layers::{BatchNorm, Conv1d, Conv2d, Dropout, Embedding, LayerNorm, Linear, RmsNorm};
 pub use load::LoadReport;
 pub use module::{Module, Visitor};

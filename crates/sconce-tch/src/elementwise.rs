@@ -7,11 +7,11 @@ use sconce_core::backend::{
 };
 use sconce_core::{DType, Result};
 use sconce_kernels as kernels;
-use tch::{Device, Tensor};
+use tch::{Device, TchError, Tensor};
 
 use crate::error::OrError;
 use crate::host::{Staged, update_on_host};
-use crate::storage::{number, strided, strided_mut};
+use crate::storage::{Handle, handle, number, strided, strided_mut};
 use crate::{LibTorch, LibTorchStorage, faults};
 
 pub(crate) fn unary(op: UnaryOp, x: View<'_, LibTorch>) -> Result<LibTorchStorage> {
@@ -19,7 +19,7 @@ pub(crate) fn unary(op: UnaryOp, x: View<'_, LibTorch>) -> Result<LibTorchStorag
         let x = Staged::new("unary", x)?;
         return x.send_back(kernels::unary(op, x.view()?)?);
     }
-    let input = strided(x)?;
+    let input = handle(x)?;
     match op {
         UnaryOp::IsNan => LibTorchStorage::adopt(input.f_isnan()),
         UnaryOp::IsInf => LibTorchStorage::adopt(input.f_isinf()),
@@ -48,7 +48,24 @@ pub(crate) fn binary(
         return kernels::binary(op, lhs.operand()?, rhs.operand()?)?.moved_to(device);
     }
     let (lhs, rhs) = (operand(lhs, dtype, device)?, operand(rhs, dtype, device)?);
-    LibTorchStorage::written(x, dtype, |out| binary_into(op, &lhs, &rhs, out))
+    match allocating(op, x) {
+        Some(function) => Ok(LibTorchStorage::adopt_vector(function(&lhs, &rhs).or_error()?, x)),
+        None => LibTorchStorage::written(x, dtype, |out| binary_into(op, &lhs, &rhs, out)),
+    }
+}
+
+type Allocating = fn(&Tensor, &Tensor) -> Result<Tensor, TchError>;
+
+/// The twin of an `_out` function that makes its own result, for a vector so short that one call
+/// fewer counts.
+fn allocating(op: BinaryOp, x: View<'_, LibTorch>) -> Option<Allocating> {
+    const SHORT: usize = 1 << 16;
+    match (op, x.layout().shape()) {
+        (BinaryOp::Add, &[len]) if len < SHORT => Some(Tensor::f_add),
+        (BinaryOp::Sub, &[len]) if len < SHORT => Some(Tensor::f_sub),
+        (BinaryOp::Mul, &[len]) if len < SHORT => Some(Tensor::f_mul),
+        _ => None,
+    }
 }
 
 pub(crate) fn binary_in_place(
@@ -65,7 +82,7 @@ pub(crate) fn binary_in_place(
         });
     }
     let (x, other) = (strided_mut(x)?, operand(other, dtype, device)?);
-    let (lhs, rhs) = side.order(&x, &other);
+    let (lhs, rhs) = side.order(&x, &*other);
     binary_into(op, lhs, rhs, &x)
 }
 
@@ -87,12 +104,14 @@ pub(crate) fn compare(
 }
 
 /// A number becomes a tensor of rank 0, which does not take part in choosing the result's dtype.
-fn operand(operand: Operand<'_, LibTorch>, dtype: DType, device: Device) -> Result<Tensor> {
+fn operand(operand: Operand<'_, LibTorch>, dtype: DType, device: Device) -> Result<Handle<'_>> {
     match operand {
-        Operand::View(view) => strided(view),
+        Operand::View(view) => handle(view),
         // A GPU's kernel keeps a number in `F32` only if it comes from the CPU.
-        Operand::Scalar(value) if faults::is_half(dtype) => number(value, dtype.widened()),
-        Operand::Scalar(value) => number(value, dtype)?.f_to(device).or_error(),
+        Operand::Scalar(value) if faults::is_half(dtype) || device == Device::Cpu => {
+            number(value, dtype.widened()).map(Handle::Made)
+        }
+        Operand::Scalar(value) => number(value, dtype)?.f_to(device).or_error().map(Handle::Made),
     }
 }
 

@@ -180,6 +180,19 @@ impl Backend for LibTorch {
         linalg::linear(x, weight, bias)
     }
 
+    fn conv2d(
+        x: View<'_, Self>,
+        weight: View<'_, Self>,
+        bias: Option<View<'_, Self>>,
+        sliding: Convolution,
+    ) -> Result<Option<LibTorchStorage>> {
+        linalg::conv2d(x, weight, bias, sliding)
+    }
+
+    fn attention(op: Attention<'_, Self>) -> Result<Option<LibTorchStorage>> {
+        linalg::attention(op)
+    }
+
     fn gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Result<LibTorchStorage> {
         LibTorchStorage::adopt(strided(x)?.f_gather(axis as i64, &strided(indices)?, false))
     }

@@ -1,14 +1,14 @@
-//! Matrix products.
+//! Matrix products, and the fused ops that are built on them.
 
-use sconce_core::Result;
-use sconce_core::backend::View;
+use sconce_core::backend::{Attention, Convolution, View};
+use sconce_core::{DType, Result};
 use sconce_kernels as kernels;
-use tch::Tensor;
+use tch::{Device, Tensor};
 
 use crate::error::OrError;
 use crate::host::Staged;
-use crate::reduce::widened;
-use crate::storage::{kind, signed, strided};
+use crate::reduce::{rounded, widened};
+use crate::storage::{signed, strided};
 use crate::{LibTorch, LibTorchStorage};
 
 /// What LibTorch aligns a new buffer to, in bytes.
@@ -20,8 +20,7 @@ pub(crate) fn matmul(lhs: View<'_, LibTorch>, rhs: View<'_, LibTorch>) -> Result
         let (lhs, rhs) = (Staged::new("matmul", lhs)?, Staged::new("matmul", rhs)?);
         return lhs.send_back(kernels::matmul(lhs.view()?, rhs.view()?)?);
     }
-    let product = factor(lhs)?.f_matmul(&factor(rhs)?).or_error()?;
-    LibTorchStorage::adopt(product.f_to_kind(kind(lhs.dtype())?))
+    rounded(factor(lhs)?.f_matmul(&factor(rhs)?), lhs.dtype())
 }
 
 pub(crate) fn linear(
@@ -32,9 +31,73 @@ pub(crate) fn linear(
     if !x.dtype().is_float() {
         return Ok(None);
     }
-    let product =
-        factor(x)?.f_linear(&factor(weight)?, bias.map(factor).transpose()?).or_error()?;
-    LibTorchStorage::adopt(product.f_to_kind(kind(x.dtype())?)).map(Some)
+    // LibTorch would widen a half-precision weight whole, on every call. And for one row it reads
+    // a large weight at half the speed of the memory.
+    let is_one_row = x.layout().shape()[0] == 1 && weight.layout().numel() >= 1 << 16;
+    let is_ours = x.dtype() == DType::F32 && (weight.dtype() != x.dtype() || is_one_row);
+    if is_ours && x.storage().device() == Device::Cpu {
+        return kernels::linear(x, weight, bias);
+    }
+    let product = factor(x)?.f_linear(&factor(weight)?, bias.map(factor).transpose()?);
+    rounded(product, x.dtype()).map(Some)
+}
+
+pub(crate) fn conv2d(
+    x: View<'_, LibTorch>,
+    weight: View<'_, LibTorch>,
+    bias: Option<View<'_, LibTorch>>,
+    sliding: Convolution,
+) -> Result<Option<LibTorchStorage>> {
+    let Convolution { stride, padding, dilation, groups, .. } = sliding;
+    let steps = [stride, padding, dilation];
+    // Its kernels count in 32 bits.
+    if !x.dtype().is_float() || steps.as_flattened().iter().any(|&step| step > 1 << 15) {
+        return Ok(None);
+    }
+    let [stride, padding, dilation] = steps.map(|pair| pair.map(|step| step as i64));
+    let (weight, bias) = (factor(weight)?, bias.map(factor).transpose()?);
+    let result = factor(x)?.f_conv2d(&weight, bias, stride, padding, dilation, groups as i64);
+    rounded(result, x.dtype()).map(Some)
+}
+
+/// It declines where LibTorch would hold all the scores, or repeat the keys and values.
+pub(crate) fn attention(op: Attention<'_, LibTorch>) -> Result<Option<LibTorchStorage>> {
+    let Attention { queries, keys, values, mask, causal, scale, .. } = op;
+    let [q, k, v] = [queries, keys, values].map(|view| view.layout());
+    let (is_grouped, on_cpu) =
+        (q.shape()[1] != k.shape()[1], queries.storage().device() == Device::Cpu);
+    let is_fused = [q, k, v].iter().all(|layout| layout.strides()[3] == 1)
+        && k.shape() == v.shape()
+        && (on_cpu || (!is_grouped && queries.dtype() != DType::F64));
+    // Its causal mask lines up the first query with the first key, and cannot join another.
+    if !is_fused || (causal && (mask.is_some() || q.shape()[2] != k.shape()[2])) {
+        return Ok(None);
+    }
+    let result = Tensor::f_scaled_dot_product_attention(
+        &factor(queries)?,
+        &factor(keys)?,
+        &factor(values)?,
+        mask.map(|mask| widened(mask, unrepeated(mask)?)).transpose()?,
+        0.0,
+        causal,
+        scale,
+        is_grouped,
+    )
+    .or_error()?;
+    // It masks by adding `-inf`, which leaves a hidden NaN in.
+    if mask.is_some()
+        && result.f_sum(None).and_then(|sum| sum.f_double_value(&[])).or_error()?.is_nan()
+    {
+        return Ok(None);
+    }
+    rounded(result.f_transpose(1, 2), queries.dtype()).map(Some)
+}
+
+/// A view with its broadcast axes at length 1, which LibTorch would otherwise fill out.
+fn unrepeated(view: View<'_, LibTorch>) -> Result<Tensor> {
+    let (layout, mut shape) = (view.layout(), view.layout().shape().to_vec());
+    shape.iter_mut().zip(layout.strides()).filter(|axis| *axis.1 == 0).for_each(|axis| *axis.0 = 1);
+    view.storage().window(&shape, layout.strides(), layout.offset())
 }
 
 /// An operand that is widened, and starts on an aligned address.

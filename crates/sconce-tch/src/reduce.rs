@@ -29,7 +29,7 @@ pub(crate) fn reduce(op: ReduceOp, x: View<'_, LibTorch>, axes: usize) -> Result
         let count: usize = x.layout().shape().iter().rev().take(axes).product();
         result = result.f_div_(&number(count.into(), x.dtype().widened())?).or_error()?;
     }
-    LibTorchStorage::adopt(result.f_to_kind(kind(op.output(x.dtype()))?))
+    rounded(Ok(result), op.output(x.dtype()))
 }
 
 pub(crate) fn rows(
@@ -50,9 +50,20 @@ pub(crate) fn rows(
                 false,
             )
         }
+        RowOp::RmsNorm { weight, eps } => {
+            wide(x)?.f_rms_norm([weight.layout().numel() as i64], Some(wide(weight)?), eps)
+        }
         _ => return Ok(None),
     };
-    LibTorchStorage::adopt(result.or_error()?.f_to_kind(kind(x.dtype())?)).map(Some)
+    rounded(result, x.dtype()).map(Some)
+}
+
+/// Takes a result that was computed in the widened form of `dtype`.
+pub(crate) fn rounded(result: Result<Tensor, TchError>, dtype: DType) -> Result<LibTorchStorage> {
+    match dtype == dtype.widened() {
+        true => LibTorchStorage::adopt(result),
+        false => LibTorchStorage::adopt(result.or_error()?.f_to_kind(kind(dtype)?)),
+    }
 }
 
 /// The tensor of `view` in `F32` if it is half precision, where LibTorch rounds partial results.

@@ -1,5 +1,6 @@
 //! A flat LibTorch tensor, and strided tensors over it.
 
+use std::ops::Deref;
 use std::ptr;
 
 use sconce_core::backend::{
@@ -30,8 +31,27 @@ const KINDS: [(DType, Kind); 10] = [
 // are initialised, and no handle to it outlives a backend call.
 pub struct LibTorchStorage {
     tensor: Tensor,
+    /// Whether `tensor` is known to have one axis. Asking LibTorch would cost a call.
+    is_flat: bool,
     info: BufferInfo,
     device: Device,
+}
+
+/// A view as a tensor: the buffer's own if that has the layout, which saves a call to LibTorch.
+pub(crate) enum Handle<'a> {
+    Whole(&'a Tensor),
+    Made(Tensor),
+}
+
+impl Deref for Handle<'_> {
+    type Target = Tensor;
+
+    fn deref(&self) -> &Tensor {
+        match self {
+            Self::Whole(tensor) => tensor,
+            Self::Made(tensor) => tensor,
+        }
+    }
 }
 
 // SAFETY: tch does not promise `Sync` because its `_out` functions write through `&Tensor`. Here a
@@ -42,12 +62,21 @@ unsafe impl Sync for LibTorchStorage {}
 impl LibTorchStorage {
     /// Takes a new tensor that LibTorch returned.
     pub(crate) fn adopt(tensor: Result<Tensor, TchError>) -> Result<Self> {
-        let tensor = tensor.and_then(|tensor| tensor.f_contiguous()).or_error()?;
+        let tensor = tensor.or_error()?;
+        let tensor =
+            if tensor.is_contiguous() { tensor } else { tensor.f_contiguous().or_error()? };
         let kind = tensor.f_kind().or_error()?;
         let (dtype, _) =
             KINDS.into_iter().find(|&(_, known)| known == kind).ok_or_else(|| unsupported(kind))?;
         let info = BufferInfo::new(dtype, tensor.numel(), tensor.data_ptr().expose_provenance());
-        Ok(Self { device: tensor.device(), tensor, info })
+        Ok(Self { device: tensor.device(), tensor, is_flat: false, info })
+    }
+
+    /// Takes a new vector that LibTorch returned, with the dtype, length and device of `like`.
+    pub(crate) fn adopt_vector(tensor: Tensor, like: View<'_, LibTorch>) -> Self {
+        let address = tensor.data_ptr().expose_provenance();
+        let info = BufferInfo::new(like.dtype(), like.layout().numel(), address);
+        Self { tensor, is_flat: true, info, device: like.storage().device }
     }
 
     /// A buffer of `dtype` with the shape and device of `like`, all of which `write` fills.
@@ -74,7 +103,7 @@ impl LibTorchStorage {
         if device == Device::Cpu {
             sconce_kernels::advise_huge_pages(info);
         }
-        Ok(Self { tensor, info, device })
+        Ok(Self { tensor, is_flat: shape.len() == 1, info, device })
     }
 
     /// Copies bytes under an explicit kind: `Tensor::from_slice` labels `bf16` as `f16`.
@@ -166,6 +195,15 @@ impl LibTorchStorage {
 /// A view as a tensor, which must only be read.
 pub(crate) fn strided(view: View<'_, LibTorch>) -> Result<Tensor> {
     view.storage().under(view.layout())
+}
+
+/// As [`strided`], for the element-wise ops, whose views are mostly whole and flat.
+pub(crate) fn handle(view: View<'_, LibTorch>) -> Result<Handle<'_>> {
+    let (storage, layout) = (view.storage(), view.layout());
+    if storage.is_flat && layout.strides() == [1] && layout.shape() == [storage.info.len] {
+        return Ok(Handle::Whole(&storage.tensor));
+    }
+    strided(view).map(Handle::Made)
 }
 
 /// A view as a tensor that may be written.

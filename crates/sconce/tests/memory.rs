@@ -7,6 +7,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
+use sconce::memory;
 use sconce::prelude::*;
 
 thread_local! {
@@ -44,8 +45,13 @@ fn memory_is_as_promised() -> Result<()> {
 
 fn check<B: Backend>(keeps_vecs: bool) -> Result<()> {
     one_owner_keeps_its_buffer::<B>(keeps_vecs)?;
+    if keeps_vecs {
+        the_pool_is_bounded::<B>()?;
+    }
     #[cfg(target_os = "linux")]
     shadowing_peaks_at_one_tensor::<B>()?;
+    #[cfg(target_os = "linux")]
+    attention_holds_neither_all_scores_nor_repeated_keys::<B>()?;
     #[cfg(all(target_os = "linux", feature = "nn"))]
     loading_peaks_at_the_model_and_one_tensor::<B>()?;
     Ok(())
@@ -74,6 +80,39 @@ fn one_owner_keeps_its_buffer<B: Backend>(keeps_vecs: bool) -> Result<()> {
     let result = x.into_vec::<f32>()?;
     assert_eq!(result[..4], [3.0, 1.0, 1.0, 3.0]);
     assert!(!keeps_vecs || result.as_ptr() == pointer, "{device} gave back another Vec");
+    Ok(())
+}
+
+fn the_pool_is_bounded<B: Backend>() -> Result<()> {
+    let ones = |len| Tensor::<B>::ones([len], DType::U8, &Device::default());
+    memory::release_pool();
+    memory::set_pool_limit(1_000_000);
+    let address = ones(400_000)?.storage_address();
+    let zeros = Tensor::<B>::zeros([300_000], DType::U8, &Device::default())?;
+    assert_eq!((zeros.storage_address(), memory::pool_bytes()), (address, 0));
+    assert!(!zeros.any(..)?.item::<bool>()?, "a buffer from the pool was not cleared");
+
+    drop((0..10).map(|_| ones(400_000)).collect::<Result<Vec<_>>>()?);
+    assert_eq!(memory::pool_bytes(), 800_000);
+    memory::set_pool_limit(256 << 20);
+    Ok(())
+}
+
+/// All the scores would take 512 MiB, and the keys and values of each query head 128 MiB.
+#[cfg(target_os = "linux")]
+fn attention_holds_neither_all_scores_nor_repeated_keys<B: Backend>() -> Result<()> {
+    let ones = |shape| Tensor::<B>::ones(shape, DType::F32, &Device::default());
+    let (long, wide) = ([1, 1, 8192, 8], [1, 1, 8192, 128]);
+    for (queries, keys) in
+        [([1, 2, 8192, 8], long), ([1, 2, 8000, 8], long), ([1, 16, 1, 128], wide)]
+    {
+        let (queries, keys, baseline) = (ones(queries)?, ones(keys)?, reset_peak());
+        let options = sconce::AttentionOptions::default().causal(true);
+        let mixed = queries.attention(&keys, &keys, options)?;
+        let mib = (kib("VmHWM:") - baseline) / 1024.0;
+        assert!(mib < 100.0, "{:?} on {} took {mib} MiB", mixed.shape(), mixed.device());
+        assert!(mixed.allclose(mixed.ones_like(), 1e-4, 0.0)?);
+    }
     Ok(())
 }
 
@@ -130,6 +169,7 @@ fn loading_peaks_at_the_model_and_one_tensor<B: Backend>() -> Result<()> {
 /// Starts the process's peak again, and gives its present size in KiB.
 #[cfg(target_os = "linux")]
 fn reset_peak() -> f64 {
+    memory::release_pool();
     std::fs::write("/proc/self/clear_refs", "5").expect("the peak can be reset");
     kib("VmRSS:")
 }

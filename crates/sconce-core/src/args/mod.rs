@@ -17,6 +17,6 @@ pub use shape::Shape;
 pub use slice::Slice;
 
 pub(crate) use axes::{AxisSet, resolve_axes, resolve_axis};
-pub(crate) use operand::Arg;
+pub(crate) use operand::{Arg, ToArg};
 pub(crate) use shape::{Lengths, resolve_counts, resolve_expand, resolve_reshape, resolve_shape};
 pub(crate) use slice::{Selection, resolve_bound, resolve_index};

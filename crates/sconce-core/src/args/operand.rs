@@ -16,7 +16,7 @@ pub trait IntoOperand<B: Backend>: sealed::ToArg<B> {}
 
 impl<B: Backend, T: sealed::ToArg<B>> IntoOperand<B> for T {}
 
-pub(crate) use sealed::Arg;
+pub(crate) use sealed::{Arg, ToArg};
 
 mod sealed {
     use crate::{Backend, Result, Scalar, Tensor};
@@ -32,11 +32,17 @@ mod sealed {
 
     pub trait ToArg<B: Backend> {
         fn into_arg(self) -> Result<Arg<B>>;
+
+        /// The tensor, if the caller keeps it.
+        #[inline]
+        fn borrowed(&self) -> Option<&Tensor<B>> {
+            None
+        }
     }
 }
 
 macro_rules! tensors {
-    ($($form:ty: |$tensor:ident| $convert:expr),+ $(,)?) => {$(
+    ($($form:ty: |$tensor:ident| $convert:expr $(, borrowed $borrowed:expr)?);+ $(;)?) => {$(
         impl<B: Backend> sealed::ToTensor<B> for $form {
             #[inline]
             fn into_tensor(self) -> Result<Tensor<B>> {
@@ -50,15 +56,21 @@ macro_rules! tensors {
             fn into_arg(self) -> Result<Arg<B>> {
                 sealed::ToTensor::into_tensor(self).map(Arg::Tensor)
             }
+
+            $(#[inline]
+            fn borrowed(&self) -> Option<&Tensor<B>> {
+                let $tensor = self;
+                Some($borrowed)
+            })?
         }
     )+};
 }
 
 tensors! {
-    Tensor<B>: |tensor| Ok(tensor),
-    &Tensor<B>: |tensor| Ok(tensor.clone()),
-    &&Tensor<B>: |tensor| Ok((*tensor).clone()),
-    Result<Tensor<B>>: |tensor| tensor,
+    Tensor<B>: |tensor| Ok(tensor);
+    &Tensor<B>: |tensor| Ok(tensor.clone()), borrowed tensor;
+    &&Tensor<B>: |tensor| Ok((*tensor).clone()), borrowed tensor;
+    Result<Tensor<B>>: |tensor| tensor;
 }
 
 macro_rules! numbers {

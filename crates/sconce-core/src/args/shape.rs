@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Integer;
 use crate::error::{Result, ensure, error};
-use crate::layout::{Dims, Layout};
+use crate::layout::{Dims, Layout, check_shape};
 
 /// An array, slice, `Vec` or tuple of lengths. `()` is the shape of a scalar, and one integer that
 /// of a vector. A tuple may mix integer types, as in `(batch, -1)`.
@@ -30,8 +30,11 @@ impl<I: Integer> sealed::ListLengths for I {
 macro_rules! lists {
     ($([$($generics:tt)*] $list:ty),+) => {$(
         impl<I: Integer, $($generics)*> sealed::ListLengths for $list {
+            #[inline]
             fn lengths(&self) -> Lengths {
-                self.iter().map(|len| len.widen()).collect()
+                let mut lengths = Lengths::new();
+                self.iter().for_each(|len| lengths.push(len.widen()));
+                lengths
             }
         }
     )+};
@@ -71,8 +74,9 @@ pub(crate) fn resolve_counts(counts: &[i128]) -> Result<Dims> {
     unsigned(counts, |_| None)
 }
 
-/// The row-major layout of a shape for the elements of `from`, in which one `-1` takes the rest.
-pub(crate) fn resolve_reshape(shape: &[i128], from: &Layout) -> Result<Layout> {
+/// A valid shape for the elements of `from`, in which one `-1` takes the rest.
+#[inline]
+pub(crate) fn resolve_reshape(shape: &[i128], from: &Layout) -> Result<Dims> {
     let mismatch = || error!(Shape, "cannot reshape {:?} to {shape:?}", from.shape());
     let mut lengths = unsigned(shape, |_| Some(1))?;
     let mut open = (0..shape.len()).filter(|&axis| shape[axis] == -1);
@@ -82,8 +86,8 @@ pub(crate) fn resolve_reshape(shape: &[i128], from: &Layout) -> Result<Layout> {
         lengths[axis] =
             known.and_then(|known| from.numel().checked_div(known)).ok_or_else(mismatch)?;
     }
-    let layout = Layout::row_major(&lengths)?;
-    if layout.numel() == from.numel() { Ok(layout) } else { Err(mismatch()) }
+    check_shape(&lengths)?;
+    if lengths.iter().product::<usize>() == from.numel() { Ok(lengths) } else { Err(mismatch()) }
 }
 
 /// A shape to broadcast `from` to, in which `-1` keeps an axis's length.
@@ -92,6 +96,7 @@ pub(crate) fn resolve_expand(shape: &[i128], from: &[usize]) -> Result<Dims> {
 }
 
 /// The lengths, with `open` giving the meaning of a `-1` at an axis, if it has one.
+#[inline]
 fn unsigned(shape: &[i128], open: impl Fn(usize) -> Option<usize>) -> Result<Dims> {
     let mut lengths = Dims::new();
     for (axis, &len) in shape.iter().enumerate() {

@@ -95,6 +95,7 @@ pub(crate) fn resolve_index(index: i128, axis: usize, len: usize) -> Result<usiz
 }
 
 /// The position in `0..=len` that `bound` names.
+#[inline]
 pub(crate) fn resolve_bound(bound: i128, axis: usize, len: usize) -> Result<usize> {
     let position = if bound < 0 { bound + len as i128 } else { bound };
     let fits = (0..=len as i128).contains(&position);

@@ -4,7 +4,7 @@ use half::{bf16, f16};
 
 use super::BufferInfo;
 use crate::error::{Error, Result, error};
-use crate::{DType, Element, Scalar, match_dtype};
+use crate::{DType, Element, Scalar, match_dtype, memory};
 
 /// The link from an element type to its variant of each enum here. It also seals [`Element`].
 pub trait Stored: bytemuck::Zeroable + Sized {
@@ -41,6 +41,11 @@ macro_rules! host_enums {
             #[inline]
             pub fn as_slice(&self) -> HostSlice<'_> {
                 match self { $(Self::$variant(cells) => HostSlice::$variant(cells)),+ }
+            }
+
+            #[inline]
+            pub(crate) fn capacity_bytes(&self) -> usize {
+                match self { $(Self::$variant(cells) => cells.capacity() * size_of::<$element>()),+ }
             }
 
             /// Borrows the cells to write.
@@ -180,10 +185,16 @@ pub fn checked_bytes(dtype: DType, len: usize) -> Result<usize> {
 }
 
 pub(crate) fn zeros<T: Element>(len: usize) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| out_of_memory(T::DTYPE, len))
+    let after_release = |()| {
+        memory::release_pool();
+        bytemuck::try_zeroed_vec(len)
+    };
+    let cells = bytemuck::try_zeroed_vec(len).or_else(after_release);
+    cells.map_err(|()| out_of_memory(T::DTYPE, len))
 }
 
 /// An empty `Vec` with room for `len` items, or an `OutOfMemory` error.
+#[inline]
 pub(crate) fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
     let size = size_of::<T>();

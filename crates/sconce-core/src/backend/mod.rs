@@ -3,6 +3,7 @@
 //! The core owns shapes, views, validation and the decision to reuse a buffer. A [`Backend`] owns
 //! flat buffers and the loops over them. The `sconce-backend-tests` crate holds one to the rules.
 
+mod fused;
 pub(crate) mod host;
 mod ops;
 mod view;
@@ -13,6 +14,7 @@ use std::str::FromStr;
 
 pub use crate::layout::Layout;
 pub use crate::memory::report_host_fallback;
+pub use fused::{Attention, Convolution};
 pub use host::{HostData, HostSlice, HostSliceMut, checked_bytes, out_of_memory};
 pub use ops::{BinaryOp, CompareOp, ReduceOp, RowOp, ScanOp, ScatterOp, Side, UnaryOp};
 pub use view::{Operand, View, ViewMut};
@@ -178,6 +180,23 @@ pub trait Backend: Copy + Default + Debug + Send + Sync + 'static {
         weight: View<'_, Self>,
         bias: Option<View<'_, Self>>,
     ) -> Result<Option<Self::Storage>> {
+        Ok(None)
+    }
+
+    /// Slides `weight`, `[out, in / groups, height, width]`, over `[batch, in, height, width]`, and
+    /// adds `bias`, `[out]`.
+    fn conv2d(
+        x: View<'_, Self>,
+        weight: View<'_, Self>,
+        bias: Option<View<'_, Self>>,
+        sliding: Convolution,
+    ) -> Result<Option<Self::Storage>> {
+        Ok(None)
+    }
+
+    /// Attention over floats. The result is `[batch, queries, heads, value width]`: with the heads
+    /// side by side, as the next layer wants them.
+    fn attention(op: Attention<'_, Self>) -> Result<Option<Self::Storage>> {
         Ok(None)
     }
 

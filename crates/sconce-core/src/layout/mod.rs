@@ -7,7 +7,7 @@ mod reshape;
 mod tests;
 mod views;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::error::{Result, ensure};
 pub(crate) use plan::{Plan, broadcast_shapes, merge_axes};
@@ -15,8 +15,11 @@ pub(crate) use plan::{Plan, broadcast_shapes, merge_axes};
 /// The most axes that a tensor can have.
 pub const MAX_RANK: usize = 16;
 
-/// One number for each axis. Up to rank 6 it needs no allocation.
-pub(crate) type Dims = SmallVec<[usize; 6]>;
+/// Up to this rank, a layout needs no allocation.
+const INLINE: usize = 6;
+
+/// One number for each axis.
+pub(crate) type Dims = SmallVec<[usize; INLINE]>;
 
 /// A shape, with the place in a flat buffer of each element.
 ///
@@ -34,9 +37,18 @@ pub struct Layout {
 impl Clone for Layout {
     #[inline]
     fn clone(&self) -> Self {
-        let (shape, strides) = (Dims::from_slice(&self.shape), Dims::from_slice(&self.strides));
-        Self { shape, strides, offset: self.offset }
+        Self { shape: dims(&self.shape), strides: dims(&self.strides), offset: self.offset }
     }
+}
+
+/// As `Dims::from_slice`, whose call to `memcpy` takes longer than a view does.
+#[inline]
+pub(crate) fn dims(numbers: &[usize]) -> Dims {
+    if numbers.len() > INLINE {
+        return Dims::from_slice(numbers);
+    }
+    let cells = std::array::from_fn(|axis| numbers.get(axis).copied().unwrap_or(0));
+    Dims::from_buf_and_len(cells, numbers.len())
 }
 
 impl Layout {
@@ -91,29 +103,33 @@ impl Layout {
 
     #[inline]
     pub(crate) fn flat(len: usize) -> Self {
-        Self { shape: smallvec![len], strides: smallvec![1], offset: 0 }
+        Self { shape: dims(&[len]), strides: dims(&[1]), offset: 0 }
     }
 
     /// The dense layout of `shape` whose axes lie in memory in `order`, outermost first.
+    #[inline(always)]
     fn packed(shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Self {
-        let mut strides: Dims = smallvec![0; shape.len()];
-        let mut stride = 1;
+        let mut layout = Self { shape: dims(shape), strides: dims(shape), offset: 0 };
+        let (strides, mut stride) = (layout.strides.as_mut_slice(), 1);
         for axis in order.rev() {
             strides[axis] = stride;
             stride *= shape[axis].max(1);
         }
-        Self { shape: Dims::from_slice(shape), strides, offset: 0 }
+        layout
     }
 
+    #[inline]
     pub(crate) fn packed_row_major(&self) -> Self {
         Self::packed(&self.shape, 0..self.rank())
     }
 
+    #[inline]
     pub(crate) fn at(self, offset: usize) -> Self {
         Self { offset, ..self }
     }
 
     /// Whether the elements are consecutive cells in some order, so that no two share a cell.
+    #[inline]
     pub(crate) fn is_dense(&self) -> bool {
         let axis = |&axis: &usize| (self.shape[axis], self.strides[axis]);
         self.is_contiguous() || is_packed(self.memory_order().iter().map(axis))
@@ -131,6 +147,12 @@ impl Layout {
             "an op reads at most {MOST} elements, got {numel}"
         );
         Ok(())
+    }
+
+    /// Whether both have the same shape and strides.
+    #[inline]
+    pub(crate) fn lies_like(&self, other: &Self) -> bool {
+        self.rank() == other.rank() && self.axes().zip(other.axes()).all(|(a, b)| a == b)
     }
 
     /// Whether one cell stands for all the elements along `axis`, of which there are several.
@@ -163,7 +185,8 @@ fn is_packed(axes: impl DoubleEndedIterator<Item = (usize, usize)>) -> bool {
     })
 }
 
-fn check_shape(shape: &[usize]) -> Result<()> {
+#[inline]
+pub(crate) fn check_shape(shape: &[usize]) -> Result<()> {
     let rank = shape.len();
     ensure!(rank <= MAX_RANK, Shape, "the rank is at most {MAX_RANK}, got {rank}");
     let product = shape.iter().try_fold(1usize, |product, &len| product.checked_mul(len.max(1)));

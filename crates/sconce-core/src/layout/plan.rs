@@ -19,9 +19,12 @@ pub(crate) struct Plan {
 impl Plan {
     pub(crate) fn new(inputs: &[&Layout]) -> Result<Self> {
         let first = inputs[0];
-        if inputs.iter().all(|input| input.shape() == first.shape() && input.is_contiguous()) {
-            let flat = |input: &&Layout| Layout::flat(first.numel()).at(input.offset);
-            let operands = inputs.iter().map(flat).collect();
+        if inputs
+            .iter()
+            .all(|input| input.shape().iter().eq(first.shape()) && input.is_contiguous())
+        {
+            let mut operands = SmallVec::new();
+            inputs.iter().for_each(|input| operands.push(input.as_flat()));
             return Ok(Self { output: first.packed_row_major(), operands });
         }
         let mut shape = Dims::new();
@@ -93,6 +96,12 @@ pub(crate) fn merge_axes(layouts: &mut [Layout]) {
 }
 
 impl Layout {
+    /// The elements of a contiguous layout, as a vector.
+    #[inline]
+    pub(crate) fn as_flat(&self) -> Self {
+        Self::flat(self.numel()).at(self.offset)
+    }
+
     /// The same elements in the same order, over as few axes as can be, but at least one.
     pub(crate) fn merged(&self) -> Self {
         let mut layouts = [self.clone()];

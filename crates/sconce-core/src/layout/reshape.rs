@@ -3,17 +3,17 @@
 use super::{Dims, Layout};
 
 impl Layout {
-    /// The same elements in the shape of `target`, a row-major layout of as many elements. If no
-    /// strides can express that, `target` comes back as the error.
-    #[allow(clippy::result_large_err)]
-    pub(crate) fn reshaped(&self, target: Self) -> Result<Self, Self> {
+    /// Gives the same elements a valid `shape` of as many, and says whether strides could express
+    /// that. If not, nothing changes.
+    #[inline]
+    pub(crate) fn reshape(&mut self, shape: &[usize]) -> bool {
         if self.is_contiguous() || self.numel() == 0 {
-            return Ok(target.at(self.offset));
+            *self = Self::packed(shape, 0..shape.len()).at(self.offset);
+            return true;
         }
-        match self.strides_for(&target.shape) {
-            Some(strides) => Ok(Self { shape: target.shape, strides, offset: self.offset }),
-            None => Err(target),
-        }
+        let Some(strides) = self.strides_for(shape) else { return false };
+        (self.shape, self.strides) = (Dims::from_slice(shape), strides);
+        true
     }
 
     fn strides_for(&self, shape: &[usize]) -> Option<Dims> {

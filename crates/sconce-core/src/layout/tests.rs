@@ -51,7 +51,7 @@ proptest! {
             offset: layout.offset,
         };
         let expected = (cells(&only_candidate) == wanted).then_some(wanted);
-        let view = layout.reshaped(Layout::row_major(&[rows, columns]).unwrap());
-        prop_assert_eq!(view.as_ref().ok().map(cells), expected);
+        let mut view = layout;
+        prop_assert_eq!(view.reshape(&[rows, columns]).then(|| cells(&view)), expected);
     }
 }

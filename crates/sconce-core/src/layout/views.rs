@@ -7,7 +7,8 @@ use crate::error::{Result, ensure};
 
 impl Layout {
     /// Keeps `len` elements of `axis`, from `start` on and `step` apart.
-    pub(crate) fn stepped(mut self, axis: usize, start: usize, len: usize, step: usize) -> Self {
+    #[inline]
+    pub(crate) fn step(&mut self, axis: usize, start: usize, len: usize, step: usize) {
         if len > 0 {
             self.offset += start * self.strides[axis];
         }
@@ -16,6 +17,10 @@ impl Layout {
             self.strides[axis] *= step;
         }
         self.shape[axis] = len;
+    }
+
+    pub(crate) fn stepped(mut self, axis: usize, start: usize, len: usize, step: usize) -> Self {
+        self.step(axis, start, len, step);
         self
     }
 
@@ -30,9 +35,14 @@ impl Layout {
         self
     }
 
-    pub(crate) fn transposed(mut self, a: usize, b: usize) -> Self {
+    #[inline]
+    pub(crate) fn transpose(&mut self, a: usize, b: usize) {
         self.shape.swap(a, b);
         self.strides.swap(a, b);
+    }
+
+    pub(crate) fn transposed(mut self, a: usize, b: usize) -> Self {
+        self.transpose(a, b);
         self
     }
 

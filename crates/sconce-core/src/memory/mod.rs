@@ -3,10 +3,12 @@
 //! [`measure`] gives totals. To see which op was refused its reuse, or went through the host,
 //! enable the `debug` level of the [`log`] target `sconce::memory`.
 
+mod pool;
 mod shortfall;
 
 use std::cell::Cell;
 
+pub use pool::{pool_bytes, release_pool, set_pool_limit};
 pub use shortfall::Shortfall;
 
 const LOG_TARGET: &str = "sconce::memory";
@@ -138,9 +140,11 @@ thread_local! {
 
 #[inline]
 fn record(change: impl FnOnce(&mut Ledger)) {
-    let mut ledger = LEDGER.get();
-    change(&mut ledger);
-    LEDGER.set(ledger);
+    LEDGER.with(|cell| {
+        let mut ledger = cell.get();
+        change(&mut ledger);
+        cell.set(ledger);
+    });
 }
 
 /// Runs a call into a backend, and keeps whatever else runs on this thread meanwhile off its books.
@@ -148,11 +152,11 @@ fn record(change: impl FnOnce(&mut Ledger)) {
 /// A rayon worker that waits for a kernel picks up unrelated tasks, with tensor ops of their own.
 #[inline]
 pub(crate) fn isolated<R>(call: impl FnOnce() -> R) -> R {
-    let mut ledger = LEDGER.get();
+    let mut before = LEDGER.get();
     let outer = WENT_THROUGH_HOST.replace(false);
     let result = call();
-    ledger.host_fallbacks += u64::from(WENT_THROUGH_HOST.replace(outer));
-    LEDGER.set(ledger);
+    before.host_fallbacks += u64::from(WENT_THROUGH_HOST.replace(outer));
+    record(|ledger| *ledger = before);
     result
 }
 
@@ -182,6 +186,7 @@ pub(crate) fn record_reuse() {
     record(|ledger| ledger.reuses += 1);
 }
 
+#[inline]
 pub(crate) fn record_refusal(op: &str, why: Refusal) {
     log::debug!(target: LOG_TARGET, "{op}: reuse refused: {why:?}");
     record(|ledger| ledger.refusals[why as usize] += 1);

@@ -1,8 +1,12 @@
 //! Scaled dot-product attention.
 
 use std::fmt;
+use std::ops::Range;
+
+use smallvec::SmallVec;
 
 use crate::args::IntoTensor;
+use crate::backend::{Attention, Layout};
 use crate::dtype::Domain;
 use crate::error::{ensure, error, op};
 use crate::{Backend, DType, Result, Tensor};
@@ -51,7 +55,7 @@ impl<B: Backend> Tensor<B> {
     /// `softmax(self · keysᵀ * scale) · values`, where each is `[batch, heads, length, width]`.
     ///
     /// Keys and values may have fewer heads, each of which then serves consecutive query heads.
-    /// A query that may attend to nothing gives zeros.
+    /// A query that may attend to nothing gives zeros. Memory grows with the length, not its square.
     ///
     /// ```
     /// # use sconce::{AttentionOptions, NdArray, prelude::*};
@@ -74,44 +78,21 @@ impl<B: Backend> Tensor<B> {
             self.check_same_kind(&values)?;
             Domain::Floats.check(dtype)?;
             let sizes = Sizes::new(self.shape(), keys.shape(), values.shape())?;
-            let Sizes { batch, heads, key_heads, queries, width, value_width, .. } = sizes;
-            let scores_shape = [batch, heads, queries, sizes.keys];
+            let Sizes { batch, heads, queries, width, value_width, .. } = sizes;
             if let Some(mask) = &mask {
-                self.check_role(
-                    "mask",
-                    mask,
-                    if mask.dtype.is_float() { dtype } else { DType::Bool },
-                )?;
-                mask.layout.expanded(&scores_shape)?;
+                let dtype = if mask.dtype.is_float() { dtype } else { DType::Bool };
+                self.check_role("mask", mask, dtype)?;
+                mask.layout.expanded(&sizes.scores())?;
             }
             let output = [batch, heads, queries, value_width];
             if output.contains(&0) || sizes.keys == 0 {
                 return Self::zeros(output, dtype, &self.device());
             }
             let causal = options.causal && queries > 1;
-            let order = causal.then(|| self.causal_mask(queries, sizes.keys)).transpose()?;
-
-            // The query heads that share a key head become its rows, so nothing is repeated.
-            let rows = heads / key_heads * queries;
             let scale = options.scale.unwrap_or_else(|| (width as f64).sqrt().recip());
-            let scaled = self.widen()?.mul(scale)?.reshape([batch, key_heads, rows, width])?;
-            let scores = scaled.matmul(keys.widen()?.transpose(2, 3)?)?.reshape(scores_shape)?;
-            let (scores, visible) = scores.masked(mask, order)?;
-            let weights = scores.softmax(-1)?.reshape([batch, key_heads, rows, sizes.keys])?;
-            let mixed = weights.matmul(values.widen()?)?.reshape(output)?;
-            match visible {
-                Some(visible) if visible.rank() == 0 => visible.where_cond(mixed, 0),
-                Some(visible) => visible.any_keepdim(-1)?.where_cond(mixed, 0),
-                None => Ok(mixed),
-            }?
-            .cast(dtype)
+            let attention = Operands { queries: self, keys, values, mask, causal, scale, sizes };
+            attention.fused()?.map_or_else(|| attention.composed(), Ok)
         })
-    }
-
-    /// `[queries, keys]`, true where the key does not come after the query.
-    fn causal_mask(&self, queries: usize, keys: usize) -> Result<Self> {
-        let last_key = self.positions(queries)?.add(keys as i64 - queries as i64)?;
-        self.positions(keys)?.le(last_key.unsqueeze(1)?)
     }
 
     /// These scores with `-inf` for what the masks hide, and a `Bool` mask of what is left.
@@ -132,6 +113,98 @@ impl<B: Backend> Tensor<B> {
     }
 }
 
+/// Checked operands, with at least one query and one key.
+struct Operands<B: Backend> {
+    queries: Tensor<B>,
+    keys: Tensor<B>,
+    values: Tensor<B>,
+    mask: Option<Tensor<B>>,
+    causal: bool,
+    scale: f64,
+    sizes: Sizes,
+}
+
+impl<B: Backend> Operands<B> {
+    fn fused(&self) -> Result<Option<Tensor<B>>> {
+        let Self { queries, keys, values, mask, .. } = self;
+        let Sizes { batch, heads, width, value_width, .. } = self.sizes;
+        if width == 0 {
+            return Ok(None);
+        }
+        let scores = Layout::row_major(&self.sizes.scores())?;
+        scores.check_walkable()?;
+        let cells = mask.as_ref().map(|mask| mask.layout.expanded(scores.shape())).transpose()?;
+        let output = Layout::row_major(&[batch, self.sizes.queries, heads, value_width])?;
+        let inputs: SmallVec<[_; 4]> = [queries, keys, values].into_iter().chain(mask).collect();
+        let kernel = || {
+            B::attention(Attention {
+                queries: queries.view(&queries.layout)?,
+                keys: keys.view(&keys.layout)?,
+                values: values.view(&values.layout)?,
+                mask: mask
+                    .as_ref()
+                    .zip(cells.as_ref())
+                    .map(|(x, cells)| x.view(cells))
+                    .transpose()?,
+                causal: self.causal,
+                scale: self.scale,
+            })
+        };
+        let device = queries.storage.device();
+        Tensor::try_compute(device, &inputs, queries.dtype, output.transposed(1, 2), kernel)
+    }
+
+    fn composed(&self) -> Result<Tensor<B>> {
+        let (keys, values) = (self.keys.clone().widen()?, self.values.clone().widen()?);
+        let mix = |band: Range<usize>| {
+            let shape = [self.sizes.batch, self.sizes.heads, band.len(), self.sizes.value_width];
+            let (weights, sees) = self.weights(band, &keys)?;
+            let mixed = self.by_key_head(weights)?.matmul(&values)?.reshape(shape)?;
+            sees.into_iter().try_fold(mixed, |mixed, sees| sees.where_cond(mixed, 0))
+        };
+        Tensor::cat(self.bands().map(mix), 2)?.cast(self.queries.dtype)
+    }
+
+    /// Runs of queries whose scores are held at once, so that memory grows only with the length.
+    fn bands(&self) -> impl Iterator<Item = Range<usize>> {
+        const SCORES: usize = 1 << 22;
+        let Sizes { batch, heads, queries, keys, .. } = self.sizes;
+        let len = (SCORES / batch / heads / keys).max(32);
+        (0..queries).step_by(len).map(move |first| first..queries.min(first + len))
+    }
+
+    /// `[batch, heads, queries, n]`, with the query heads that share a key head as its rows, so
+    /// that no key or value is repeated.
+    fn by_key_head(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+        let [batch, heads, queries, len] = x.dims()?;
+        x.reshape([batch, self.sizes.key_heads, heads / self.sizes.key_heads * queries, len])
+    }
+
+    /// The softmax of the scores of `band`, and whether each query sees any key, if one may not.
+    fn weights(
+        &self,
+        band: Range<usize>,
+        keys: &Tensor<B>,
+    ) -> Result<(Tensor<B>, Option<Tensor<B>>)> {
+        let rows = |x: &Tensor<B>| x.clone().narrow(-2, band.start, band.len());
+        let shape = [self.sizes.batch, self.sizes.heads, band.len(), self.sizes.keys];
+        let scaled = self.by_key_head(rows(&self.queries)?.widen()?.mul(self.scale)?)?;
+        let scores = scaled.matmul(keys.clone().transpose(2, 3)?)?.reshape(shape)?;
+        let mask = self.mask.as_ref().map(|mask| match *mask.shape() {
+            [.., queries, _] if queries > 1 => rows(mask),
+            _ => Ok(mask.clone()),
+        });
+        let order = self.causal.then(|| {
+            let lead = self.sizes.keys as i64 - self.sizes.queries as i64 + band.start as i64;
+            let last_key = keys.positions(band.len())?.add(lead)?;
+            keys.positions(self.sizes.keys)?.le(last_key.unsqueeze(1)?)
+        });
+        let (scores, visible) = scores.masked(mask.transpose()?, order.transpose()?)?;
+        let sees = visible.map(|it| if it.rank() == 0 { Ok(it) } else { it.any_keepdim(-1) });
+        Ok((scores.softmax(-1)?, sees.transpose()?))
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Sizes {
     batch: usize,
@@ -144,6 +217,10 @@ struct Sizes {
 }
 
 impl Sizes {
+    fn scores(&self) -> [usize; 4] {
+        [self.batch, self.heads, self.queries, self.keys]
+    }
+
     fn new(q: &[usize], k: &[usize], v: &[usize]) -> Result<Self> {
         let shapes = format_args!("queries {q:?}, keys {k:?} and values {v:?}");
         let (&[batch, heads, queries, width], &[_, key_heads, keys, _], &[_, _, _, value_width]) =

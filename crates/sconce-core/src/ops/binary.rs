@@ -8,6 +8,7 @@ use crate::backend::{BinaryOp, CompareOp, Operand, Side};
 use crate::dtype::Domain;
 use crate::error::op;
 use crate::layout::{Layout, Plan};
+use crate::memory::Refusal;
 use crate::{Backend, DType, Result, Scalar, Tensor, memory};
 
 macro_rules! binary_ops {
@@ -131,6 +132,37 @@ impl<B: Backend> Tensor<B> {
                 output,
                 kernel,
             )
+        })
+    }
+
+    /// Whether both are floats that lie alike and in order, so that an op on them needs no plan.
+    #[inline]
+    pub(super) fn is_plainly_beside(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.layout, &other.layout);
+        self.dtype.is_float()
+            && ours.lies_like(theirs)
+            && ours.is_contiguous()
+            && self.storage.bytes() > 0
+    }
+
+    /// What [`binary`](Self::binary) gives for clones of two such tensors, without making them.
+    /// On tiny tensors, that would take most of the time.
+    pub(super) fn binary_of_borrowed(
+        &self,
+        name: &'static str,
+        function: BinaryOp,
+        other: &Self,
+    ) -> Result<Self> {
+        op(name, || {
+            domain(function).check(self.dtype)?;
+            self.check_same_kind(other)?;
+            memory::record_refusal(name, Refusal::Shared);
+            let ours = self.layout.as_flat();
+            let theirs = Layout::flat(ours.shape()[0]).at(other.layout.offset());
+            let kernel =
+                || B::binary(function, self.view(&ours)?.into(), other.view(&theirs)?.into());
+            let output = self.layout.packed_row_major();
+            Self::compute(self.storage.device(), &[self, other], self.dtype, output, kernel)
         })
     }
 

@@ -1,6 +1,9 @@
 //! Convolution, as a matrix product of sliding windows.
 
+use smallvec::SmallVec;
+
 use crate::args::IntoTensor;
+use crate::backend::{Convolution, Layout};
 use crate::dtype::Domain;
 use crate::error::{ensure, error, op};
 use crate::{Backend, Result, Scalar, Tensor};
@@ -74,6 +77,34 @@ pub(super) struct Windows {
     pub(super) dilation: [usize; 2],
 }
 
+impl Windows {
+    /// How far a window stretches, if it fits an input of `shape`.
+    fn reach(&self, shape: &[usize]) -> Result<[usize; 2]> {
+        let Self { size, stride, padding, dilation } = *self;
+        let valid = !stride.contains(&0) && !dilation.contains(&0);
+        ensure!(
+            valid,
+            InvalidArgument,
+            "the stride {stride:?} and the dilation {dilation:?} must be at least 1"
+        );
+        let reach =
+            [0, 1].map(|axis| (size[axis] - 1).saturating_mul(dilation[axis]).saturating_add(1));
+        let padded = self.padded(shape);
+        ensure!(
+            reach[0] <= padded[0] && reach[1] <= padded[1],
+            Shape,
+            "a window of {reach:?} exceeds an input of {shape:?} padded by {padding:?}"
+        );
+        Ok(reach)
+    }
+
+    /// The last two lengths of `shape`, padded.
+    fn padded(&self, shape: &[usize]) -> [usize; 2] {
+        let pixels = &shape[shape.len() - 2..];
+        [0, 1].map(|axis| pixels[axis].saturating_add(self.padding[axis].saturating_mul(2)))
+    }
+}
+
 impl<B: Backend> Tensor<B> {
     /// Slides `weight`, `[out, in / groups, size]`, over `[batch, in, length]`, and adds `bias`,
     /// `[out]`. The batch axis may be left out.
@@ -125,25 +156,7 @@ impl<B: Backend> Tensor<B> {
     /// `[.., height, width]` as `[.., rows, columns, window height, window width]`.
     pub(super) fn windows(self, windows: &Windows, fill: Scalar) -> Result<Self> {
         let Windows { size, stride, padding, dilation } = *windows;
-        let valid = !stride.contains(&0) && !dilation.contains(&0);
-        ensure!(
-            valid,
-            InvalidArgument,
-            "the stride {stride:?} and the dilation {dilation:?} must be at least 1"
-        );
-        let first = self.rank() - 2;
-        let reach =
-            [0, 1].map(|axis| (size[axis] - 1).saturating_mul(dilation[axis]).saturating_add(1));
-        let shape = self.shape();
-        let fits = (0..2).all(|axis| {
-            reach[axis] <= shape[first + axis].saturating_add(padding[axis].saturating_mul(2))
-        });
-        ensure!(
-            fits,
-            Shape,
-            "a window of {reach:?} exceeds an input of {shape:?} padded by {padding:?}"
-        );
-
+        let (first, reach) = (self.rank() - 2, windows.reach(self.shape())?);
         let mut widths = vec![(0, 0); first];
         widths.extend(padding.map(|width| (width, width)));
         let padded = self.pad(widths, fill)?;
@@ -191,9 +204,11 @@ impl<B: Backend> Tensor<B> {
         }
         let Conv2dOptions { stride, padding, dilation, groups } = options;
         let (dtype, [outputs, inputs, height, width]) = (self.dtype, weight.dims()?);
-        let windows = self
-            .widen()?
-            .windows(&Windows { size: [height, width], stride, padding, dilation }, 0.into())?;
+        let windows = Windows { size: [height, width], stride, padding, dilation };
+        if let Some(result) = self.fused_convolution(&weight, bias, &windows, groups)? {
+            return Ok(result);
+        }
+        let windows = self.widen()?.windows(&windows, 0.into())?;
         let [batch, _, rows, columns, _, _] = windows.dims()?;
         let inner = inputs * height * width;
         let patches =
@@ -205,5 +220,28 @@ impl<B: Backend> Tensor<B> {
             .reshape([batch, outputs, rows, columns])?
             .add_bias(bias)?
             .cast(dtype)
+    }
+
+    fn fused_convolution(
+        &self,
+        weight: &Self,
+        bias: Option<&Self>,
+        windows: &Windows,
+        groups: usize,
+    ) -> Result<Option<Self>> {
+        let (&Windows { stride, padding, dilation, .. }, shape) = (windows, self.shape());
+        let (reach, padded) = (windows.reach(shape)?, windows.padded(shape));
+        Layout::row_major(&[shape[0], shape[1], padded[0], padded[1]])?;
+        if self.numel() == 0 {
+            return Ok(None);
+        }
+        let output = [0, 1].map(|axis| (padded[axis] - reach[axis]) / stride[axis] + 1);
+        let sliding = Convolution { stride, padding, dilation, groups, output };
+        let layout = Layout::row_major(&[shape[0], weight.shape()[0], output[0], output[1]])?;
+        let inputs: SmallVec<[&Self; 3]> = [self, weight].into_iter().chain(bias).collect();
+        Self::try_compute(self.storage.device(), &inputs, self.dtype, layout, || {
+            let bias = bias.map(|bias| bias.view(&bias.layout)).transpose()?;
+            B::conv2d(self.view(&self.layout)?, weight.view(&weight.layout)?, bias, sliding)
+        })
     }
 }

@@ -75,7 +75,9 @@ impl<B: Backend> Tensor<B> {
             let (mean, var) = (per_channel("mean", mean)?, per_channel("variance", var)?);
             let bias = bias.map(|bias| per_channel("bias", bias.clone())).transpose()?;
             let scale = per_channel("weight", weight)?.div(var.add(checked(eps)?)?.sqrt()?)?;
-            self.widen()?.sub(mean)?.mul(scale)?.add_bias(bias)?.cast(dtype)
+            // As in PyTorch, the mean joins the bias, which leaves two passes over the input.
+            let shift = mean.mul(&scale)?.neg()?.add_bias(bias)?;
+            self.widen()?.mul(scale)?.add(shift)?.cast(dtype)
         })
     }
 

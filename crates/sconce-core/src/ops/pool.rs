@@ -47,7 +47,7 @@ impl<B: Backend> Tensor<B> {
             Domain::Numbers.check(self.dtype)?;
             let lowest =
                 match_dtype!(self.dtype, T => Ok(T::from_scalar(f64::NEG_INFINITY.into()).into()))?;
-            self.pooling_windows(options, lowest)?.max([-2, -1])
+            self.pooling_windows(options, lowest)?.greatest_in_windows()
         })
     }
 
@@ -58,6 +58,18 @@ impl<B: Backend> Tensor<B> {
             Domain::Floats.check(self.dtype)?;
             self.pooling_windows(options, 0.into())?.mean([-2, -1])
         })
+    }
+
+    /// Reduces `[.., window height, window width]`. A small window is quicker as element-wise
+    /// maxima of its places than as a reduction of very short axes.
+    fn greatest_in_windows(self) -> Result<Self> {
+        const SMALL: usize = 4;
+        let &[.., height @ ..=SMALL, width @ ..=SMALL] = self.shape() else {
+            return self.max([-2, -1]);
+        };
+        let place = |at: usize| self.clone().select(-2, at / width)?.select(-1, at % width);
+        let first = place(0)?.copy_row_major()?;
+        (1..height * width).try_fold(first, |greatest, at| greatest.maximum(place(at)))
     }
 
     fn pooling_windows(self, options: Pool2dOptions, fill: Scalar) -> Result<Self> {

@@ -22,7 +22,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Takes `len` positions of `axis`, from `start` on. A negative start counts from the end.
-    pub fn narrow(self, axis: impl Integer, start: impl Integer, len: usize) -> Result<Self> {
+    pub fn narrow(mut self, axis: impl Integer, start: impl Integer, len: usize) -> Result<Self> {
         op("narrow", || {
             let axis = resolve_axis(axis, self.rank())?;
             let full = self.shape()[axis];
@@ -33,8 +33,10 @@ impl<B: Backend> Tensor<B> {
                 Index,
                 "{len} positions from {start} on pass the end of axis {axis} of length {full}"
             );
-            self.map_layout(|layout| Ok(layout.narrowed(axis, start, len)))
-        })
+            self.edit_layout(|layout| layout.step(axis, start, len, 1));
+            Ok(())
+        })?;
+        Ok(self)
     }
 
     /// Takes one position of `axis`, and drops the axis.
@@ -56,14 +58,15 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(x.reshape((batch, -1))?.shape(), [2, 12]);
     /// # Result::<()>::Ok(())
     /// ```
-    pub fn reshape(self, shape: impl Shape) -> Result<Self> {
+    pub fn reshape(mut self, shape: impl Shape) -> Result<Self> {
         op("reshape", || {
-            let target = resolve_reshape(&shape.lengths(), &self.layout)?;
-            match self.layout.reshaped(target) {
-                Ok(view) => Ok(self.with_layout(view)),
-                Err(target) => Ok(self.copy_row_major()?.with_layout(target)),
+            let shape = resolve_reshape(&shape.lengths(), &self.layout)?;
+            while !self.edit_layout(|layout| layout.reshape(&shape)) {
+                self = self.copy_row_major()?;
             }
-        })
+            Ok(())
+        })?;
+        Ok(self)
     }
 
     /// Joins the axes from `first` to `last`, both included, into one. A scalar becomes a vector.
@@ -81,11 +84,11 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Swaps two axes.
-    pub fn transpose(self, a: impl Integer, b: impl Integer) -> Result<Self> {
-        op("transpose", || {
-            let (a, b) = (resolve_axis(a, self.rank())?, resolve_axis(b, self.rank())?);
-            self.map_layout(|layout| Ok(layout.transposed(a, b)))
-        })
+    pub fn transpose(mut self, a: impl Integer, b: impl Integer) -> Result<Self> {
+        let rank = self.rank();
+        let (a, b) = op("transpose", || Ok((resolve_axis(a, rank)?, resolve_axis(b, rank)?)))?;
+        self.edit_layout(|layout| layout.transpose(a, b));
+        Ok(self)
     }
 
     /// Puts the axes in the listed order. Each must come once.
@@ -202,6 +205,16 @@ impl<B: Backend> Tensor<B> {
     pub(crate) fn map_layout(self, change: impl FnOnce(Layout) -> Result<Layout>) -> Result<Self> {
         let Self { storage, layout, dtype } = self;
         Ok(Self::from_parts(storage, change(layout)?, dtype))
+    }
+
+    /// [`map_layout`](Self::map_layout) with no move of the tensor, for the commonest views.
+    #[inline]
+    fn edit_layout<R>(&mut self, edit: impl Fn(&mut Layout) -> R) -> R {
+        let outcome = edit(&mut self.layout);
+        if self.numel() == 0 {
+            *self = Self::empty(self.layout.packed_row_major(), self.dtype, self.storage.device());
+        }
+        outcome
     }
 
     fn pieces(self, axis: usize, sizes: impl ExactSizeIterator<Item = usize>) -> Result<Vec<Self>> {

@@ -3,6 +3,7 @@
 mod budget;
 mod checkpoints;
 mod folders;
+mod generation;
 
 use std::process::Command;
 

@@ -155,6 +155,23 @@ impl Backend for AnyBackend {
         })
     }
 
+    fn conv2d(
+        x: View<'_, Self>,
+        weight: View<'_, Self>,
+        bias: Option<View<'_, Self>>,
+        sliding: Convolution,
+    ) -> Result<Option<AnyStorage>> {
+        on!(x, E => {
+            let (x, weight) = (x.project(E::inner)?, weight.project(E::inner)?);
+            let bias = bias.map(|bias| bias.project(E::inner)).transpose()?;
+            Ok(E::conv2d(x, weight, bias, sliding)?.map(E::wrap))
+        })
+    }
+
+    fn attention(op: Attention<'_, Self>) -> Result<Option<AnyStorage>> {
+        on!(op.queries, E => Ok(E::attention(op.project(E::inner)?)?.map(E::wrap)))
+    }
+
     fn gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Result<AnyStorage> {
         on!(x, E => E::gather(x.project(E::inner)?, axis, indices.project(E::inner)?).map(E::wrap))
     }

@@ -1,6 +1,7 @@
 //! Parameters, buffers, modules and layers.
 
 mod cells;
+mod kv_cache;
 mod layers;
 mod loading;
 mod modules;

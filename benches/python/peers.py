@@ -1,0 +1,119 @@
+"""PyTorch and ONNX Runtime as peers in Sconce's benchmarks. src/worker.rs gives the protocol."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy
+import onnxruntime
+import torch
+import torchvision
+import transformers
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+
+THREADS = int(os.environ["RAYON_NUM_THREADS"])
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def minilm(ids):
+    model = transformers.BertModel.from_pretrained(MINILM, add_pooling_layer=False).eval()
+    return lambda: model(ids).last_hidden_state
+
+
+def minilm_onnx(ids):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    ids = ids.numpy()
+    feed = {"input_ids": ids, "attention_mask": numpy.ones_like(ids), "token_type_ids": 0 * ids}
+    return lambda: session.run(None, feed)[0]
+
+
+def decode(ids):
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model = transformers.LlamaForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+    cache, last = model(ids[:, :-1]).past_key_values, ids[:, -1:]
+
+    def step():
+        logits = model(last, cache=cache).logits
+        cache.crop(-1)
+        return logits
+
+    return step
+
+
+def resnet18(image):
+    """In whichever memory format is faster here."""
+    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+
+    def in_format(memory_format):
+        model = torchvision.models.resnet18().eval()
+        model.load_state_dict(weights)
+        model.to(memory_format=memory_format)
+        return lambda: model(image.contiguous(memory_format=memory_format))
+
+    forms = [in_format(torch.contiguous_format), in_format(torch.channels_last)]
+    return min(forms, key=lambda form: min(seconds(form, 1) for _ in range(10)))
+
+
+# Each takes the inputs, and gives the function that is timed.
+WORK = {
+    ("pytorch", "Chain"): lambda x: lambda: ((x * 0.5).exp() - 1).tanh() + 0.3,
+    ("pytorch", "Add"): lambda x, y: lambda: x + y,
+    ("pytorch", "Views"): lambda x: lambda: x.narrow(0, 8, 32).reshape(16, 128).t(),
+    ("pytorch", "SumDown"): lambda x: lambda: x.sum(0),
+    ("pytorch", "SumAcross"): lambda x: lambda: x.sum(1),
+    ("pytorch", "TransposeCopy"): lambda x: lambda: x.t().contiguous(),
+    ("pytorch", "Softmax"): lambda x: lambda: x.softmax(-1),
+    ("pytorch", "Linear"): lambda x, weight, bias: lambda: torch.nn.functional.linear(x, weight, bias),
+    ("pytorch", "MiniLm"): minilm,
+    ("pytorch", "Decode"): decode,
+    ("pytorch", "ResNet18"): resnet18,
+    ("onnxruntime", "MiniLm"): minilm_onnx,
+}
+
+
+def seconds(work, times):
+    start = time.perf_counter()
+    for _ in range(times):
+        work()
+    return time.perf_counter() - start
+
+
+def wait_until_idle():
+    """The engines' threads spin for a while, which would slow the next contender."""
+    for _ in range(400):
+        before = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - before < 0.001:
+            return
+
+
+def main():
+    answers, sys.stdout = sys.stdout, sys.stderr
+    torch.set_num_threads(THREADS)
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    prepared = {}
+    for line in sys.stdin:
+        request, contender, *rest = line.rstrip("\n").split("\t")
+        with torch.inference_mode():
+            if request == "prepare":
+                name, folder = rest[0], Path(rest[1])
+                inputs = sorted(load_file(folder / "inputs.safetensors").items())
+                prepared[contender] = WORK[contender, name](*(x.clone() for _, x in inputs))
+                numpy.asarray(prepared[contender](), dtype="<f4").tofile(folder / "output")
+                answer = "ready"
+            else:
+                warm_ups, times = map(int, rest)
+                seconds(prepared[contender], warm_ups)
+                answer = seconds(prepared[contender], times)
+        wait_until_idle()
+        print(answer, file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()

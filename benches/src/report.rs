@@ -1,0 +1,62 @@
+//! A run's results as text.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Race, Timing};
+
+/// Each contender's median and spread.
+pub(crate) fn details(race: &Race) -> String {
+    let fastest = race.timings.iter().map(|it| it.median).fold(f64::INFINITY, f64::min);
+    let row = |Timing { contender, median, quartiles: [low, high] }: &Timing| {
+        let spread = format!("{} to {}", duration(*low), duration(*high));
+        format!(
+            "{contender:16} {:>10} {spread:>22} {:>11.2}x\n",
+            duration(*median),
+            median / fastest
+        )
+    };
+    let head = format!(
+        "{:16} {:>10} {:>22} {:>12}\n",
+        race.workload, "median", "middle half", "vs fastest"
+    );
+    head + &race.timings.iter().map(row).collect::<String>()
+}
+
+/// The medians in Markdown, with a column for each contender that ran.
+pub(crate) fn table(races: &[Race]) -> String {
+    let mut names = Vec::new();
+    for timing in races.iter().flat_map(|race| &race.timings) {
+        names.extend((!names.contains(&timing.contender)).then_some(timing.contender));
+    }
+    let row = |race: &Race| {
+        let median = |name| {
+            race.timings.iter().find(|it| it.contender == name).map(|it| duration(it.median))
+        };
+        let cells: Vec<_> = names.iter().map(|&name| median(name).unwrap_or_default()).collect();
+        format!("| `{}` | {} |\n", race.workload, cells.join(" | "))
+    };
+    let head =
+        format!("| Workload | {} |\n|---|{}\n", names.join(" | "), "--:|".repeat(names.len()));
+    head + &races.iter().map(row).collect::<String>()
+}
+
+pub(crate) fn records(races: &[Race]) -> Value {
+    let records = races.iter().flat_map(|Race { workload, timings }| {
+        timings.iter().map(move |Timing { contender, median, .. }| {
+            json!({"workload": workload, "contender": contender, "median": median * 1e3, "unit": "ms"})
+        })
+    });
+    records.collect()
+}
+
+/// Three digits and a unit.
+fn duration(seconds: f64) -> String {
+    let (scale, unit) = match seconds {
+        ..1e-6 => (1e9, "ns"),
+        ..1e-3 => (1e6, "µs"),
+        _ => (1e3, "ms"),
+    };
+    let value = seconds * scale;
+    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
+    format!("{value:.decimals$} {unit}")
+}

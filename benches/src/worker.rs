@@ -1,0 +1,130 @@
+//! The peers that run in processes of their own, and setting them up.
+//!
+//! A worker reads requests of one line, with tabs between the fields, and answers each with a line.
+//! `prepare CONTENDER WORK FOLDER` reads `inputs.safetensors` there, whose tensors are called 0, 1
+//! and so on, and writes the result to `output` as little-endian `f32`. `time CONTENDER W N` does
+//! that work W times and then N times, and answers with the seconds that the N took.
+
+use std::cell::RefCell;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::rc::Rc;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::harness::Contender;
+use crate::input::Input;
+
+const FOLDER: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Burn's worker and Python's, unless they were left out.
+pub(crate) struct Peers(Option<[Rc<RefCell<Worker>>; 2]>);
+
+impl Peers {
+    pub(crate) fn none() -> Self {
+        Self(None)
+    }
+
+    pub(crate) fn start(threads: usize) -> Result<Self> {
+        let (mut burn, mut python) = (Command::new(build_burn()?), Command::new(install_python()?));
+        python.arg(Path::new(FOLDER).join("python/peers.py"));
+        Ok(Self(Some([Worker::start(&mut burn, threads)?, Worker::start(&mut python, threads)?])))
+    }
+
+    /// Each of the contenders in `names`, ready to do `work`.
+    pub(crate) fn contenders(
+        &self,
+        names: &[&'static str],
+        work: &str,
+        inputs: &[Input],
+    ) -> Result<Vec<Contender>> {
+        let Some([burn, python]) = &self.0 else { return Ok(Vec::new()) };
+        let folder = tempfile::tempdir()?;
+        let tensors =
+            inputs.iter().enumerate().map(|(number, input)| (number.to_string(), &input.0));
+        sconce::io::save_safetensors(folder.path().join("inputs.safetensors"), tensors, &[])?;
+        let prepare = |&name: &&'static str| {
+            let worker = Rc::clone(if name == "burn-flex" { burn } else { python });
+            let request = format!("prepare\t{name}\t{work}\t{}", folder.path().display());
+            worker.borrow_mut().ask(&request).with_context(|| format!("{name} failed"))?;
+            let bytes = fs::read(folder.path().join("output"))?;
+            let output = bytes.as_chunks().0.iter().map(|&cell| f32::from_le_bytes(cell)).collect();
+            let timed = move |warm_ups, times| {
+                Ok(worker
+                    .borrow_mut()
+                    .ask(&format!("time\t{name}\t{warm_ups}\t{times}"))?
+                    .parse()?)
+            };
+            Ok(Contender { name, timed: Box::new(timed), output: Some(output) })
+        };
+        names.iter().map(prepare).collect()
+    }
+}
+
+/// It ends when its input is closed.
+struct Worker {
+    process: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Worker {
+    fn start(command: &mut Command, threads: usize) -> Result<Rc<RefCell<Self>>> {
+        // The loader's path leads to our LibTorch, which would hide Python's own.
+        command.env("RAYON_NUM_THREADS", threads.to_string()).env_remove("LD_LIBRARY_PATH");
+        let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut process = process.with_context(|| format!("cannot start {command:?}"))?;
+        let answers = BufReader::new(process.stdout.take().context("a worker has no output")?);
+        Ok(Rc::new(RefCell::new(Self { process, answers })))
+    }
+
+    fn ask(&mut self, request: &str) -> Result<String> {
+        writeln!(self.process.stdin.as_mut().context("a worker has no input")?, "{request}")?;
+        let mut answer = String::new();
+        ensure!(
+            self.answers.read_line(&mut answer)? > 0,
+            "its process ended: see the message above"
+        );
+        Ok(answer.trim().to_owned())
+    }
+}
+
+fn build_burn() -> Result<PathBuf> {
+    let program = env::current_exe()?;
+    let target = program.ancestors().nth(2).context("there is no target folder")?.join("burn");
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.args(["build", "--release", "--locked", "--target-dir"]).arg(&target);
+    run(cargo.current_dir(Path::new(FOLDER).join("burn")))?;
+    Ok(target.join(format!("release/sconce-benches-burn{}", env::consts::EXE_SUFFIX)))
+}
+
+/// A virtual environment in the user's cache folder. An install that was cut off goes on next time.
+fn install_python() -> Result<PathBuf> {
+    let home = dirs::cache_dir().context("there is no cache folder")?.join("sconce/peers");
+    let python = home.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
+    let (wanted, installed) =
+        (Path::new(FOLDER).join("python/requirements.txt"), home.join("installed.txt"));
+    if fs::read(&installed).ok() != Some(fs::read(&wanted)?) {
+        eprintln!(
+            "Installing PyTorch and ONNX Runtime in {}. They take about 6 GB.",
+            home.display()
+        );
+        run(Command::new(if cfg!(windows) { "python" } else { "python3" })
+            .args(["-m", "venv"])
+            .arg(&home))?;
+        run(Command::new(&python)
+            .args(["-m", "pip", "install", "--quiet", "--requirement"])
+            .arg(&wanted))?;
+        fs::copy(wanted, installed)?;
+    }
+    Ok(python)
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let remedy = "to leave these peers out, pass --in-process";
+    let status = command.stdout(io::stderr()).status();
+    let status = status.with_context(|| format!("cannot start {command:?}: {remedy}"))?;
+    ensure!(status.success(), "{command:?} failed: {remedy}");
+    Ok(())
+}

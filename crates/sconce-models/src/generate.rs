@@ -1,0 +1,130 @@
+//! Continuing a text.
+
+use sconce::nn::KvCache;
+use sconce::prelude::*;
+use sconce::{Error, ErrorKind};
+use serde::Deserialize;
+
+use crate::text::{read_tokenizer, untokenizable};
+use crate::{Llama, ModelFiles, Sampler};
+
+/// How many tokens of a prompt are read at once. This bounds the memory that a long one takes.
+const CHUNK: usize = 512;
+
+/// Continues texts with a Llama checkpoint.
+pub struct TextGenerator<B: Backend> {
+    model: Llama<B>,
+    tokenizer: tokenizers::Tokenizer,
+    /// What an empty prompt is.
+    start: Option<u32>,
+    /// The tokens that end a text.
+    ends: Vec<u32>,
+    device: Device<B>,
+}
+
+/// One new token.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Piece {
+    /// Its id.
+    pub token: u32,
+    /// What it adds to the text. That is nothing for a special token, or for part of a character.
+    pub text: String,
+}
+
+#[derive(Default, Deserialize)]
+struct SpecialTokens {
+    bos_token_id: Option<u32>,
+    eos_token_id: Option<OneOrMany>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum OneOrMany {
+    One(u32),
+    Many(Vec<u32>),
+}
+
+impl<B: Backend> TextGenerator<B> {
+    /// Loads the model onto `device`. See [`Llama::load`] for `dtype`.
+    pub fn load(files: &ModelFiles, dtype: Option<DType>, device: &Device<B>) -> Result<Self> {
+        let model = Llama::new(files, dtype, device)?;
+        // The weights come last: the rest can refuse the model, and takes memory of its own.
+        files.check_room(&model, device)?;
+        let tokenizer = read_tokenizer(files, None)?;
+        let general: SpecialTokens = files.json("config.json")?;
+        let special: SpecialTokens =
+            files.optional_json("generation_config.json")?.unwrap_or_default();
+        let ends = match special.eos_token_id.or(general.eos_token_id) {
+            Some(OneOrMany::One(end)) => vec![end],
+            Some(OneOrMany::Many(ends)) => ends,
+            None => Vec::new(),
+        };
+        model.load_from(files, dtype, device)?;
+        let start = special.bos_token_id.or(general.bos_token_id);
+        Ok(Self { model, tokenizer, start, ends, device: device.clone() })
+    }
+
+    /// The tokens after `prompt`, each computed when it is asked for. They stop after the token
+    /// that ends a text, after an error, or at the model's greatest length.
+    ///
+    /// ```no_run
+    /// # use sconce::{Device, NdArray};
+    /// use sconce_models::{ModelFiles, Sampler, TextGenerator};
+    ///
+    /// let files = ModelFiles::open("HuggingFaceTB/SmolLM2-135M-Instruct")?;
+    /// let model = TextGenerator::load(&files, None, &Device::<NdArray>::default())?;
+    /// for piece in model.generate("Once upon a time", Sampler::greedy())?.take(20) {
+    ///     print!("{}", piece?.text);
+    /// }
+    /// # sconce::Result::<()>::Ok(())
+    /// ```
+    pub fn generate(
+        &self,
+        prompt: &str,
+        mut sampler: Sampler,
+    ) -> Result<impl Iterator<Item = Result<Piece>> + use<'_, B>> {
+        let mut unread = self.tokenize(prompt)?;
+        // How a token reads can depend on those before it.
+        let mut decoder = self.tokenizer.decode_stream(true);
+        unread
+            .iter()
+            .try_for_each(|&token| decoder.step(token).map(drop))
+            .map_err(untokenizable)?;
+        let mut caches = self.model.new_caches();
+        Ok(std::iter::from_fn(move || {
+            let tokens = std::mem::take(&mut unread);
+            if tokens.is_empty() || caches[0].len() + tokens.len() >= self.model.max_length() {
+                return None;
+            }
+            Some(self.next_logits(&tokens, &mut caches).and_then(|logits| {
+                let token = sampler.choose(logits)? as u32;
+                let text = decoder.step(token).map_err(untokenizable)?.unwrap_or_default();
+                unread.extend((!self.ends.contains(&token)).then_some(token));
+                Ok(Piece { token, text })
+            }))
+        }))
+    }
+
+    fn tokenize(&self, prompt: &str) -> Result<Vec<u32>> {
+        let tokens = self.tokenizer.encode_fast(prompt, true).map_err(untokenizable)?;
+        self.model.check_length(tokens.len())?;
+        let message = "the prompt is empty, and the model has no token that starts a text";
+        match (tokens.get_ids(), self.start) {
+            ([], Some(start)) => Ok(vec![start]),
+            ([], None) => Err(Error::new(ErrorKind::InvalidArgument, message)),
+            (tokens, _) => Ok(tokens.to_vec()),
+        }
+    }
+
+    /// The scores for the token after `tokens`, of which there is one at least.
+    fn next_logits(&self, tokens: &[u32], caches: &mut [KvCache<B>]) -> Result<Tensor<B>> {
+        let mut read = |chunk: &[u32]| {
+            let ids = chunk.iter().map(|&token| i64::from(token)).collect();
+            self.model.forward(&Tensor::from_vec(ids, [1, chunk.len()], &self.device)?, caches)
+        };
+        let (earlier, last) = tokens.split_at((tokens.len() - 1) / CHUNK * CHUNK);
+        earlier.chunks(CHUNK).try_for_each(|chunk| read(chunk).map(drop))?;
+        self.model.logits(read(last)?.slice(s![0, -1])?)
+    }
+}

@@ -1,0 +1,150 @@
+//! The `config.json` of a Llama checkpoint.
+
+use std::f64::consts::TAU;
+
+use sconce::{DType, Result};
+use serde::Deserialize;
+
+use crate::ModelFiles;
+use crate::bert_config::{Activation, MOST_LAYERS};
+
+/// The rotary frequencies are listed before the weights are read, so this needs a bound too.
+const WIDEST_HEAD: usize = 1 << 16;
+
+/// A field that is left out has the value of Llama 7B, as in `transformers`.
+#[derive(Deserialize)]
+#[serde(default)]
+pub(crate) struct Config {
+    pub(crate) vocab_size: usize,
+    pub(crate) max_position_embeddings: usize,
+    pub(crate) hidden_size: usize,
+    pub(crate) intermediate_size: usize,
+    pub(crate) num_hidden_layers: usize,
+    pub(crate) num_attention_heads: usize,
+    num_key_value_heads: Option<usize>,
+    head_dim: Option<usize>,
+    pub(crate) hidden_act: Activation,
+    pub(crate) rms_norm_eps: f64,
+    pub(crate) attention_bias: bool,
+    pub(crate) mlp_bias: bool,
+    pub(crate) tie_word_embeddings: bool,
+    rope_theta: f64,
+    rope_scaling: Option<Rope>,
+    /// Where `transformers` 5 puts the two fields above.
+    rope_parameters: Option<Rope>,
+    torch_dtype: Option<String>,
+    dtype: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Rope {
+    rope_type: Option<String>,
+    #[serde(rename = "type")]
+    older_type: Option<String>,
+    rope_theta: Option<f64>,
+    factor: f64,
+    low_freq_factor: f64,
+    high_freq_factor: f64,
+    original_max_position_embeddings: f64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            vocab_size: 32000,
+            max_position_embeddings: 2048,
+            hidden_size: 4096,
+            intermediate_size: 11008,
+            num_hidden_layers: 32,
+            num_attention_heads: 32,
+            num_key_value_heads: None,
+            head_dim: None,
+            hidden_act: Activation::Silu,
+            rms_norm_eps: 1e-6,
+            attention_bias: false,
+            mlp_bias: false,
+            tie_word_embeddings: false,
+            rope_theta: 10_000.0,
+            rope_scaling: None,
+            rope_parameters: None,
+            torch_dtype: None,
+            dtype: None,
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn read(files: &ModelFiles) -> Result<Self> {
+        files.check_type("llama")?;
+        let config: Self = files.json("config.json")?;
+        config.objection().map_or(Ok(config), |objection| Err(files.unsupported(objection)))
+    }
+
+    pub(crate) fn key_heads(&self) -> usize {
+        self.num_key_value_heads.unwrap_or(self.num_attention_heads)
+    }
+
+    pub(crate) fn head_width(&self) -> usize {
+        self.head_dim.unwrap_or(self.hidden_size / self.num_attention_heads.max(1))
+    }
+
+    /// What the weights are said to be stored as.
+    pub(crate) fn stored_dtype(&self) -> DType {
+        match self.dtype.as_ref().or(self.torch_dtype.as_ref()).map(String::as_str) {
+            Some("bfloat16") => DType::BF16,
+            Some("float16") => DType::F16,
+            _ => DType::F32,
+        }
+    }
+
+    /// How far each pair of a head's features turns from one position to the next.
+    pub(crate) fn frequencies(&self) -> Result<Vec<f32>, String> {
+        let plain = Rope::default();
+        let rope = self.rope_scaling.as_ref().or(self.rope_parameters.as_ref()).unwrap_or(&plain);
+        let (theta, width) = (rope.rope_theta.unwrap_or(self.rope_theta), self.head_width());
+        let frequency = |pair: usize| {
+            let scaled = rope.scale(theta.powf(-2.0 * pair as f64 / width as f64))? as f32;
+            let is_sound = scaled.is_finite() && scaled > 0.0;
+            is_sound
+                .then_some(scaled)
+                .ok_or("has a rope_theta or a rope factor that is not above 0".to_owned())
+        };
+        (0..width / 2).map(frequency).collect()
+    }
+
+    fn objection(&self) -> Option<String> {
+        let (heads, key_heads, width) =
+            (self.num_attention_heads, self.key_heads(), self.head_width());
+        let layers = self.num_hidden_layers;
+        if heads == 0 || !heads.is_multiple_of(key_heads) || heads.checked_mul(width).is_none() {
+            Some(format!("has {heads} query heads, which cannot share {key_heads} key heads"))
+        } else if !(2..=WIDEST_HEAD).contains(&width) || !width.is_multiple_of(2) {
+            Some(format!("has heads of width {width}, which must be even, and 2 to {WIDEST_HEAD}"))
+        } else if !(1..=MOST_LAYERS).contains(&layers) {
+            Some(format!("has {layers} layers, and must have 1 to {MOST_LAYERS}"))
+        } else {
+            None
+        }
+    }
+}
+
+impl Rope {
+    fn scale(&self, frequency: f64) -> Result<f64, String> {
+        match self.rope_type.as_ref().or(self.older_type.as_ref()).map(String::as_str) {
+            None | Some("default") => Ok(frequency),
+            Some("linear") => Ok(frequency / self.factor),
+            // Pairs that turned often in the first context are kept, slow ones are stretched, and
+            // those between get a blend.
+            Some("llama3") => {
+                let turns = self.original_max_position_embeddings * frequency / TAU;
+                let (slow, fast) = (self.low_freq_factor, self.high_freq_factor);
+                let kept = ((turns - slow) / (fast - slow)).clamp(0.0, 1.0);
+                Ok(frequency * (kept + (1.0 - kept) / self.factor))
+            }
+            Some(other) => Err(format!(
+                "scales its positions by {other:?}, and only \"linear\" and \"llama3\" are supported"
+            )),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The Llama family, and the `generate` command.
+
+use std::fs;
+
+use sconce::prelude::*;
+use sconce::{AnyBackend, ErrorKind};
+use sconce_models::{Llama, ModelFiles};
+use serde_json::{Value, json};
+
+use crate::folders::name;
+use crate::{command, devices, run};
+
+/// `make_llama.py` writes it.
+const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/llama");
+
+fn generate(prompt: &str, args: &[&str]) -> Result<Value, String> {
+    run(command("generate", args).args(["--json", "--", prompt]))
+        .map(|text| serde_json::from_str(&text).unwrap())
+}
+
+#[test]
+fn tokens_match_pytorch() {
+    let expected: Value = serde_json::from_str(include_str!("../data/generate.json")).unwrap();
+    let prompt = expected["prompt"].as_str().unwrap();
+    for device in devices() {
+        for dtype in [&[][..], &["--dtype", "f32"]] {
+            let found =
+                generate(prompt, &[&["--max-tokens", "24", "--device", device], dtype].concat());
+            let wanted = json!({"tokens": expected["tokens"], "text": expected["text"]});
+            assert_eq!(found.unwrap(), wanted, "on {device} with {dtype:?}");
+        }
+    }
+    let streamed = run(&mut command("generate", &[prompt, "--max-tokens", "3"])).unwrap();
+    assert_eq!(streamed, format!("{prompt} the primary colors\n"));
+}
+
+#[test]
+fn every_option_of_a_config_matches_transformers_however_the_tokens_are_cut() -> Result<()> {
+    let expected: Value =
+        serde_json::from_str(include_str!("../data/llama/expected.json")).unwrap();
+    let ids: [[i64; 9]; 2] = serde_json::from_value(expected["ids"].clone()).unwrap();
+    let logits: Vec<f32> = serde_json::from_value(expected["logits"].clone()).unwrap();
+    for device in devices() {
+        let device: Device<AnyBackend> = device.parse()?;
+        let model = Llama::load(&ModelFiles::open(TINY)?, None, &device)?;
+        let expected = Tensor::from_slice(&logits, [2, 9, 5], &device)?;
+        for cuts in [&[9][..], &[4, 1, 1, 3]] {
+            let mut caches = model.new_caches();
+            let unknown = Tensor::from_array([[5i64], [0]], &device)?;
+            assert_eq!(model.forward(&unknown, &mut caches).unwrap_err().kind(), ErrorKind::Index);
+            let parts = Tensor::from_array(ids, &device)?.split(cuts, 1)?;
+            let features =
+                Tensor::cat(parts.iter().map(|part| model.forward(part, &mut caches)), 1)?;
+            assert!(
+                model.logits(features)?.allclose(&expected, 0.0, 1e-5)?,
+                "{cuts:?} on {device}"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The tiny model, whose tokens are the letters `a` to `e`, with some of its config replaced.
+fn tiny_with(changes: &Value) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(format!("{TINY}/model.safetensors"), folder.path().join("model.safetensors")).unwrap();
+    let mut config: Value =
+        serde_json::from_str(include_str!("../data/llama/config.json")).unwrap();
+    config.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    let words = json!({"type": "WordLevel", "vocab": {"a": 0, "b": 1, "c": 2, "d": 3, "e": 4}, "unk_token": "a"});
+    let tokenizer = json!({"pre_tokenizer": {"type": "Whitespace"}, "model": words});
+    for (file, value) in [("config.json", config), ("tokenizer.json", tokenizer)] {
+        fs::write(folder.path().join(file), value.to_string()).unwrap();
+    }
+    folder
+}
+
+fn tokens(folder: &tempfile::TempDir, prompt: &str, args: &[&str]) -> Result<Vec<u32>, String> {
+    let mut output = generate(prompt, &[&["--model", name(folder)], args].concat())?;
+    Ok(serde_json::from_value(output["tokens"].take()).unwrap())
+}
+
+#[test]
+fn a_seed_gives_one_text_on_every_backend() {
+    let endless = tiny_with(&json!({"eos_token_id": null}));
+    let sampled =
+        |seed, device| tokens(&endless, "b c", &["--seed", seed, "--device", device]).unwrap();
+    let first = sampled("1", "ndarray");
+    assert_eq!(first.len(), 38, "the model's length is 40");
+    devices().for_each(|device| assert_eq!(sampled("1", device), first, "on {device}"));
+    assert_ne!(sampled("2", "ndarray"), first);
+
+    let end = first.iter().position(|&token| token >= 3).unwrap();
+    assert_eq!(tokens(&tiny_with(&json!({})), "b c", &["--seed", "1"]).unwrap(), first[..=end]);
+    assert_eq!(tokens(&endless, "", &[]), tokens(&endless, "a", &[]));
+    assert_eq!(tokens(&endless, "a", &["--max-tokens", "0"]), Ok(Vec::new()));
+}
+
+#[test]
+fn what_cannot_be_generated_is_one_message() {
+    let long = "a ".repeat(41);
+    let table: [(Value, &str, &[&str], &str); 8] = [
+        (json!({}), &long, &[], "41 tokens"),
+        (json!({}), "a", &["--temperature", "-1"], "temperature"),
+        (json!({}), "a", &["--top-p", "0"], "top-p"),
+        (json!({"bos_token_id": null}), "", &[], "prompt is empty"),
+        (json!({"model_type": "gpt2"}), "a", &[], "gpt2"),
+        (json!({"num_key_value_heads": 0}), "a", &[], "0 key heads"),
+        (json!({"rope_scaling": {"type": "yarn"}}), "a", &[], "yarn"),
+        (json!({"rope_scaling": {"type": "linear"}}), "a", &[], "factor"),
+    ];
+    for (changes, prompt, args, expected) in table {
+        let message = tokens(&tiny_with(&changes), prompt, args).unwrap_err();
+        assert!(message.contains(expected) && message.lines().count() == 1, "{message}");
+    }
+}

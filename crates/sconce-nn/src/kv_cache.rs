@@ -1,0 +1,121 @@
+//! The keys and values that a decoder has seen so far.
+
+use std::iter;
+
+use sconce_core::{Backend, Error, ErrorKind, Result, Slice, Tensor};
+
+/// One attention layer's keys and values, each `[.., length, width]`.
+///
+/// It appends in place, and doubles its room when that runs out, so the time for all appends is in
+/// proportion to the rows. A clone is an independent fork: the first append to either copies.
+///
+/// ```
+/// use sconce::{NdArray, nn::KvCache, prelude::*};
+///
+/// let row = Tensor::<NdArray>::ones([1, 3, 1, 64], DType::F32, &Device::default())?;
+/// let mut cache = KvCache::new();
+/// cache.append(&row, &row)?;
+/// let mut fork = cache.clone();
+/// let (keys, _values) = fork.append(&row, &row)?;
+/// assert_eq!((keys.shape()[2], cache.len()), (2, 1));
+/// # Result::<()>::Ok(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct KvCache<B: Backend> {
+    /// The keys and the values, with room for more than `len` rows.
+    room: Option<[Tensor<B>; 2]>,
+    len: usize,
+}
+
+impl<B: Backend> KvCache<B> {
+    /// An empty cache. The first append gives it its other lengths, dtypes and device.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Adds rows, and gives views of all keys and values so far. On an error it is as it was.
+    ///
+    /// Drop the views before the next append. They are values, so one that is still held makes that
+    /// append copy the cache.
+    pub fn append(
+        &mut self,
+        keys: &Tensor<B>,
+        values: &Tensor<B>,
+    ) -> Result<(Tensor<B>, Tensor<B>)> {
+        self.try_append([keys, values]).map_err(|error| error.in_op("KvCache::append"))
+    }
+
+    /// Keeps the first `len` rows, if there are more, and all the room.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    fn try_append(&mut self, new: [&Tensor<B>; 2]) -> Result<(Tensor<B>, Tensor<B>)> {
+        let axis = self.check(new)?;
+        let (start, end) = (self.len, self.len.saturating_add(new[0].shape()[axis]));
+        let rows = |range| iter::repeat_n(Slice::from(..), axis).chain([Slice::from(range)]);
+        let room = match &mut self.room {
+            Some(room) if end <= room[0].shape()[axis] => room,
+            old => {
+                let grown = |which: usize| -> Result<_> {
+                    let mut shape = new[which].shape().to_vec();
+                    shape[axis] = end.max(start.saturating_mul(2));
+                    let mut room = Tensor::zeros(shape, new[which].dtype(), &new[which].device())?;
+                    if let Some(old) = old.as_ref() {
+                        room.slice_assign(
+                            rows(0..start),
+                            old[which].clone().narrow(axis, 0, start),
+                        )?;
+                    }
+                    Ok(room)
+                };
+                let room = [grown(0)?, grown(1)?];
+                old.insert(room)
+            }
+        };
+        for (room, new) in room.iter_mut().zip(new) {
+            room.slice_assign(rows(start..end), new)?;
+        }
+        self.len = end;
+        Ok((room[0].clone().narrow(axis, 0, end)?, room[1].clone().narrow(axis, 0, end)?))
+    }
+
+    /// The axis of the rows, if `new` can be appended.
+    fn check(&self, new: [&Tensor<B>; 2]) -> Result<usize> {
+        let [keys, values] = new.map(Tensor::shape);
+        let axis = keys.len().saturating_sub(2);
+        if keys.len() < 2 || keys.len() != values.len() || keys[..=axis] != values[..=axis] {
+            let message = format!("needs [.., length, width] twice, got {keys:?} and {values:?}");
+            return Err(Error::new(ErrorKind::Shape, message));
+        }
+        for (held, new) in self.room.iter().flatten().zip(new) {
+            let (ours, theirs) = (held.shape(), new.shape());
+            let differs = |other: usize| other != axis && ours[other] != theirs[other];
+            let kind = match () {
+                () if ours.len() != theirs.len() || (0..ours.len()).any(differs) => {
+                    ErrorKind::Shape
+                }
+                () if held.dtype() != new.dtype() => ErrorKind::DType,
+                () if held.device() != new.device() => ErrorKind::Device,
+                () => continue,
+            };
+            let mut shape = ours.to_vec();
+            shape[ours.len() - 2] = self.len;
+            let ours = format!("{} {shape:?} on {}", held.dtype(), held.device());
+            let message =
+                format!("holds {ours}, got {} {theirs:?} on {}", new.dtype(), new.device());
+            return Err(Error::new(kind, message));
+        }
+        Ok(axis)
+    }
+}
