@@ -67,6 +67,8 @@ pub(crate) fn attention(op: Attention<'_, LibTorch>) -> Result<Option<LibTorchSt
     let (is_grouped, on_cpu) =
         (q.shape()[1] != k.shape()[1], queries.storage().device() == Device::Cpu);
     let is_fused = [q, k, v].iter().all(|layout| layout.strides()[3] == 1)
+        // Its result is laid out like the queries, and is wrong if their rows overlap.
+        && (0..3).all(|axis| q.shape()[axis] == 1 || q.strides()[axis] >= q.shape()[3])
         && k.shape() == v.shape()
         && (on_cpu || (!is_grouped && queries.dtype() != DType::F64));
     // Its causal mask lines up the first query with the first key, and cannot join another.

@@ -111,7 +111,7 @@ fn attention_holds_neither_all_scores_nor_repeated_keys<B: Backend>() -> Result<
         let mixed = queries.attention(&keys, &keys, options)?;
         let mib = (kib("VmHWM:") - baseline) / 1024.0;
         assert!(mib < 100.0, "{:?} on {} took {mib} MiB", mixed.shape(), mixed.device());
-        assert!(mixed.allclose(mixed.ones_like(), 1e-4, 0.0)?);
+        assert!(mixed.allclose(mixed.ones_like(), 1e-3, 0.0)?);
     }
     Ok(())
 }

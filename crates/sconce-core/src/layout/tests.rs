@@ -46,8 +46,8 @@ proptest! {
         let wanted = cells(&layout);
         let step = |to: usize| wanted.get(to).map_or(0, |cell| cell - layout.offset);
         let only_candidate = Layout {
-            shape: smallvec![rows, columns],
-            strides: smallvec![step(columns), step(1)],
+            shape: smallvec::smallvec![rows, columns],
+            strides: smallvec::smallvec![step(columns), step(1)],
             offset: layout.offset,
         };
         let expected = (cells(&only_candidate) == wanted).then_some(wanted);
