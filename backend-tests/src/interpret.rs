@@ -65,6 +65,15 @@ pub(crate) fn call<B: Backend>(
     }
     match op {
         "drop" => drop(args.tensor()?),
+        "grad" => {
+            let loss = if step.args.first().is_some_and(|it| it.is_array()) {
+                let total = |x: Tensor<B>| x.sum(..)?.cast(DType::F32);
+                Tensor::stack(args.tensors()?.into_iter().map(total), 0)?.sum(..)?
+            } else {
+                args.tensor()?
+            };
+            *results = gradients(&loss, &args.tensors()?)?;
+        }
         "split" => *results = args.tensor()?.split(args.counts()?, args.int()?)?,
         "chunk" => *results = args.tensor()?.chunk(args.count()?, args.int()?)?,
         "chunks" => *results = chunks(args.tensor()?, args.int()?, step.out.len())?,
@@ -151,7 +160,7 @@ fn method<B: Backend>(
         .tensor()
         .map_err(|fault| if crate::records::find(op).is_some() { fault } else { unknown(op) })?;
     Ok(methods! { op, x, args;
-        none: zeros_like ones_like contiguous compact nonzero
+        none: requires_grad zeros_like ones_like contiguous compact nonzero
             exp expm1 log log1p log2 log10 sqrt rsqrt recip sin cos tan asin acos atan sinh cosh tanh
             asinh acosh atanh erf sigmoid silu gelu gelu_tanh softplus is_nan is_inf is_finite
             neg abs sign square floor ceil round trunc relu not;
@@ -166,6 +175,7 @@ fn method<B: Backend>(
             min min_keepdim any any_keepdim all all_keepdim logsumexp logsumexp_keepdim;
         spread: var var_keepdim std std_keepdim;
         "clone" => Ok(x),
+        "detach" => Ok(x.detach()),
         "full_like" => x.full_like(args.scalar()?),
         "rand_like" => x.rand_like(&mut generator(args)?),
         "randn_like" => x.randn_like(&mut generator(args)?),
@@ -201,6 +211,18 @@ fn method<B: Backend>(
         "max_pool2d" => x.max_pool2d(pool_options(args)?),
         "avg_pool2d" => x.avg_pool2d(pool_options(args)?),
     }?)
+}
+
+/// A leaf that the loss does not depend on gets zeros.
+fn gradients<B: Backend>(
+    loss: &Tensor<B>,
+    leaves: &[Tensor<B>],
+) -> sconce_core::Result<Vec<Tensor<B>>> {
+    let found = loss.backward()?;
+    leaves
+        .iter()
+        .map(|leaf| found.get(leaf).cloned().map_or_else(|| leaf.zeros_like(), Ok))
+        .collect()
 }
 
 fn chunks<B: Backend>(x: Tensor<B>, axis: i64, count: usize) -> Result<Vec<Tensor<B>>, Fault> {

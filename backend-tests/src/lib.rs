@@ -34,8 +34,9 @@ macro_rules! conformance_tests {
         $crate::conformance_tests! {
             $($output)+
             regression_cases op_cases accuracy_cases program_cases semantics_cases
+            gradient_cases kink_cases
             creation random views rearrangement unary binary selection reductions indexing updates
-            algebra neural
+            algebra neural gradients
             function_accuracy distributions aliasing no_ops reuse fused_kernels threads
             bad_arguments programs
         }

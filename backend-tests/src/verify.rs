@@ -70,10 +70,16 @@ pub(crate) fn verify(
             Oracle::RefusesDType if counts.steps == program.steps.len() => {
                 Err(Fault::of(ErrorKind::DType))
             }
+            // The reference has no gradients. They must be those of a run that reuses nothing.
+            _ if step.op == "grad" => guarded(|| {
+                hoarder.run(step)?;
+                step.out.iter().map(|name| hoarder.read(name)).collect()
+            }),
             Oracle::Composition => composed(step, &known),
             _ => reference::apply(step, &known),
         };
         let expected = match expected {
+            Err(fault) if step.op == "grad" => return Err(fail(fault.into(), None)),
             Ok(values) => Ok(with_tolerances(step, &known, values)),
             Err(Fault::Op(error)) => Err(error.kind()),
             Err(Fault::Malformed(message)) => return Err(fail(message, None)),
@@ -89,7 +95,7 @@ pub(crate) fn verify(
         }
 
         let (status, report) = memory::measure(|| guarded(|| pool.run(step)));
-        let hoarded = guarded(|| hoarder.run(step));
+        let hoarded = if step.op == "grad" { Ok(()) } else { guarded(|| hoarder.run(step)) };
         counts.reuses += report.reuses;
         let checked = check_status(status, &expected)
             .and_then(|()| check_status(hoarded, &expected))

@@ -1,5 +1,6 @@
 """PyTorch and ONNX Runtime as peers in Sconce's benchmarks. src/worker.rs gives the protocol."""
 
+import itertools
 import os
 import sys
 import time
@@ -59,6 +60,36 @@ def resnet18(image):
     return min(forms, key=lambda form: min(seconds(form, 1) for _ in range(10)))
 
 
+def finetune(ids):
+    """Gives the step, the first two losses, and the second step's peak of tensor memory."""
+    model = transformers.BertModel.from_pretrained(MINILM, add_pooling_layer=False).eval()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=2e-5, fused=True)
+
+    def step():
+        pooled = model(ids).last_hidden_state.mean(1)
+        left, right = torch.nn.functional.normalize(pooled).chunk(2)
+        loss = torch.nn.functional.cross_entropy(20 * left @ right.T, torch.arange(4))
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss.item()
+
+    first = step()
+    with torch.profiler.profile(profile_memory=True) as profile:
+        second = step()
+    events = [it for it in profile.profiler.kineto_results.events() if it.name() == "[memory]"]
+    changes = [it.nbytes() for it in sorted(events, key=lambda it: it.start_ns())]
+    return step, [first, second], max(itertools.accumulate(changes))
+
+
+def prepare(contender, name, inputs):
+    """Gives the function that is timed, its output, and its peak if that is measured."""
+    if name == "Finetune":
+        return finetune(*inputs)
+    work = WORK[contender, name](*inputs)
+    return work, work(), "unknown"
+
+
 # Each takes the inputs, and gives the function that is timed.
 WORK = {
     ("pytorch", "Chain"): lambda x: lambda: ((x * 0.5).exp() - 1).tanh() + 0.3,
@@ -97,16 +128,17 @@ def main():
     torch.set_num_threads(THREADS)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    prepared = {}
+    prepared, name = {}, None
     for line in sys.stdin:
         request, contender, *rest = line.rstrip("\n").split("\t")
-        with torch.inference_mode():
+        name = rest[0] if request == "prepare" else name
+        with torch.inference_mode(name != "Finetune"):
             if request == "prepare":
-                name, folder = rest[0], Path(rest[1])
-                inputs = sorted(load_file(folder / "inputs.safetensors").items())
-                prepared[contender] = WORK[contender, name](*(x.clone() for _, x in inputs))
-                numpy.asarray(prepared[contender](), dtype="<f4").tofile(folder / "output")
-                answer = "ready"
+                folder = Path(rest[1])
+                stored = sorted(load_file(folder / "inputs.safetensors").items())
+                inputs = [x.clone() for _, x in stored]
+                prepared[contender], output, answer = prepare(contender, name, inputs)
+                numpy.asarray(output, dtype="<f4").tofile(folder / "output")
             else:
                 warm_ups, times = map(int, rest)
                 seconds(prepared[contender], warm_ups)

@@ -19,6 +19,8 @@ pub(crate) struct Contender {
     pub(crate) timed: Box<dyn FnMut(u32, u32) -> Result<f64>>,
     /// What the work gives, unless it is only a yardstick.
     pub(crate) output: Option<Vec<f32>>,
+    /// The most tensor memory that one run takes, above the level at its start, if that is known.
+    pub(crate) peak_bytes: Option<usize>,
 }
 
 impl Contender {
@@ -43,7 +45,7 @@ impl Contender {
             run(times)?;
             Ok(start.elapsed().as_secs_f64())
         };
-        Self { name, timed: Box::new(timed), output: None }
+        Self { name, timed: Box::new(timed), output: None, peak_bytes: None }
     }
 
     /// How many runs fill a sample.
@@ -67,6 +69,7 @@ pub(crate) struct Timing {
     pub(crate) contender: &'static str,
     pub(crate) median: f64,
     pub(crate) quartiles: [f64; 2],
+    pub(crate) peak_bytes: Option<usize>,
 }
 
 impl Timing {
@@ -98,7 +101,12 @@ impl Race {
         let summarize = |(contender, mut samples): (&Contender, Vec<f64>)| {
             samples.sort_by(f64::total_cmp);
             let [low, median, high] = [1, 2, 3].map(|quarter| samples[rounds * quarter / 4]);
-            Timing { contender: contender.name, median, quartiles: [low, high] }
+            Timing {
+                contender: contender.name,
+                median,
+                quartiles: [low, high],
+                peak_bytes: contender.peak_bytes,
+            }
         };
         Ok(Self { workload, timings: contenders.iter().zip(samples).map(summarize).collect() })
     }

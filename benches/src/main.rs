@@ -8,6 +8,7 @@ mod input;
 mod models;
 mod ops;
 mod report;
+mod training;
 mod worker;
 
 use std::fs;
@@ -38,6 +39,7 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("decode_f32", models::decode_f32),
     ("decode_bf16", models::decode_bf16),
     ("resnet18", models::resnet18),
+    ("finetune_step", training::finetune_step),
 ];
 
 const SQUARE: &[&[usize]] = &[&[2048, 2048]];

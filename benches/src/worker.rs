@@ -2,7 +2,8 @@
 //!
 //! A worker reads requests of one line, with tabs between the fields, and answers each with a line.
 //! `prepare CONTENDER WORK FOLDER` reads `inputs.safetensors` there, whose tensors are called 0, 1
-//! and so on, and writes the result to `output` as little-endian `f32`. `time CONTENDER W N` does
+//! and so on, and writes the result to `output` as little-endian `f32`. It answers with its peak of
+//! tensor memory, if it knows that. `time CONTENDER W N` does
 //! that work W times and then N times, and answers with the seconds that the N took.
 
 use std::cell::RefCell;
@@ -48,7 +49,8 @@ impl Peers {
         let prepare = |&name: &&'static str| {
             let worker = Rc::clone(if name == "burn-flex" { burn } else { python });
             let request = format!("prepare\t{name}\t{work}\t{}", folder.path().display());
-            worker.borrow_mut().ask(&request).with_context(|| format!("{name} failed"))?;
+            let answer =
+                worker.borrow_mut().ask(&request).with_context(|| format!("{name} failed"))?;
             let bytes = fs::read(folder.path().join("output"))?;
             let output = bytes.as_chunks().0.iter().map(|&cell| f32::from_le_bytes(cell)).collect();
             let timed = move |warm_ups, times| {
@@ -57,7 +59,12 @@ impl Peers {
                     .ask(&format!("time\t{name}\t{warm_ups}\t{times}"))?
                     .parse()?)
             };
-            Ok(Contender { name, timed: Box::new(timed), output: Some(output) })
+            Ok(Contender {
+                name,
+                timed: Box::new(timed),
+                output: Some(output),
+                peak_bytes: answer.parse().ok(),
+            })
         };
         names.iter().map(prepare).collect()
     }

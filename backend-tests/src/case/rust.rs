@@ -34,6 +34,21 @@ fn statement(step: &Step) -> String {
         None => String::new(),
     };
     let (outs, first) = (step.out.join(", "), step.out.first().map_or("_", String::as_str));
+    if op == "grad" {
+        let [loss, leaves] = [0, 1].map(|at| {
+            let list = step
+                .args
+                .get(at)
+                .map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+            join(list.into_iter().flatten().filter_map(handle).map(|(name, _)| format!("&{name}")))
+        });
+        let total = format!(
+            "Tensor::stack([{loss}].map(|x| x.clone().sum(..)?.cast(DType::F32)), 0)?.sum(..)?"
+        );
+        return format!(
+            "let found = {total}.backward()?;\nlet [{outs}] = [{leaves}].map(|x| found.get(x));"
+        );
+    }
     if receiver.is_empty() {
         args.extend(CONSTRUCTORS.contains(&op).then(|| "device".to_owned()));
         return format!("let {first} = Tensor::{op}({})?;", args.join(", "));
@@ -41,6 +56,7 @@ fn statement(step: &Step) -> String {
     let call = format!("{op}({})?", args[1..].join(", "));
     match op {
         "drop" => format!("drop({receiver});"),
+        "detach" => format!("let {first} = {receiver}.detach();"),
         "clone" => format!("let {first} = {receiver};"),
         "to_device" | "to_backend" => format!("let {first} = {receiver}.{op}(device)?;"),
         "topk" => format!("let ({outs}) = {receiver}.{call};"),

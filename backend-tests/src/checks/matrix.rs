@@ -3,13 +3,13 @@
 use sconce_core::DType;
 
 use super::Run;
-use crate::generate::{Arrangement, Draw, Operands, Ownership, Rng};
+use crate::generate::{Arrangement, Builder, Draw, Operands, Ownership, Rng};
 use crate::records::{self, Family, Record};
 use crate::verify::Oracle;
 
 /// The kinds of shape that a receiver gets.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Extent {
+pub(super) enum Extent {
     Small,
     AxesOfOne,
     Empty,
@@ -25,6 +25,8 @@ enum Extent {
 
 /// `None` is the same tensor on both sides.
 type Holding = Option<Ownership>;
+
+type Setting = (Extent, Arrangement, Holding);
 
 pub(super) fn family(family: Family, run: &Run<'_>) {
     for record in records::all().iter().filter(|record| record.family == family) {
@@ -66,7 +68,7 @@ pub(super) fn fused_kernels(run: &Run<'_>) {
     }
 }
 
-fn settings(rng: &mut Rng, with_large: bool) -> Vec<(Extent, Arrangement, Holding)> {
+pub(super) fn settings(rng: &mut Rng, with_large: bool) -> Vec<Setting> {
     let holdings: Vec<Holding> = Ownership::ALL.into_iter().map(Some).chain([None]).collect();
     let mut layouts = Arrangement::ALL.map(|arrangement| (Extent::Small, arrangement)).to_vec();
     let odd_shapes =
@@ -90,13 +92,18 @@ fn settings(rng: &mut Rng, with_large: bool) -> Vec<(Extent, Arrangement, Holdin
     settings
 }
 
-fn case(
+fn case(run: &Run<'_>, record: &Record, dtype: DType, setting: Setting, oracle: Oracle) -> bool {
+    let (name, builder) = program(run, record, dtype, setting);
+    run.verify(&name, builder.program, oracle)
+}
+
+/// A name, and a program that ends in a call of the record's op.
+pub(super) fn program(
     run: &Run<'_>,
     record: &Record,
     dtype: DType,
-    setting: (Extent, Arrangement, Holding),
-    oracle: Oracle,
-) -> bool {
+    setting: Setting,
+) -> (String, Builder) {
     let (extent, arrangement, holding) = setting;
     let held = holding.map_or("BothSides".to_owned(), |ownership| format!("{ownership:?}"));
     let name = format!("{}/{dtype}/{extent:?}/{arrangement:?}/{held}", record.name);
@@ -113,7 +120,7 @@ fn case(
     );
     let operands = if holding.is_some() { Operands::Like(arrangement) } else { Operands::Receiver };
     Draw::call(&mut builder, record, &receiver, dtype, &shape, operands);
-    run.verify(&name, builder.program, oracle)
+    (name, builder)
 }
 
 fn shape(rng: &mut Rng, record: &Record, extent: Extent) -> Vec<usize> {

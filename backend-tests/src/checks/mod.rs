@@ -4,6 +4,7 @@ mod accuracy;
 mod aliasing;
 mod bad_arguments;
 pub(crate) mod cases;
+mod gradients;
 mod matrix;
 mod programs;
 mod reuse;
@@ -30,6 +31,8 @@ pub(crate) fn run(check: &str, run: &Run<'_>) {
         "accuracy_cases" => built_in(include_str!("../../cases/accuracy.jsonl")),
         "program_cases" => built_in(include_str!("../../cases/programs.jsonl")),
         "semantics_cases" => built_in(include_str!("../../cases/semantics.jsonl")),
+        "gradient_cases" => built_in(include_str!("../../cases/gradients.jsonl")),
+        "kink_cases" => built_in(include_str!("../../cases/kinks.jsonl")),
         "creation" => matrix::family(Family::Creation, run),
         "random" => matrix::family(Family::Random, run),
         "views" => matrix::family(Family::Views, run),
@@ -42,6 +45,7 @@ pub(crate) fn run(check: &str, run: &Run<'_>) {
         "updates" => matrix::family(Family::Updates, run),
         "algebra" => matrix::family(Family::Algebra, run),
         "neural" => matrix::family(Family::Neural, run),
+        "gradients" => gradients::check(run),
         "fused_kernels" => matrix::fused_kernels(run),
         "function_accuracy" => accuracy::functions(run),
         "distributions" => accuracy::distributions(run),

@@ -1,4 +1,5 @@
-//! Random programs of views, ops, updates, clones and drops over a pool of handles.
+//! Random programs of views, ops, updates, clones and drops over a pool of handles, some of which
+//! are tracked for gradients.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +8,7 @@ use sconce_core::DType;
 use serde_json::json;
 
 use super::Run;
+use crate::case::{Program, Step};
 use crate::generate::{Arrangement, Builder, Draw, Operands, Ownership, Rng, Values};
 use crate::records::{self, Family};
 use crate::reference;
@@ -20,9 +22,13 @@ pub(super) fn check(run: &Run<'_>) {
     // Each number seeds one instruction, so shrinking takes instructions out and leaves the rest.
     let seeds = prop::collection::vec(any::<u64>().no_shrink(), 1..=MOST_INSTRUCTIONS);
     run.property("programs", run.suite.programs, seeds, |seeds| {
-        let mut writer = Writer { builder: Builder::new(Rng::new(0)), live: BTreeMap::new() };
+        let mut writer = Writer {
+            builder: Builder::new(Rng::new(0)),
+            live: BTreeMap::new(),
+            leaves: Vec::new(),
+        };
         seeds.into_iter().for_each(|seed| writer.instruction(seed));
-        writer.builder.program
+        writer.finish()
     });
 }
 
@@ -30,9 +36,25 @@ pub(super) fn check(run: &Run<'_>) {
 struct Writer {
     builder: Builder,
     live: BTreeMap<String, Value>,
+    /// The tensors that asked for gradients. No step moves one, so none is among the live.
+    leaves: Vec<String>,
 }
 
 impl Writer {
+    /// Ends with the gradients of the sum of every float that is left, if there are leaves.
+    fn finish(mut self) -> Program {
+        if !self.leaves.is_empty() {
+            let borrow = |name: &String| format!("&{name}");
+            let floats = self.live.iter().filter(|(_, value)| value.dtype.is_float());
+            let terms: Vec<_> =
+                floats.map(|(name, _)| name).chain(&self.leaves).map(borrow).collect();
+            let args = json!([terms, self.leaves.iter().map(borrow).collect::<Vec<_>>()]);
+            let out = self.leaves.iter().map(|name| format!("d_{name}")).collect();
+            self.builder.program.steps.push(Step { out, ..Step::new("grad", args, &[]) });
+        }
+        self.builder.program
+    }
+
     fn instruction(&mut self, seed: u64) {
         self.builder.rng = Rng::new(seed);
         let (inputs, steps) = (self.builder.program.inputs.len(), self.builder.program.steps.len());
@@ -66,7 +88,14 @@ impl Writer {
         };
         let values = rng.pick(&[Values::Tame, Values::Tame, Values::Wild]);
         let (arrangement, ownership) = (rng.pick(&Arrangement::ALL), rng.pick(&Ownership::ALL));
-        self.builder.tensor(dtype, &shape, values, arrangement, ownership);
+        let name = self.builder.tensor(dtype, &shape, values, arrangement, ownership);
+        if dtype.is_float() && self.builder.rng.chance(0.5) {
+            let leaf = self.builder.step("requires_grad", json!([format!("${name}")]));
+            // One handle shares the leaf's buffer, and one has a buffer that can be reused.
+            self.builder.step("clone", json!([format!("&{leaf}")]));
+            self.builder.step("neg", json!([format!("&{leaf}")]));
+            self.leaves.push(leaf);
+        }
     }
 
     /// Views and the ops that can write in place come more often, as they are where aliasing bites.
@@ -120,6 +149,7 @@ impl Writer {
             live.retain(|name, _| !operands.contains(&(name, true)));
             live.extend(step.out.iter().cloned().zip(results));
         }
+        live.retain(|name, _| !self.leaves.contains(name));
         self.live = live;
         Some(())
     }

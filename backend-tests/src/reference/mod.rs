@@ -28,7 +28,7 @@ pub(crate) fn apply(step: &Step, pool: &BTreeMap<String, Value>) -> Result<Vec<V
     let (op, args) = (&*step.op, &mut Args::new(step, &mut fetch));
     let family = match op {
         "drop" => return args.tensor().map(|_| Vec::new()),
-        "clone" => return Ok(vec![args.tensor()?]),
+        "clone" | "requires_grad" | "detach" => return Ok(vec![args.tensor()?]),
         "split" | "chunk" | "chunks" => return shape::pieces(op, args, step.out.len()),
         "topk" => return index::topk(args),
         _ => records::find(op).ok_or_else(|| unknown(op))?.family,

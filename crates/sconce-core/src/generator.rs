@@ -16,6 +16,17 @@ impl Generator {
         Self { state: seed }
     }
 
+    /// Where the stream is. [`seed`](Self::seed) of this goes on from here.
+    pub fn state(&self) -> u64 {
+        self.state
+    }
+
+    /// A new stream, seeded by a number that is drawn from this one.
+    #[must_use]
+    pub fn fork(&mut self) -> Self {
+        Self::seed(self.bits())
+    }
+
     fn bits(&mut self) -> u64 {
         self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.state ^ (self.state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);

@@ -9,6 +9,7 @@ pub mod args;
 pub mod backend;
 pub mod memory;
 
+mod autodiff;
 mod device;
 mod display;
 mod dtype;
@@ -26,6 +27,7 @@ mod tensor;
 pub use half::{bf16, f16};
 
 pub use args::Slice;
+pub use autodiff::{Gradients, no_grad};
 pub use backend::Backend;
 pub use device::Device;
 pub use dtype::DType;

@@ -1,5 +1,8 @@
 //! The tensor type, and the few primitives that every op is built on.
 
+use std::sync::Arc;
+
+use crate::autodiff::{Node, recorder};
 use crate::backend::{View, ViewMut, checked_bytes};
 use crate::error::{Result, ensure, error, op};
 use crate::layout::Layout;
@@ -29,12 +32,15 @@ pub struct Tensor<B: Backend> {
     pub(crate) storage: Shared<B>,
     pub(crate) layout: Layout,
     pub(crate) dtype: DType,
+    /// How it was computed, if it is tracked.
+    pub(crate) node: Option<Arc<Node<B>>>,
 }
 
 impl<B: Backend> Clone for Tensor<B> {
     #[inline]
     fn clone(&self) -> Self {
-        Self { storage: self.storage.clone(), layout: self.layout.clone(), dtype: self.dtype }
+        let Self { storage, layout, dtype, node } = self;
+        Self { storage: storage.clone(), layout: layout.clone(), dtype: *dtype, node: node.clone() }
     }
 }
 
@@ -91,13 +97,14 @@ impl<B: Backend> Tensor<B> {
 
 impl<B: Backend> Tensor<B> {
     pub(crate) fn empty(layout: Layout, dtype: DType, device: &B::Device) -> Self {
-        Self { storage: Shared::Empty(device.clone()), layout, dtype }
+        Self { storage: Shared::Empty(device.clone()), layout, dtype, node: None }
     }
 
     /// The same buffer under another layout, which reaches no cell that this one does not.
     #[inline]
     pub(crate) fn with_layout(self, layout: Layout) -> Self {
-        Self::from_parts(self.storage, layout, self.dtype)
+        let node = recorder([&self]).map(Node::without_rule);
+        Self { node, ..Self::from_parts(self.storage, layout, self.dtype) }
     }
 
     /// A view of `storage`. One with no elements lets the buffer go.
@@ -106,7 +113,7 @@ impl<B: Backend> Tensor<B> {
         if layout.numel() == 0 {
             return Self::empty(layout.packed_row_major(), dtype, storage.device());
         }
-        Self { storage, layout, dtype }
+        Self { storage, layout, dtype, node: None }
     }
 
     /// Makes a tensor from the new buffer that `kernel` returns. `layout` is dense, at offset 0.
@@ -133,14 +140,16 @@ impl<B: Backend> Tensor<B> {
         kernel: impl FnOnce() -> Result<Option<B::Storage>>,
     ) -> Result<Option<Self>> {
         let len = layout.numel();
+        let node =
+            recorder(inputs.iter().copied()).filter(|_| dtype.is_float()).map(Node::without_rule);
         if len == 0 {
-            return Ok(Some(Self::empty(layout, dtype, device)));
+            return Ok(Some(Self { node, ..Self::empty(layout, dtype, device) }));
         }
         checked_bytes(dtype, len)?;
         let Some(storage) = memory::isolated(kernel)? else { return Ok(None) };
         let inputs = inputs.iter().map(|input| &input.storage);
         let storage = Shared::admit(storage, device, dtype, len, inputs)?;
-        Ok(Some(Self { storage, layout, dtype }))
+        Ok(Some(Self { storage, layout, dtype, node }))
     }
 
     /// This tensor's buffer as a backend reads it, under `layout`.

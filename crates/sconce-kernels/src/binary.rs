@@ -3,16 +3,20 @@
 //! Every kernel updates a block of left operands in place. The other forms copy blocks around it,
 //! so whichever operand is overwritten, the same instructions give the same bits.
 
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use std::ops::{BitAnd, BitOr, BitXor};
 
+use rten_simd::ops::{BitOps, FloatOps, NumOps};
+use rten_simd::{Isa, SimdUnaryOp};
+use rten_vecmath as vecmath;
 use sconce_core::backend::{BinaryOp, HostSliceMut, Side, unsupported};
-use sconce_core::{Result, match_dtype};
+use sconce_core::{DType, Result, match_dtype};
 
 use crate::cell::{Cell, Int, Real, convert};
 use crate::parallel::{self, BLOCK, with_scratch};
 use crate::simd;
 use crate::strided::{Input, Source, TypedInput};
-use crate::unary::{CHEAP, Kernel, SCALAR};
+use crate::unary::{CHEAP, Kernel, POLYNOMIAL, SCALAR};
 
 type Binary<T> = Kernel<fn(&mut [T], &[T])>;
 
@@ -148,10 +152,43 @@ fn float<T: Real>(op: BinaryOp) -> Result<Binary<T>> {
         BinaryOp::Pow => scalar!(T::powf),
         BinaryOp::Atan2 => scalar!(T::atan2),
         BinaryOp::Hypot => scalar!(T::hypot),
+        BinaryOp::GeluGradient if T::DTYPE == DType::F32 => {
+            Kernel { run: gelu_gradient, cost: POLYNOMIAL }
+        }
+        BinaryOp::GeluGradient => scalar!(|g: T, x: T| g * convert(gelu_slope(convert(x)))),
         // In `f64`, because the two terms cancel where the result is near 0.
         BinaryOp::LogAddExp => scalar!(|a: T, b: T| convert(log_add_exp(convert(a), convert(b)))),
         _ => return Err(unsupported(op)),
     })
+}
+
+/// The normal density at 0.
+const PEAK: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0;
+
+fn gelu_slope(x: f64) -> f64 {
+    0.5 * libm::erfc(-x * FRAC_1_SQRT_2) + x * PEAK * (-0.5 * x * x).exp()
+}
+
+/// [`gelu_slope`] in the precision of `f32`.
+fn gelu_gradient<T: Real>(g: &mut [T], x: &[T]) {
+    struct Slope;
+
+    impl SimdUnaryOp<f32> for Slope {
+        #[inline(always)]
+        fn eval<I: Isa>(&self, isa: I, x: I::F32) -> I::F32 {
+            let (ops, half) = (isa.f32(), isa.f32().splat(0.5));
+            let scaled = ops.mul(x, ops.splat(FRAC_1_SQRT_2 as f32));
+            let below = ops.mul_add(vecmath::Erf::apply(isa, scaled), half, half);
+            let density = vecmath::Exp::apply(isa, ops.neg(ops.mul(scaled, scaled)));
+            ops.mul_add(ops.mul(x, ops.splat(PEAK as f32)), density, below)
+        }
+    }
+
+    with_scratch(x.len(), 0.0, |slopes| {
+        simd::zip(slopes, x, |_, x| convert(x));
+        Slope.map_mut(slopes);
+        simd::zip(g, slopes, |g, slope| g * convert(slope));
+    });
 }
 
 fn remainder<T: Real>(a: T, b: T) -> T {

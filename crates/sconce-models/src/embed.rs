@@ -1,11 +1,25 @@
 //! Sentence embeddings.
 
+use std::path::Path;
+
+use sconce::nn::{Module, Visitor};
 use sconce::prelude::*;
 
 use crate::bert_config::Config;
 use crate::pipeline::{Pipeline, Pooling};
 use crate::text::{self, Batch, Tokenizer};
 use crate::{Bert, ModelFiles};
+
+/// What a saved model needs beside its weights and its pooling, here or in Python.
+const SETTINGS: [&str; 7] = [
+    "config.json",
+    "config_sentence_transformers.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+];
 
 /// Turns texts into vectors as sentence-transformers does, with a BERT checkpoint's own length
 /// limit, pooling and normalisation.
@@ -14,6 +28,12 @@ pub struct Embedder<B: Backend> {
     tokenizer: Tokenizer,
     pipeline: Pipeline,
     device: Device<B>,
+}
+
+impl<B: Backend> Module<B> for Embedder<B> {
+    fn visit(&self, visitor: &mut Visitor<B>) {
+        self.encoder.visit(visitor);
+    }
 }
 
 impl<B: Backend> Embedder<B> {
@@ -42,6 +62,26 @@ impl<B: Backend> Embedder<B> {
         self.tokenizer.in_batches(texts, &self.device, |batch| self.embed_batch(batch))
     }
 
+    /// How badly the first text of each pair picks out its own second text among them all: the
+    /// cross-entropy of 20 times their cosines, as in sentence-transformers.
+    pub fn pair_loss(&self, pairs: &[[impl AsRef<str>; 2]]) -> Result<Tensor<B>> {
+        let side = |side: usize| {
+            unit_rows(
+                self.embed(&pairs.iter().map(|pair| pair[side].as_ref()).collect::<Vec<_>>())?,
+            )
+        };
+        let targets = Tensor::arange(0, pairs.len(), 1, DType::I64, &self.device)?;
+        (side(0)?.linear(side(1), None)? * 20.0)?.cross_entropy(targets)
+    }
+
+    /// Writes the present weights into `folder`, with the settings of `files`, from which this was
+    /// loaded. [`ModelFiles::open`] opens the folder.
+    pub fn save(&self, files: &ModelFiles, folder: impl AsRef<Path>) -> Result<()> {
+        let mut names = SETTINGS.into_iter().chain(self.pipeline.pooling_file.as_deref());
+        names.try_for_each(|name| files.copy(name, folder.as_ref()))?;
+        self.save_checkpoint(folder.as_ref().join("model.safetensors"))
+    }
+
     fn prepare(&self, text: &str) -> String {
         let text = format!("{}{text}", self.pipeline.prompt);
         if self.pipeline.lowercase { text.trim().to_lowercase() } else { text.trim().to_owned() }
@@ -59,10 +99,12 @@ impl<B: Backend> Embedder<B> {
             Pooling::SumOverRootOfLength => real_tokens(0.0)?.sum(1)? / lengths.clone().sqrt(),
         };
         let pooled = Tensor::cat(self.pipeline.pooling.iter().map(pool), 1)?;
-        if !self.pipeline.normalize {
-            return Ok(pooled);
-        }
-        let norm = pooled.clone().square()?.sum_keepdim(-1)?.sqrt()?.maximum(1e-12)?;
-        pooled / norm
+        if self.pipeline.normalize { unit_rows(pooled) } else { Ok(pooled) }
     }
+}
+
+/// The floor comes before the root, whose slope at 0 is infinite.
+fn unit_rows<B: Backend>(x: Tensor<B>) -> Result<Tensor<B>> {
+    let norm = x.clone().square()?.sum_keepdim(-1)?.maximum(1e-24)?.sqrt()?;
+    x / norm
 }

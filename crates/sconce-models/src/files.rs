@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use sconce::io::{Budget, Weights, shard_files};
 use sconce::nn::{LoadOptions, Module};
@@ -110,6 +110,24 @@ impl ModelFiles {
     pub fn path(&self, file: &str) -> Result<PathBuf> {
         self.find(file)?.ok_or_else(|| {
             Error::new(ErrorKind::Io, format!("the model {} has no {file}", self.name))
+        })
+    }
+
+    /// Writes `file` into `folder` too, if the model has it.
+    pub(crate) fn copy(&self, file: &str, folder: &Path) -> Result<()> {
+        if !Path::new(file)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        {
+            return Err(self.unsupported(format!("names {file:?}, which is outside its folder")));
+        }
+        let (Some(source), target) = (self.find(file)?, folder.join(file)) else { return Ok(()) };
+        let copy = || {
+            fs::create_dir_all(target.parent().unwrap_or(folder))
+                .and(fs::write(&target, fs::read(source)?))
+        };
+        copy().map_err(|cause| {
+            Error::new(ErrorKind::Io, format!("cannot write {}: {cause}", target.display()))
         })
     }
 

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod finetune;
 mod show;
 
 use std::hash::{BuildHasher, RandomState};
@@ -50,6 +51,8 @@ enum Command {
     },
     /// Continue a text with a Llama model. It takes the likeliest token unless told to sample
     Generate(Generate),
+    /// Train the embedding model on pairs of texts that belong together, and save it
+    Finetune(finetune::Finetune),
 }
 
 #[derive(Args)]
@@ -109,7 +112,7 @@ struct Options {
     #[arg(long, global = true, default_value = "ndarray")]
     device: String,
     /// A repository on huggingface.co, or a folder [default: sentence-transformers/all-MiniLM-L6-v2
-    /// to embed, cross-encoder/ms-marco-MiniLM-L6-v2 to rerank, and
+    /// to embed and finetune, cross-encoder/ms-marco-MiniLM-L6-v2 to rerank, and
     /// HuggingFaceTB/SmolLM2-135M-Instruct to generate]
     #[arg(long, global = true, value_name = "REPO_OR_FOLDER")]
     model: Option<String>,
@@ -177,6 +180,10 @@ fn run(command: &Command, options: &Options, out: &mut impl Write) -> Result<()>
             } else {
                 show::ranking(passages, &scores, out)
             }
+        }
+        Command::Finetune(args) => {
+            let losses = args.run(&open(EMBEDDER)?, &device)?;
+            if options.json { show::json("losses", &losses, out) } else { args.show(&losses, out) }
         }
         Command::Generate(args) => {
             let sampler = args.sampler()?;

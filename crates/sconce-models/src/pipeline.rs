@@ -16,6 +16,8 @@ pub(crate) struct Pipeline {
     /// The results of several are joined.
     pub(crate) pooling: Vec<Pooling>,
     pub(crate) normalize: bool,
+    /// The file that said how to pool.
+    pub(crate) pooling_file: Option<String>,
 }
 
 /// How a text's tokens become one vector.
@@ -57,6 +59,7 @@ impl Pipeline {
             prompt: String::new(),
             pooling: vec![Pooling::Mean],
             normalize: false,
+            pooling_file: None,
         };
         for module in files.optional_json::<Vec<Module>>("modules.json")?.unwrap_or_default() {
             match module.class.rsplit('.').next().unwrap_or_default() {
@@ -97,7 +100,8 @@ impl Pipeline {
             ("pooling_mode_weightedmean_tokens", "weightedmean"),
             ("pooling_mode_lasttoken", "lasttoken"),
         ];
-        let config: Value = files.json(&format!("{folder}/config.json"))?;
+        let file = self.pooling_file.insert(format!("{folder}/config.json"));
+        let config: Value = files.json(file)?;
         let names: Vec<&str> = match &config["pooling_mode"] {
             Value::String(name) => vec![name],
             Value::Array(names) => names.iter().filter_map(Value::as_str).collect(),

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
-use sconce_core::{Backend, DType, Device, Error, ErrorKind, Result, Tensor};
+use sconce_core::{Backend, DType, Device, Error, ErrorKind, Result, Tensor, no_grad};
 
 /// Tells parameters and buffers apart. Clones have the same id, and no id is given out twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -38,7 +38,9 @@ impl<B: Backend> Description<B> {
 }
 
 impl<B: Backend> Cell<B> {
-    pub(crate) fn new(tensor: Tensor<B>, name: String) -> Self {
+    /// The value is a leaf, or is not tracked: a cell never holds on to a graph.
+    pub(crate) fn new(mut tensor: Tensor<B>, name: String) -> Self {
+        tensor.set_values(tensor.clone());
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = StateId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
         Self { id, name, slot: Mutex::new(Slot { tensor, loan: None }), returned: Condvar::new() }
@@ -56,16 +58,26 @@ impl<B: Backend> Cell<B> {
     }
 
     pub(crate) fn set(&self, tensor: Tensor<B>) -> Result<()> {
-        self.at_rest()?.tensor = tensor;
+        self.at_rest()?.tensor.set_values(tensor);
+        Ok(())
+    }
+
+    /// Makes the value a leaf, or not one.
+    pub(crate) fn track(&self, is_tracked: bool) -> Result<()> {
+        let tensor = &mut self.at_rest()?.tensor;
+        *tensor = if is_tracked { tensor.clone().requires_grad()? } else { tensor.take().detach() };
         Ok(())
     }
 
     pub(crate) fn update<R>(&self, change: impl FnOnce(&mut Tensor<B>) -> Result<R>) -> Result<R> {
         let mut slot = self.at_rest()?;
+        let nothing = Tensor::zeros([0], DType::F32, &slot.tensor.device())?;
         slot.loan = Some((thread::current().id(), Description::of(&slot.tensor)));
-        let mut loan = Loan { cell: self, tensor: slot.tensor.take() };
+        // The slot keeps the leaf, whatever becomes of the tensor that is lent.
+        let mut loan = Loan { cell: self, tensor: slot.tensor.clone() };
+        slot.tensor.set_values(nothing);
         drop(slot);
-        change(&mut loan.tensor)
+        no_grad(|| change(&mut loan.tensor))
     }
 
     pub(crate) fn move_to(&self, device: &Device<B>) -> Result<()> {
@@ -104,7 +116,9 @@ struct Loan<'a, B: Backend> {
 
 impl<B: Backend> Drop for Loan<'_, B> {
     fn drop(&mut self) {
-        *self.cell.lock() = Slot { tensor: self.tensor.take(), loan: None };
+        let mut slot = self.cell.lock();
+        slot.tensor.set_values(self.tensor.take());
+        slot.loan = None;
         self.cell.returned.notify_all();
     }
 }

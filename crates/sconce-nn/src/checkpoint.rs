@@ -4,28 +4,35 @@
 
 use std::path::Path;
 
-use sconce_core::{Backend, Error, ErrorKind, Result};
+use sconce_core::{Backend, Error, ErrorKind, Result, Tensor};
 use sconce_io::{Weights, save_safetensors};
 
 use crate::module::Member;
 
-const VERSION_KEY: &str = "sconce.format_version";
-const VERSION: &str = "1";
+pub(crate) const VERSION_KEY: &str = "sconce.format_version";
+pub(crate) const VERSION: &str = "1";
 
-pub(crate) fn save<B: Backend>(members: &[Member<B>], path: &Path) -> Result<()> {
-    let tensors = members.iter().map(|member| member.cell().get()).collect::<Result<Vec<_>>>()?;
-    let names = members.iter().map(|member| &member.names[0]);
+/// Writes `members`, with any further tensors and metadata.
+pub(crate) fn save<B: Backend>(
+    members: &[Member<B>],
+    more: Vec<(String, Tensor<B>)>,
+    metadata: &[(&str, &str)],
+    path: &Path,
+) -> Result<()> {
+    let own = members.iter().map(|member| Ok((member.names[0].clone(), member.cell().get()?)));
+    let tensors = own.chain(more.into_iter().map(Ok)).collect::<Result<Vec<_>>>()?;
     // `transformers` wants to be told whose conventions the tensors follow.
-    save_safetensors(path, names.zip(&tensors), &[(VERSION_KEY, VERSION), ("format", "pt")])
+    let metadata = [&[(VERSION_KEY, VERSION), ("format", "pt")], metadata].concat();
+    save_safetensors(path, tensors.iter().map(|(name, tensor)| (name, tensor)), &metadata)
 }
 
 /// Weights from elsewhere have no version, and pass.
-pub(crate) fn check_version(weights: &Weights) -> Result<()> {
-    match weights.metadata(VERSION_KEY) {
-        None | Some(VERSION) => Ok(()),
+pub(crate) fn check_version(weights: &Weights, key: &str, known: &str) -> Result<()> {
+    match weights.metadata(key).filter(|&version| version != known) {
+        None => Ok(()),
         Some(other) => {
             let message = format!(
-                "{} is a checkpoint of version {other}, and this Sconce reads version {VERSION}: update Sconce",
+                "{} is a checkpoint of version {other}, and this Sconce reads version {known}: update Sconce",
                 weights.origin()
             );
             Err(Error::new(ErrorKind::Unsupported, message))

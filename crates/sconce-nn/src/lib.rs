@@ -1,4 +1,4 @@
-//! The state of a model: parameters, buffers, layers and checkpoints.
+//! The state of a model, and its training: parameters, layers, optimisers and checkpoints.
 //!
 //! ```
 //! use sconce::nn::{LayerNorm, Linear, Module};
@@ -19,21 +19,30 @@
 
 #![forbid(unsafe_code)]
 
+pub mod loss;
+
 mod cell;
+mod check;
 mod checkpoint;
 mod containers;
+mod init;
 mod kv_cache;
 mod layers;
 mod load;
+mod mode;
 mod module;
+mod optim;
 mod options;
 mod state;
 
 pub use cell::StateId;
+pub use init::Init;
 pub use kv_cache::KvCache;
 pub use layers::{BatchNorm, Conv1d, Conv2d, Dropout, Embedding, LayerNorm, Linear, RmsNorm};
 pub use load::LoadReport;
+pub use mode::{Mode, SharedGenerator};
 pub use module::{Module, Visitor};
+pub use optim::{Adam, AdamW, Algorithm, Optimizer, Schedule, Sgd, clip_grad_norm};
 pub use options::LoadOptions;
 #[doc(hidden)]
 pub use sconce_core::Backend as __Backend;

@@ -8,7 +8,7 @@ use sconce_io::Weights;
 use crate::cell::Description;
 use crate::module::Member;
 use crate::options::Floats;
-use crate::{LoadOptions, checkpoint};
+use crate::{LoadOptions, checkpoint, optim};
 
 /// What a load left out, where its options allowed that.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub(crate) fn load<B: Backend>(
     weights: &Weights,
     options: &LoadOptions,
 ) -> Result<LoadReport> {
-    checkpoint::check_version(weights)?;
+    checkpoint::check_version(weights, checkpoint::VERSION_KEY, checkpoint::VERSION)?;
     let (sources, report) = match_names(members, weights, options)?;
     check_complete(&report, weights, options)?;
 
@@ -61,9 +61,8 @@ fn match_names<'a, B: Backend>(
     options: &LoadOptions,
 ) -> Result<(Vec<Option<&'a str>>, LoadReport)> {
     let mut offered = BTreeMap::new();
-    for (name, stored) in
-        weights.names().filter_map(|stored| Some((options.translate(stored)?, stored)))
-    {
+    let names = weights.names().filter(|name| !optim::is_state(weights, name));
+    for (name, stored) in names.filter_map(|stored| Some((options.translate(stored)?, stored))) {
         if let Some(other) = offered.insert(name, stored) {
             let message =
                 format!("{other:?} and {stored:?} in {} are renamed to one name", weights.origin());

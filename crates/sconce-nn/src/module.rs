@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use sconce_core::{Backend, Device, Result};
+use sconce_core::{Backend, Device, Generator, Result};
 use sconce_io::Weights;
 
 use crate::cell::{Cell, StateId};
-use crate::{Buffer, LoadOptions, LoadReport, Param, checkpoint, load};
+use crate::{Buffer, LoadOptions, LoadReport, Mode, Param, SharedGenerator, checkpoint, load};
 
 /// Something that holds parameters and buffers. [Derive it](derive@crate::Module).
 ///
@@ -33,6 +33,29 @@ pub trait Module<B: Backend> {
             State::Param(_) => None,
         };
         members(self).into_iter().filter_map(named).collect()
+    }
+
+    /// Says whether gradients are found for the parameters that are floats. They start as not.
+    fn requires_grad(&self, requires_grad: bool) -> Result<()> {
+        let mut floats = self.parameters().into_iter().filter(|(_, it)| it.dtype().is_float());
+        floats.try_for_each(|(_, parameter)| parameter.requires_grad(requires_grad))
+    }
+
+    /// Draws first values for each parameter that has an [`Init`](crate::Init). The layers' are
+    /// PyTorch's. A model that is not loaded needs this before it can learn.
+    fn initialize(&self, generator: &mut Generator) -> Result<()> {
+        self.parameters().iter().try_for_each(|(_, parameter)| parameter.initialize(generator))
+    }
+
+    /// From now on, dropout draws from `generator`, and batch norm uses and records each batch's
+    /// own statistics. It has no bearing on gradients.
+    fn train(&self, generator: &SharedGenerator) {
+        visit(self).modes.iter().for_each(|mode| mode.set(Some(generator)));
+    }
+
+    /// Ends [`train`](Self::train). This is how a module starts.
+    fn eval(&self) {
+        visit(self).modes.iter().for_each(|mode| mode.set(None));
     }
 
     /// Moves every parameter and buffer. After an error, some may have moved.
@@ -61,7 +84,7 @@ pub trait Module<B: Backend> {
     where
         Self: Sized,
     {
-        checkpoint::save(&saved_members(self), path.as_ref())
+        checkpoint::save(&saved_members(self), Vec::new(), &[], path.as_ref())
     }
 
     /// [`load_weights`](Self::load_weights) from a file or a folder, with the default options.
@@ -78,6 +101,7 @@ pub struct Visitor<B: Backend> {
     path: String,
     members: Vec<Member<B>>,
     positions: HashMap<StateId, usize>,
+    pub(crate) modes: Vec<Mode>,
 }
 
 impl<B: Backend> Visitor<B> {
@@ -149,13 +173,17 @@ impl<B: Backend> Member<B> {
     }
 }
 
-fn members<B: Backend>(module: &(impl Module<B> + ?Sized)) -> Vec<Member<B>> {
-    let mut visitor =
-        Visitor { path: String::new(), members: Vec::new(), positions: HashMap::new() };
+fn visit<B: Backend>(module: &(impl Module<B> + ?Sized)) -> Visitor<B> {
+    let (members, positions, modes) = Default::default();
+    let mut visitor = Visitor { path: String::new(), members, positions, modes };
     module.visit(&mut visitor);
-    visitor.members
+    visitor
 }
 
-fn saved_members<B: Backend>(module: &(impl Module<B> + ?Sized)) -> Vec<Member<B>> {
+fn members<B: Backend>(module: &(impl Module<B> + ?Sized)) -> Vec<Member<B>> {
+    visit(module).members
+}
+
+pub(crate) fn saved_members<B: Backend>(module: &(impl Module<B> + ?Sized)) -> Vec<Member<B>> {
     members(module).into_iter().filter(Member::is_saved).collect()
 }

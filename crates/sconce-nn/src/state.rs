@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use sconce_core::{Backend, DType, Device, Result, Tensor};
+use sconce_core::{Backend, DType, Device, Generator, Result, Tensor};
 
+use crate::Init;
 use crate::cell::{Cell, Description, StateId};
 
 /// A named tensor that is learned.
@@ -14,6 +15,7 @@ use crate::cell::{Cell, Description, StateId};
 #[derive(Clone)]
 pub struct Param<B: Backend> {
     pub(crate) cell: Arc<Cell<B>>,
+    init: Option<Init>,
 }
 
 /// A named tensor that is not learned, such as a running mean. It is saved with the parameters,
@@ -41,7 +43,25 @@ pub struct Buffer<B: Backend> {
 impl<B: Backend> Param<B> {
     /// A parameter in a new cell. `name` is for messages: a checkpoint uses the path of fields.
     pub fn new(tensor: Tensor<B>, name: impl Into<String>) -> Self {
-        Self { cell: Arc::new(Cell::new(tensor, name.into())) }
+        Self { cell: Arc::new(Cell::new(tensor, name.into())), init: None }
+    }
+
+    /// Sets what [`Module::initialize`](crate::Module::initialize) draws for this handle, and for
+    /// clones made from it.
+    #[must_use]
+    pub fn with_init(self, init: Init) -> Self {
+        Self { init: Some(init), ..self }
+    }
+
+    /// Says whether gradients are found for it. While they are, [`get`](Self::get) always gives
+    /// the same leaf, whatever values it is given.
+    pub fn requires_grad(&self, requires_grad: bool) -> Result<()> {
+        self.cell.track(requires_grad)
+    }
+
+    pub(crate) fn initialize(&self, generator: &mut Generator) -> Result<()> {
+        let Description { shape, dtype, device } = self.cell.describe();
+        self.init.map_or(Ok(()), |init| self.set(init.tensor(&shape, dtype, generator, &device)?))
     }
 }
 
@@ -85,13 +105,14 @@ macro_rules! cell_methods {
                 self.cell.get()
             }
 
-            /// Replaces the value, with one of any shape, dtype and device.
+            /// Replaces the value, with one of any shape, dtype and device. It is detached.
             pub fn set(&self, tensor: Tensor<B>) -> Result<()> {
                 self.cell.set(tensor)
             }
 
             /// Lends the value to `change`, so an op on it is in place unless a result of
-            /// [`get`](Self::get) is still alive. Other threads wait meanwhile.
+            /// [`get`](Self::get) is still alive. Other threads wait meanwhile, and nothing
+            /// is recorded for gradients.
             ///
             /// The cell keeps whatever `change` leaves, also after an error or a panic. Inside
             /// `change`, this cell's `get`, `set`, `update` and `to_device` are an

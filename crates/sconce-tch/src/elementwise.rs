@@ -180,6 +180,9 @@ fn binary_into(op: BinaryOp, lhs: &Tensor, rhs: &Tensor, out: &Tensor) -> Result
         BinaryOp::Hypot => Tensor::f_hypot_out,
         BinaryOp::LogAddExp => Tensor::f_logaddexp_out,
         BinaryOp::CopySign => Tensor::f_copysign_out,
+        BinaryOp::GeluGradient => {
+            |g: &Tensor, out: &Tensor, x: &Tensor| x.f_gelu_backward_grad_input(out, g, "none")
+        }
         BinaryOp::And => Tensor::f_bitwise_and_tensor_out,
         BinaryOp::Or => Tensor::f_bitwise_or_tensor_out,
         BinaryOp::Xor => Tensor::f_bitwise_xor_tensor_out,

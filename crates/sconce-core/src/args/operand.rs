@@ -73,6 +73,22 @@ tensors! {
     Result<Tensor<B>>: |tensor| tensor;
 }
 
+impl<B: Backend> sealed::ToArg<B> for Arg<B> {
+    fn into_arg(self) -> Result<Self> {
+        Ok(self)
+    }
+}
+
+impl<B: Backend> Arg<B> {
+    #[inline]
+    pub(crate) fn tensor(&self) -> Option<&Tensor<B>> {
+        match self {
+            Self::Tensor(tensor) => Some(tensor),
+            Self::Number(_) => None,
+        }
+    }
+}
+
 macro_rules! numbers {
     ($($number:ty),+) => {$(
         impl<B: Backend> sealed::ToArg<B> for $number {

@@ -65,8 +65,8 @@ impl UnaryOp {
 
 /// A function of two elements that keeps their dtype.
 ///
-/// `And`, `Or` and `Xor` get bools and integers. `Atan2`, `Hypot`, `LogAddExp` and `CopySign` get
-/// only floats. The others get integers and floats.
+/// `And`, `Or` and `Xor` get bools and integers. `Atan2`, `Hypot`, `LogAddExp`, `CopySign` and
+/// `GeluGradient` get only floats. The others get integers and floats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -87,6 +87,9 @@ pub enum BinaryOp {
     And,
     Or,
     Xor,
+    /// The left operand times the slope of `gelu` at the right one. If this is answered with
+    /// [`unsupported`](super::unsupported) before anything is written, the core composes it.
+    GeluGradient,
 }
 
 /// A comparison of two elements of any dtype.

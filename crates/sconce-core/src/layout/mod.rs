@@ -149,6 +149,20 @@ impl Layout {
         Ok(())
     }
 
+    /// A short axis among those whose elements may share cells, if there are any.
+    pub(crate) fn overlapping_axis(&self) -> Option<usize> {
+        let (mut span, mut shortest) = (1, None);
+        for axis in self.memory_order().into_iter().rev().filter(|&axis| self.shape[axis] > 1) {
+            shortest =
+                shortest.filter(|&it: &usize| self.shape[it] < self.shape[axis]).or(Some(axis));
+            if self.strides[axis] < span {
+                return shortest;
+            }
+            span += (self.shape[axis] - 1) * self.strides[axis];
+        }
+        None
+    }
+
     /// Whether both have the same shape and strides.
     #[inline]
     pub(crate) fn lies_like(&self, other: &Self) -> bool {

@@ -150,11 +150,12 @@ fn record(change: impl FnOnce(&mut Ledger)) {
 /// Runs a call into a backend, and keeps whatever else runs on this thread meanwhile off its books.
 ///
 /// A rayon worker that waits for a kernel picks up unrelated tasks, with tensor ops of their own.
+/// Those are outside this thread's `no_grad` too.
 #[inline]
 pub(crate) fn isolated<R>(call: impl FnOnce() -> R) -> R {
     let mut before = LEDGER.get();
     let outer = WENT_THROUGH_HOST.replace(false);
-    let result = call();
+    let result = crate::autodiff::recording(true, call);
     before.host_fallbacks += u64::from(WENT_THROUGH_HOST.replace(outer));
     record(|ledger| *ledger = before);
     result

@@ -6,6 +6,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use crate::args::IntoTensor;
+use crate::autodiff::{Call, recorder};
 use crate::backend::{Attention, Layout};
 use crate::dtype::Domain;
 use crate::error::{ensure, error, op};
@@ -78,20 +79,20 @@ impl<B: Backend> Tensor<B> {
             self.check_same_kind(&values)?;
             Domain::Floats.check(dtype)?;
             let sizes = Sizes::new(self.shape(), keys.shape(), values.shape())?;
-            let Sizes { batch, heads, queries, width, value_width, .. } = sizes;
+            let Sizes { queries, width, .. } = sizes;
             if let Some(mask) = &mask {
                 let dtype = if mask.dtype.is_float() { dtype } else { DType::Bool };
                 self.check_role("mask", mask, dtype)?;
                 mask.layout.expanded(&sizes.scores())?;
             }
-            let output = [batch, heads, queries, value_width];
-            if output.contains(&0) || sizes.keys == 0 {
-                return Self::zeros(output, dtype, &self.device());
-            }
+
             let causal = options.causal && queries > 1;
             let scale = options.scale.unwrap_or_else(|| (width as f64).sqrt().recip());
             let attention = Operands { queries: self, keys, values, mask, causal, scale, sizes };
-            attention.fused()?.map_or_else(|| attention.composed(), Ok)
+            match recorder(attention.tensors()) {
+                Some(record) => record(Call::Attention(attention)),
+                None => attention.run(),
+            }
         })
     }
 
@@ -113,18 +114,40 @@ impl<B: Backend> Tensor<B> {
     }
 }
 
-/// Checked operands, with at least one query and one key.
-struct Operands<B: Backend> {
-    queries: Tensor<B>,
-    keys: Tensor<B>,
-    values: Tensor<B>,
-    mask: Option<Tensor<B>>,
+/// Operands that have been checked.
+pub(crate) struct Operands<B: Backend> {
+    pub(crate) queries: Tensor<B>,
+    pub(crate) keys: Tensor<B>,
+    pub(crate) values: Tensor<B>,
+    pub(crate) mask: Option<Tensor<B>>,
     causal: bool,
-    scale: f64,
+    pub(crate) scale: f64,
     sizes: Sizes,
 }
 
 impl<B: Backend> Operands<B> {
+    pub(crate) fn run(&self) -> Result<Tensor<B>> {
+        if self.is_empty() {
+            return Tensor::zeros(self.sizes.output(), self.queries.dtype, &self.queries.device());
+        }
+        self.fused()?.map_or_else(|| self.composed(), Ok)
+    }
+
+    /// Whether there is no result, or no key to make one from.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.sizes.output().contains(&0) || self.sizes.keys == 0
+    }
+
+    pub(crate) fn tensors(&self) -> impl Iterator<Item = &Tensor<B>> {
+        [&self.queries, &self.keys, &self.values].into_iter().chain(&self.mask)
+    }
+
+    pub(crate) fn map(self, change: impl Fn(Tensor<B>) -> Result<Tensor<B>>) -> Result<Self> {
+        let (queries, keys, values) =
+            (change(self.queries)?, change(self.keys)?, change(self.values)?);
+        Ok(Self { queries, keys, values, mask: self.mask.map(change).transpose()?, ..self })
+    }
+
     fn fused(&self) -> Result<Option<Tensor<B>>> {
         let Self { queries, keys, values, mask, .. } = self;
         let Sizes { batch, heads, width, value_width, .. } = self.sizes;
@@ -135,7 +158,7 @@ impl<B: Backend> Operands<B> {
         scores.check_walkable()?;
         let cells = mask.as_ref().map(|mask| mask.layout.expanded(scores.shape())).transpose()?;
         let output = Layout::row_major(&[batch, self.sizes.queries, heads, value_width])?;
-        let inputs: SmallVec<[_; 4]> = [queries, keys, values].into_iter().chain(mask).collect();
+        let inputs: SmallVec<[_; 4]> = self.tensors().collect();
         let kernel = || {
             B::attention(Attention {
                 queries: queries.view(&queries.layout)?,
@@ -166,7 +189,7 @@ impl<B: Backend> Operands<B> {
     }
 
     /// Runs of queries whose scores are held at once, so that memory grows only with the length.
-    fn bands(&self) -> impl Iterator<Item = Range<usize>> {
+    pub(crate) fn bands(&self) -> impl Iterator<Item = Range<usize>> {
         const SCORES: usize = 1 << 22;
         let Sizes { batch, heads, queries, keys, .. } = self.sizes;
         let len = (SCORES / batch / heads / keys).max(32);
@@ -175,13 +198,27 @@ impl<B: Backend> Operands<B> {
 
     /// `[batch, heads, queries, n]`, with the query heads that share a key head as its rows, so
     /// that no key or value is repeated.
-    fn by_key_head(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+    pub(crate) fn by_key_head(&self, x: Tensor<B>) -> Result<Tensor<B>> {
         let [batch, heads, queries, len] = x.dims()?;
         x.reshape([batch, self.sizes.key_heads, heads / self.sizes.key_heads * queries, len])
     }
 
+    /// Whether the mask has a row for each query.
+    pub(crate) fn masks_each_query(&self) -> bool {
+        self.mask.as_ref().is_some_and(|mask| matches!(*mask.shape(), [.., rows, _] if rows > 1))
+    }
+
+    pub(crate) fn mask_of(&self, band: &Range<usize>) -> Option<Result<Tensor<B>>> {
+        let mask = self.mask.clone()?;
+        Some(if self.masks_each_query() {
+            mask.narrow(-2, band.start, band.len())
+        } else {
+            Ok(mask)
+        })
+    }
+
     /// The softmax of the scores of `band`, and whether each query sees any key, if one may not.
-    fn weights(
+    pub(crate) fn weights(
         &self,
         band: Range<usize>,
         keys: &Tensor<B>,
@@ -190,10 +227,7 @@ impl<B: Backend> Operands<B> {
         let shape = [self.sizes.batch, self.sizes.heads, band.len(), self.sizes.keys];
         let scaled = self.by_key_head(rows(&self.queries)?.widen()?.mul(self.scale)?)?;
         let scores = scaled.matmul(keys.clone().transpose(2, 3)?)?.reshape(shape)?;
-        let mask = self.mask.as_ref().map(|mask| match *mask.shape() {
-            [.., queries, _] if queries > 1 => rows(mask),
-            _ => Ok(mask.clone()),
-        });
+        let mask = self.mask_of(&band);
         let order = self.causal.then(|| {
             let lead = self.sizes.keys as i64 - self.sizes.queries as i64 + band.start as i64;
             let last_key = keys.positions(band.len())?.add(lead)?;
@@ -217,6 +251,10 @@ struct Sizes {
 }
 
 impl Sizes {
+    fn output(&self) -> [usize; 4] {
+        [self.batch, self.heads, self.queries, self.value_width]
+    }
+
     fn scores(&self) -> [usize; 4] {
         [self.batch, self.heads, self.queries, self.keys]
     }

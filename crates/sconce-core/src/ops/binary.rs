@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::index_check::Rule;
 use crate::args::{Arg, IntoOperand};
+use crate::autodiff::{Call, recorder};
 use crate::backend::{BinaryOp, CompareOp, Operand, Side};
 use crate::dtype::Domain;
 use crate::error::op;
@@ -83,6 +84,10 @@ impl<B: Backend> Tensor<B> {
     /// Raises elements to `low`, then lowers them to `high`. NaN passes through.
     pub fn clamp(self, low: impl IntoOperand<B>, high: impl IntoOperand<B>) -> Result<Self> {
         let (low, high) = (low.into_arg()?, high.into_arg()?);
+        if let Some(record) = recorder([&self].into_iter().chain(low.tensor()).chain(high.tensor()))
+        {
+            return record(Call::Clamp(self, [low, high]));
+        }
         let mut raised = { self }.binary("clamp", BinaryOp::Maximum, Side::Left, low)?;
         raised.binary("clamp", BinaryOp::Minimum, Side::Left, high)
     }
@@ -100,6 +105,9 @@ impl<B: Backend> Tensor<B> {
     ) -> Result<Self> {
         op(name, || {
             domain(function).check(self.dtype)?;
+            if let Some(record) = recorder([&*self].into_iter().chain(other.tensor())) {
+                return record(Call::Binary(name, function, side, self, other));
+            }
             let Plan { output, operands } = self.plan_with(&mut other, self.dtype.widened())?;
             if output.numel() == 0 {
                 return Ok(Self::empty(output, self.dtype, self.storage.device()));
@@ -135,11 +143,13 @@ impl<B: Backend> Tensor<B> {
         })
     }
 
-    /// Whether both are floats that lie alike and in order, so that an op on them needs no plan.
+    /// Whether both are untracked floats that lie alike and in order, so that an op on them needs no plan.
     #[inline]
     pub(super) fn is_plainly_beside(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.layout, &other.layout);
-        self.dtype.is_float()
+        self.node.is_none()
+            && other.node.is_none()
+            && self.dtype.is_float()
             && ours.lies_like(theirs)
             && ours.is_contiguous()
             && self.storage.bytes() > 0

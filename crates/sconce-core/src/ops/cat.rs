@@ -1,6 +1,7 @@
 //! Joining tensors.
 
 use crate::args::{Integer, IntoTensor, resolve_axis};
+use crate::autodiff::{Call, recorder};
 use crate::backend::host::with_capacity;
 use crate::error::{ensure, error, op};
 use crate::layout::Dims;
@@ -42,7 +43,7 @@ impl<B: Backend> Tensor<B> {
         })
     }
 
-    pub(super) fn list<T: IntoTensor<B>>(
+    pub(crate) fn list<T: IntoTensor<B>>(
         tensors: impl IntoIterator<Item = T>,
     ) -> Result<Vec<Self>> {
         let tensors = tensors.into_iter();
@@ -54,6 +55,9 @@ impl<B: Backend> Tensor<B> {
     }
 
     fn join(mut tensors: Vec<Self>, axis: usize) -> Result<Self> {
+        if let Some(record) = recorder(&tensors) {
+            return record(Call::Cat(tensors, axis));
+        }
         let first = first_of(&tensors)?;
         let mut shape = Dims::from_slice(first.shape());
         shape[axis] = 0;

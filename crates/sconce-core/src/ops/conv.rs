@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::args::IntoTensor;
+use crate::autodiff::{Call, recorder};
 use crate::backend::{Convolution, Layout};
 use crate::dtype::Domain;
 use crate::error::{ensure, error, op};
@@ -75,6 +76,12 @@ pub(super) struct Windows {
     pub(super) stride: [usize; 2],
     pub(super) padding: [usize; 2],
     pub(super) dilation: [usize; 2],
+}
+
+impl Conv2dOptions {
+    fn windows(self, size: [usize; 2]) -> Windows {
+        Windows { size, stride: self.stride, padding: self.padding, dilation: self.dilation }
+    }
 }
 
 impl Windows {
@@ -202,17 +209,16 @@ impl<B: Backend> Tensor<B> {
         if self.rank() == 3 {
             return self.unsqueeze(0)?.convolve(weight, bias, options)?.select(0, 0);
         }
-        let Conv2dOptions { stride, padding, dilation, groups } = options;
+        if let Some(record) = recorder([&self, &weight].into_iter().chain(bias)) {
+            return record(Call::Conv(self, weight, bias, options));
+        }
         let (dtype, [outputs, inputs, height, width]) = (self.dtype, weight.dims()?);
-        let windows = Windows { size: [height, width], stride, padding, dilation };
+        let (batch, groups, inner) = (self.shape()[0], options.groups, inputs * height * width);
+        let windows = options.windows([height, width]);
         if let Some(result) = self.fused_convolution(&weight, bias, &windows, groups)? {
             return Ok(result);
         }
-        let windows = self.widen()?.windows(&windows, 0.into())?;
-        let [batch, _, rows, columns, _, _] = windows.dims()?;
-        let inner = inputs * height * width;
-        let patches =
-            windows.permute([0, 1, 4, 5, 2, 3])?.reshape([batch, groups, inner, rows * columns])?;
+        let (patches, [rows, columns]) = self.widen()?.patches([height, width], options)?;
         let filters = weight.widen()?.reshape([groups, outputs / groups, inner])?;
         let bias = bias.map(|bias| bias.clone().reshape([outputs, 1, 1])).transpose()?;
         filters
@@ -220,6 +226,20 @@ impl<B: Backend> Tensor<B> {
             .reshape([batch, outputs, rows, columns])?
             .add_bias(bias)?
             .cast(dtype)
+    }
+
+    /// The windows of `size` as `[batch, groups, places in a window, windows]`, and the rows and
+    /// columns that they form.
+    pub(crate) fn patches(
+        self,
+        size: [usize; 2],
+        options: Conv2dOptions,
+    ) -> Result<(Self, [usize; 2])> {
+        let windows = self.windows(&options.windows(size), 0.into())?;
+        let [batch, channels, rows, columns, _, _] = windows.dims()?;
+        let shape =
+            [batch, options.groups, channels / options.groups * size[0] * size[1], rows * columns];
+        Ok((windows.permute([0, 1, 4, 5, 2, 3])?.reshape(shape)?, [rows, columns]))
     }
 
     fn fused_convolution(

@@ -1,6 +1,9 @@
 //! The same values in another buffer, dtype or place. Each is a no-op where nothing would change.
 
-use crate::error::op;
+use std::any::Any;
+
+use crate::autodiff::{Call, Node, recorder};
+use crate::error::{error, op};
 use crate::layout::{Layout, Plan};
 use crate::{Backend, DType, Device, Result, Tensor};
 
@@ -9,6 +12,9 @@ impl<B: Backend> Tensor<B> {
     pub fn contiguous(self) -> Result<Self> {
         if self.layout.is_contiguous() {
             return Ok(self);
+        }
+        if let Some(record) = recorder([&self]) {
+            return record(Call::Copy("contiguous", self, &Self::contiguous));
         }
         op("contiguous", || self.copy_row_major())
     }
@@ -23,6 +29,9 @@ impl<B: Backend> Tensor<B> {
     /// # Result::<()>::Ok(())
     /// ```
     pub fn compact(self) -> Result<Self> {
+        if let Some(record) = recorder([&self]) {
+            return record(Call::Copy("compact", self, &Self::compact));
+        }
         op("compact", || {
             let (layout, span) = (self.layout.clone(), self.layout.span());
             let distinct = layout.clone().without_repeats();
@@ -51,6 +60,9 @@ impl<B: Backend> Tensor<B> {
         if dtype == self.dtype {
             return Ok(self);
         }
+        if let Some(record) = recorder([&self]).filter(|_| dtype.is_float()) {
+            return record(Call::Copy("cast", self, &|x| x.cast(dtype)));
+        }
         op("cast", || self.copy_as(Some(dtype)))
     }
 
@@ -59,15 +71,30 @@ impl<B: Backend> Tensor<B> {
         if self.storage.device() == device.inner() {
             return Ok(self);
         }
-        op("to_device", || self.to_backend(device))
+        if let Some(record) = recorder([&self]) {
+            return record(Call::Copy("to_device", self, &|x| x.to_device(device)));
+        }
+        op("to_device", || self.through_host(device))
     }
 
     /// The same values on a device of any backend. They pass through the host.
+    ///
+    /// A gradient cannot cross from one backend type to another: that is an error at `backward`.
     pub fn to_backend<C: Backend>(self, device: &Device<C>) -> Result<Tensor<C>> {
         op("to_backend", || {
-            let layout = self.layout.packed_row_major();
-            Tensor::upload(self.into_host()?, layout, device)
+            let Some(record) = recorder([&self]) else { return self.through_host(device) };
+            let Some(device) = (device as &dyn Any).downcast_ref::<Device<B>>() else {
+                return Ok(Tensor { node: Some(Node::foreign()), ..self.through_host(device)? });
+            };
+            let copy: Box<dyn Any> =
+                Box::new(record(Call::Copy("to_backend", self, &|x| x.through_host(device)))?);
+            copy.downcast().map(|copy| *copy).map_err(|_| error!(Backend, "a type is not itself"))
         })
+    }
+
+    fn through_host<C: Backend>(self, device: &Device<C>) -> Result<Tensor<C>> {
+        let layout = self.layout.packed_row_major();
+        Tensor::upload(self.into_host()?, layout, device)
     }
 
     /// In the dtype that arithmetic runs in, so that a composed op rounds only once.

@@ -4,6 +4,7 @@ use smallvec::smallvec;
 
 use super::index_check::Rule;
 use crate::args::{Integer, IntoTensor, resolve_axis};
+use crate::autodiff::{Call, recorder};
 use crate::backend::host::with_capacity;
 use crate::error::{ensure, op};
 use crate::layout::{Dims, Layout, broadcast_shapes};
@@ -64,7 +65,11 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// `indices` is an `I64` vector of positions that are in range.
-    pub(super) fn index_select_unchecked(&self, axis: usize, indices: Self) -> Result<Self> {
+    pub(crate) fn index_select_unchecked(&self, axis: usize, indices: Self) -> Result<Self> {
+        if let Some(record) = recorder([self]) {
+            return record(Call::IndexSelect(self, axis, indices));
+        }
+
         let mut shape = Dims::from_slice(self.shape());
         shape[axis] = indices.numel();
         let kernel =
@@ -83,7 +88,11 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// `indices` is as [`check_index_grid`](Self::check_index_grid) requires.
-    pub(super) fn gather_unchecked(&self, axis: usize, indices: &Self) -> Result<Self> {
+    pub(crate) fn gather_unchecked(&self, axis: usize, indices: &Self) -> Result<Self> {
+        if let Some(record) = recorder([self]) {
+            return record(Call::Gather(self, axis, indices));
+        }
+
         let cells = reached(&self.layout, Some(axis), indices.shape());
         let kernel = || B::gather(self.view(&cells)?, axis, indices.view(&indices.layout)?);
         let output = indices.layout.packed_row_major();
@@ -91,7 +100,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Lays this vector along `axis` of `shape`, and repeats it along the other axes.
-    pub(super) fn spread(self, axis: usize, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn spread(self, axis: usize, shape: &[usize]) -> Result<Self> {
         let mut lone: Dims = smallvec![1; shape.len()];
         lone[axis] = self.numel();
         self.reshape(lone.as_slice())?.broadcast_to(shape)

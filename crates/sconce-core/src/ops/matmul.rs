@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::args::IntoTensor;
+use crate::autodiff::{Call, recorder};
 use crate::dtype::Domain;
 use crate::error::{ensure, error, op};
 use crate::layout::{Dims, Layout, broadcast_shapes, merge_axes};
@@ -21,6 +22,9 @@ impl<B: Backend> Tensor<B> {
     pub fn matmul(self, other: impl IntoTensor<B>) -> Result<Self> {
         let other = other.into_tensor()?;
         op("matmul", || {
+            if let Some(record) = recorder([&self, &other]) {
+                return record(Call::Matmul(self, other));
+            }
             self.check_same_kind(&other)?;
             Domain::Numbers.check(self.dtype)?;
             let Product { lhs, rhs, output } = Product::new(&self.layout, &other.layout)?;
@@ -38,6 +42,9 @@ impl<B: Backend> Tensor<B> {
     pub fn linear(self, weight: impl IntoTensor<B>, bias: Option<&Self>) -> Result<Self> {
         let weight = weight.into_tensor()?;
         op("linear", || {
+            if let Some(record) = recorder([&self, &weight].into_iter().chain(bias)) {
+                return record(Call::Linear(self, weight, bias));
+            }
             let dtype = self.dtype;
             if weight.dtype.widened() != dtype {
                 self.check_same_kind(&weight)?;

@@ -27,6 +27,9 @@ mod update;
 mod view;
 
 pub use attention::AttentionOptions;
+pub(crate) use attention::Operands as AttentionOperands;
 pub use conv::{Conv1dOptions, Conv2dOptions};
+pub(crate) use norm::Rows;
 pub use pool::Pool2dOptions;
+pub(crate) use rope::Pairing;
 pub use sort::Order;

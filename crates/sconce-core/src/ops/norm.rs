@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::args::{Integer, IntoTensor, resolve_axis};
+use crate::autodiff::{Call, recorder};
 use crate::backend::RowOp;
 use crate::dtype::Domain;
 use crate::error::{ensure, op};
@@ -10,7 +11,8 @@ use crate::layout::Dims;
 use crate::{Backend, DType, Result, Tensor, memory};
 
 /// A [`RowOp`] whose parameters are still tensors.
-enum Rows<'a, B: Backend> {
+#[derive(Clone, Copy)]
+pub(crate) enum Rows<'a, B: Backend> {
     Softmax,
     LogSoftmax,
     LayerNorm { weight: &'a Tensor<B>, bias: Option<&'a Tensor<B>>, eps: f64 },
@@ -118,15 +120,18 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Tries the backend's kernel in place, then into a new buffer, and else composes the op.
-    fn rows(mut self, name: &'static str, function: Rows<'_, B>) -> Result<Self> {
+    pub(crate) fn rows(mut self, name: &'static str, function: Rows<'_, B>) -> Result<Self> {
         Domain::Floats.check(self.dtype)?;
         let len = self.shape()[self.last_axis()?];
         let parameters = function.parameters();
         for (role, parameter) in ["weight", "bias"].into_iter().zip(&parameters) {
             self.check_parameter(role, parameter, &[len])?;
         }
+        if let Some(record) = recorder(parameters.iter().copied().chain([&self])) {
+            return record(Call::Rows(name, self, function));
+        }
         if self.numel() == 0 {
-            return Ok(self);
+            return Ok(self.detach());
         }
         let (cells, output, fused) =
             (self.layout.rows(), self.layout.packed_row_major(), function.fused()?);

@@ -1,6 +1,7 @@
 //! Pooling, as a reduction of sliding windows.
 
 use super::conv::Windows;
+use crate::autodiff::{Call, recorder};
 use crate::dtype::Domain;
 use crate::error::{ensure, op};
 use crate::{Backend, Element, Result, Scalar, Tensor, match_dtype};
@@ -45,6 +46,9 @@ impl<B: Backend> Tensor<B> {
     pub fn max_pool2d(self, options: Pool2dOptions) -> Result<Self> {
         op("max_pool2d", || {
             Domain::Numbers.check(self.dtype)?;
+            if let Some(record) = recorder([&self]) {
+                return record(Call::MaxPool(self, options));
+            }
             let lowest =
                 match_dtype!(self.dtype, T => Ok(T::from_scalar(f64::NEG_INFINITY.into()).into()))?;
             self.pooling_windows(options, lowest)?.greatest_in_windows()
@@ -72,7 +76,7 @@ impl<B: Backend> Tensor<B> {
         (1..height * width).try_fold(first, |greatest, at| greatest.maximum(place(at)))
     }
 
-    fn pooling_windows(self, options: Pool2dOptions, fill: Scalar) -> Result<Self> {
+    pub(crate) fn pooling_windows(self, options: Pool2dOptions, fill: Scalar) -> Result<Self> {
         let Pool2dOptions { size, stride, padding } = options;
         let shape = self.shape();
         let is_image =

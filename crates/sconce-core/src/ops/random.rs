@@ -97,7 +97,8 @@ impl<B: Backend> Tensor<B> {
             }
             let dropped = generate(self.numel(), DType::Bool, |_| generator.uniform(53) < p)?;
             let dropped = Self::upload(dropped, Layout::row_major(self.shape())?, &self.device())?;
-            self.mul(1.0 / (1.0 - p))?.masked_fill(dropped, 0)
+            // An infinite factor would make NaN of the gradient's zeros.
+            self.mul(if p < 1.0 { 1.0 / (1.0 - p) } else { 0.0 })?.masked_fill(dropped, 0)
         })
     }
 }

@@ -4,7 +4,7 @@ use crate::args::IntoTensor;
 use crate::backend::host::wrong_type;
 use crate::backend::{HostData, checked_bytes};
 use crate::error::{ensure, op};
-use crate::layout::{Layout, broadcast_shapes};
+use crate::layout::broadcast_shapes;
 use crate::{Backend, Element, Result, Scalar, StorageId, Tensor, memory};
 
 impl<B: Backend> Tensor<B> {
@@ -96,9 +96,7 @@ impl<B: Backend> Tensor<B> {
         }
         match self.storage.into_unique() {
             Ok(storage) => checked(memory::isolated(|| B::into_host(storage))?, len),
-            Err(storage) => {
-                Self { storage, layout: Layout::flat(len), dtype: self.dtype }.download()
-            }
+            Err(storage) => Self::from_parts(storage, self.layout, self.dtype).download(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Moving, repeating and blanking elements.
 
 use crate::args::{Axes, Integer, Shape, resolve_axes, resolve_axis, resolve_counts};
+use crate::autodiff::{Call, recorder};
 use crate::error::{ensure, error, op};
 use crate::layout::{Dims, Layout};
 use crate::{Backend, DType, Result, Scalar, Tensor};
@@ -44,7 +45,7 @@ impl<B: Backend> Tensor<B> {
             let axes = (self.rank() - counts.len()..).zip(counts.iter().copied());
             let output = scaled(self.shape(), axes.clone())?;
             if output.numel() == 0 {
-                return Ok(self.with_layout(output));
+                return self.emptied(output.shape());
             }
             { axes }.try_fold(self, |x, (axis, count)| x.repeat(axis, count, Repeat::Whole))
         })
@@ -83,6 +84,9 @@ impl<B: Backend> Tensor<B> {
             if shape.as_slice() == inner {
                 return Ok(self);
             }
+            if let Some(record) = recorder([&self]) {
+                return record(Call::Pad(self, widths, value));
+            }
             let mut padded = Self::full(shape.as_slice(), value, self.dtype, &self.device())?;
             let narrow =
                 |region: Layout, axis: usize| region.narrowed(axis, widths[axis].0, inner[axis]);
@@ -118,7 +122,7 @@ impl<B: Backend> Tensor<B> {
     fn repeat(self, axis: usize, count: usize, what: Repeat) -> Result<Self> {
         let output = scaled(self.shape(), [(axis, count)])?;
         if output.numel() == 0 {
-            return Ok(self.with_layout(output));
+            return self.emptied(output.shape());
         }
         if count == 1 {
             return Ok(self);

@@ -1,6 +1,7 @@
 //! Reductions that a backend runs as one kernel.
 
 use crate::args::{Axes, AxisSet, Integer, resolve_axes};
+use crate::autodiff::{Call, recorder};
 use crate::backend::ReduceOp;
 use crate::dtype::Domain;
 use crate::error::{error, op};
@@ -82,11 +83,14 @@ fn truth<B: Backend>(function: ReduceOp) -> impl Fn(Tensor<B>, AxisSet) -> Resul
 
 impl<B: Backend> Tensor<B> {
     /// Reduces `axes` to length 1.
-    pub(super) fn reduce(self, function: ReduceOp, axes: AxisSet) -> Result<Self> {
+    pub(crate) fn reduce(self, function: ReduceOp, axes: AxisSet) -> Result<Self> {
         if function == ReduceOp::Mean {
             Domain::Floats.check(self.dtype)?;
         }
         let dtype = function.output(self.dtype);
+        if let Some(record) = recorder([&self]).filter(|_| dtype.is_float()) {
+            return record(Call::Reduce(function, self, axes));
+        }
         let (distinct, repeats) = without_reduced_repeats(&self.layout, axes);
         match (self.count(axes), function) {
             (0, ReduceOp::Sum) | (1, ReduceOp::ArgMax | ReduceOp::ArgMin) => {
@@ -119,7 +123,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// How many elements go into each result.
-    pub(super) fn count(&self, axes: AxisSet) -> usize {
+    pub(crate) fn count(&self, axes: AxisSet) -> usize {
         let lengths = self.shape().iter().enumerate();
         lengths.filter(|&(axis, _)| axes.contains(axis)).map(|(_, len)| len).product()
     }

@@ -1,6 +1,7 @@
 //! Rotary position embeddings.
 
 use crate::args::IntoTensor;
+use crate::autodiff::{Call, recorder};
 use crate::dtype::Domain;
 use crate::error::{ensure, error, op};
 use crate::layout::Layout;
@@ -8,9 +9,25 @@ use crate::{Backend, Result, Tensor};
 
 /// Which two elements of a row turn together.
 #[derive(Clone, Copy)]
-enum Pairing {
+pub(crate) enum Pairing {
     Halves,
     Neighbours,
+}
+
+impl Pairing {
+    /// The first or the second element of each pair.
+    fn member(self, layout: &Layout, which: usize) -> Layout {
+        let last = layout.rank() - 1;
+        let half = layout.shape()[last] / 2;
+        match self {
+            Self::Halves => layout.clone().narrowed(last, which * half, half),
+            Self::Neighbours => layout.clone().stepped(last, which, half, 2),
+        }
+    }
+
+    pub(crate) fn members<B: Backend>(self, x: &Tensor<B>) -> [Tensor<B>; 2] {
+        [0, 1].map(|which| x.clone().with_layout(self.member(&x.layout, which)))
+    }
 }
 
 impl<B: Backend> Tensor<B> {
@@ -31,26 +48,25 @@ impl<B: Backend> Tensor<B> {
         op("rope_interleaved", || self.rotate(cos, sin, Pairing::Neighbours))
     }
 
-    fn rotate(self, cos: Self, sin: Self, pairing: Pairing) -> Result<Self> {
+    pub(crate) fn rotate(self, cos: Self, sin: Self, pairing: Pairing) -> Result<Self> {
         let (dtype, shape) = (self.dtype, self.shape());
         Domain::Floats.check(dtype)?;
         let &[.., length, width] = shape else {
             return Err(error!(Shape, "needs [.., length, width], got {shape:?}"));
         };
         ensure!(width.is_multiple_of(2), Shape, "the width must be even, got the shape {shape:?}");
-        let (last, half) = (shape.len() - 1, width / 2);
+        let half = width / 2;
         self.check_parameter("cos table", &cos, &[length, half])?;
         self.check_parameter("sin table", &sin, &[length, half])?;
 
-        let member = |layout: &Layout, which: usize| match pairing {
-            Pairing::Halves => layout.clone().narrowed(last, which * half, half),
-            Pairing::Neighbours => layout.clone().stepped(last, which, half, 2),
-        };
+        if let Some(record) = recorder([&self, &cos, &sin]) {
+            return record(Call::Rope([self, cos, sin], pairing));
+        }
         let (x, cos, sin) = (self.widen()?, cos.widen()?, sin.widen()?);
-        let [a, b] = [0, 1].map(|which| x.clone().with_layout(member(&x.layout, which)));
+        let [a, b] = pairing.members(&x);
         let mut turned = x.zeros_like()?;
-        turned.write_region(member(&turned.layout, 0), &((&a * &cos)? - &b * &sin)?)?;
-        turned.write_region(member(&turned.layout, 1), &((b * cos)? + a * sin)?)?;
+        turned.write_region(pairing.member(&turned.layout, 0), &((&a * &cos)? - &b * &sin)?)?;
+        turned.write_region(pairing.member(&turned.layout, 1), &((b * cos)? + a * sin)?)?;
         turned.cast(dtype)
     }
 }

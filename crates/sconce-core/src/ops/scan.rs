@@ -1,6 +1,7 @@
 //! Running sums and products.
 
 use crate::args::{Integer, resolve_axis};
+use crate::autodiff::{Call, recorder};
 use crate::backend::{HostData, ScanOp, unsupported};
 use crate::error::op;
 use crate::{Backend, DType, Result, Tensor};
@@ -19,6 +20,9 @@ impl<B: Backend> Tensor<B> {
     fn scan(self, name: &'static str, function: ScanOp, axis: impl Integer) -> Result<Self> {
         op(name, || {
             let axis = resolve_axis(axis, self.rank())?;
+            if let Some(record) = recorder([&self]) {
+                return record(Call::Scan(name, function, self, axis));
+            }
             let dtype = if self.dtype.is_float() { self.dtype } else { DType::I64 };
             let totals = self.cast(dtype.widened())?.along_last(axis, |x| {
                 let (cells, output) = (x.layout.rows(), x.layout.packed_row_major());
@@ -43,6 +47,9 @@ impl<B: Backend> Tensor<B> {
         axis: usize,
         along: impl FnOnce(Self) -> Result<Self>,
     ) -> Result<Self> {
+        if axis + 1 == self.rank() {
+            return along(self);
+        }
         along(self.transpose(axis, -1)?)?.transpose(axis, -1)
     }
 }

@@ -1,6 +1,7 @@
 //! Choosing between elements by a mask. Nothing is multiplied, so a masked NaN disappears.
 
 use crate::args::{Arg, IntoOperand, IntoTensor};
+use crate::autodiff::{Call, recorder};
 use crate::backend::Side;
 use crate::error::op;
 use crate::layout::Plan;
@@ -37,6 +38,9 @@ impl<B: Backend> Tensor<B> {
             let mut on_false = on_false.into_tensor_beside(&self, dtype)?;
             on_true.check_role("mask", &self, DType::Bool)?;
             on_true.check_same_kind(&on_false)?;
+            if let Some(record) = recorder([&on_true, &on_false]) {
+                return record(Call::Select(name, [self, on_true, on_false]));
+            }
             let Plan { output, operands } =
                 Plan::new(&[&on_true.layout, &on_false.layout, &self.layout])?;
             if output.numel() == 0 {

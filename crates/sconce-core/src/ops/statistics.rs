@@ -1,14 +1,18 @@
 //! Reductions that are composed from others. Each keeps its axes at length 1.
 
 use crate::args::AxisSet;
+use crate::autodiff::{Call, recorder};
 use crate::backend::ReduceOp;
 use crate::dtype::Domain;
 use crate::{Backend, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
-    pub(super) fn log_sum_exp(self, axes: AxisSet) -> Result<Self> {
+    pub(crate) fn log_sum_exp(self, axes: AxisSet) -> Result<Self> {
         let dtype = self.dtype;
         Domain::Floats.check(dtype)?;
+        if let Some(record) = recorder([&self]) {
+            return record(Call::LogSumExp(self, axes));
+        }
         if self.count(axes) == 0 {
             return self.reduced_to(axes, f64::NEG_INFINITY, dtype);
         }
@@ -26,12 +30,18 @@ impl<B: Backend> Tensor<B> {
 
     pub(super) fn deviation(self, axes: AxisSet, correction: usize) -> Result<Self> {
         let dtype = self.dtype;
-        self.wide_variance(axes, correction)?.sqrt()?.cast(dtype)
+        let variance = self.wide_variance(axes, correction)?;
+        if !variance.is_tracked() {
+            return variance.sqrt()?.cast(dtype);
+        }
+        // The root's slope is infinite at 0, where PyTorch gives the elements no gradient.
+        let is_zero = variance.clone().eq(0)?;
+        variance.masked_fill(&is_zero, 1)?.sqrt()?.masked_fill(is_zero, 0)?.cast(dtype)
     }
 
     /// Subtracts the mean twice. A large mean is rounded by more than the elements differ, and
     /// the second pass removes what that left.
-    pub(super) fn centered(self, axes: AxisSet) -> Result<Self> {
+    pub(crate) fn centered(self, axes: AxisSet) -> Result<Self> {
         let subtract_mean = |x: Self| {
             let mean = x.clone().reduce(ReduceOp::Mean, axes)?;
             x.sub(mean)

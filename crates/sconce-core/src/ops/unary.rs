@@ -1,5 +1,6 @@
 //! Functions of one element.
 
+use crate::autodiff::{Call, recorder};
 use crate::backend::UnaryOp;
 use crate::dtype::Domain;
 use crate::error::op;
@@ -108,9 +109,19 @@ unary_ops! {
 }
 
 impl<B: Backend> Tensor<B> {
-    fn unary(mut self, name: &'static str, function: UnaryOp, domain: Domain) -> Result<Self> {
+    pub(crate) fn unary(
+        mut self,
+        name: &'static str,
+        function: UnaryOp,
+        domain: Domain,
+    ) -> Result<Self> {
         op(name, || {
             domain.check(self.dtype)?;
+            if let Some(record) =
+                recorder([&self]).filter(|_| function.output(self.dtype).is_float())
+            {
+                return record(Call::Unary(name, function, self));
+            }
             let rounds = matches!(
                 function,
                 UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round | UnaryOp::Trunc

@@ -6,6 +6,7 @@
 use super::index::{covers, reached};
 use super::view::sliced;
 use crate::args::{Arg, Integer, IntoOperand, IntoTensor, Slice, resolve_axis};
+use crate::autodiff::{Call, Node, recorder};
 use crate::backend::{BinaryOp, ScatterOp, Side, ViewMut};
 use crate::dtype::Domain;
 use crate::error::{ensure, error, op};
@@ -51,10 +52,7 @@ impl<B: Backend> Tensor<B> {
         source: impl IntoOperand<B>,
     ) -> Result<()> {
         let source = source.into_arg()?;
-        op("slice_assign", || {
-            let slices = slices.into_iter().map(Into::into).take(self.rank() + 1);
-            self.assign_slices(&slices.collect::<smallvec::SmallVec<[Slice; 6]>>(), source)
-        })
+        op("slice_assign", || self.assign_slices(&self.slice_list(slices), source))
     }
 
     /// The reverse of [`gather`](Self::gather): writes each element of `source` to the place that
@@ -117,9 +115,12 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Copies `source`, broadcast, over `region` of this tensor, which the write gate must allow.
-    pub(super) fn write_region(&mut self, region: Layout, source: &Self) -> Result<()> {
+    pub(crate) fn write_region(&mut self, region: Layout, source: &Self) -> Result<()> {
         if region.numel() == 0 {
             return Ok(());
+        }
+        if let Some(recorder) = recorder([self, source]) {
+            self.node = Some(Node::without_rule(recorder));
         }
         let order = region.memory_order();
         let mut cells =
@@ -133,14 +134,21 @@ impl<B: Backend> Tensor<B> {
         if let Arg::Tensor(other) = &other {
             op(name, || other.layout.expanded(self.shape()))?;
         }
+        let node = self.node.clone();
         *self = self.binary(name, function, Side::Left, other)?;
+        // An update that is not recorded leaves a tensor's place in the graph alone.
+        self.node = self.node.take().or(node);
         Ok(())
     }
 
     fn assign_slices(&mut self, slices: &[Slice], source: Arg<B>) -> Result<()> {
-        let (region, reversed) = sliced(&self.layout, &mut slices.iter().copied())?;
+        let (region, reversed) = sliced(&self.layout, slices)?;
         let mut source = source.into_tensor_beside(self, self.dtype)?;
         self.check_same_kind(&source)?;
+        if let Some(record) = recorder([&*self, &source]) {
+            *self = record(Call::SliceAssign(self, slices, source))?;
+            return Ok(());
+        }
         while source.rank() > region.rank() && source.shape()[0] == 1 {
             source = source.squeeze(0)?;
         }
@@ -150,7 +158,7 @@ impl<B: Backend> Tensor<B> {
         }
         self.make_writable("slice_assign")?;
         // A copy lies elsewhere than the original did.
-        let (region, _) = sliced(&self.layout, &mut slices.iter().copied())?;
+        let (region, _) = sliced(&self.layout, slices)?;
         self.write_region(region, &source)
     }
 
@@ -186,7 +194,7 @@ impl<B: Backend> Tensor<B> {
         })
     }
 
-    fn scatter_unchecked(
+    pub(crate) fn scatter_unchecked(
         &mut self,
         name: &'static str,
         function: ScatterOp,
@@ -194,6 +202,10 @@ impl<B: Backend> Tensor<B> {
         indices: &Self,
         source: Self,
     ) -> Result<()> {
+        if let Some(record) = recorder([&*self, &source]) {
+            *self = record(Call::Scatter(name, function, self, axis, indices, source))?;
+            return Ok(());
+        }
         if indices.numel() == 0 {
             return Ok(());
         }
@@ -219,11 +231,12 @@ impl<B: Backend> Tensor<B> {
                 memory::record_refusal(name, why);
                 let copy = self.copy_as(None)?;
                 // Even the strides of axes of length 1, by which an engine may choose its kernel.
-                *self = if self.layout.is_dense() {
+                let copy = if self.layout.is_dense() {
                     copy.with_layout(self.layout.clone().at(0))
                 } else {
                     copy
                 };
+                *self = Self { node: self.node.take(), ..copy };
             }
         }
         Ok(())

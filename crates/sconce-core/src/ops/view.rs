@@ -1,9 +1,12 @@
 //! Views: the same buffer under another layout.
 
+use smallvec::SmallVec;
+
 use crate::args::{
     Axes, Integer, Selection, Shape, Slice, resolve_axes, resolve_axis, resolve_bound,
     resolve_expand, resolve_index, resolve_reshape,
 };
+use crate::autodiff::{Call, recorder};
 use crate::backend::host::with_capacity;
 use crate::error::{ensure, error, op};
 use crate::layout::{Dims, Layout};
@@ -16,8 +19,13 @@ impl<B: Backend> Tensor<B> {
     /// unless a step is negative.
     pub fn slice(self, slices: impl IntoIterator<Item: Into<Slice>>) -> Result<Self> {
         op("slice", || {
-            let (region, reversed) = sliced(&self.layout, &mut slices.into_iter().map(Into::into))?;
-            self.with_layout(region).flip(reversed.as_slice())
+            let slices = self.slice_list(slices);
+            let (region, reversed) = sliced(&self.layout, &slices)?;
+            let view = match recorder([&self]) {
+                Some(record) => record(Call::View(self, &|whole| Ok(sliced(&whole, &slices)?.0)))?,
+                None => self.with_layout(region),
+            };
+            view.flip(reversed.as_slice())
         })
     }
 
@@ -33,8 +41,7 @@ impl<B: Backend> Tensor<B> {
                 Index,
                 "{len} positions from {start} on pass the end of axis {axis} of length {full}"
             );
-            self.edit_layout(|layout| layout.step(axis, start, len, 1));
-            Ok(())
+            self.edit_view(|layout| layout.step(axis, start, len, 1))
         })?;
         Ok(self)
     }
@@ -61,6 +68,11 @@ impl<B: Backend> Tensor<B> {
     pub fn reshape(mut self, shape: impl Shape) -> Result<Self> {
         op("reshape", || {
             let shape = resolve_reshape(&shape.lengths(), &self.layout)?;
+            if let Some(record) = recorder([&self]) {
+                self =
+                    record(Call::Copy("reshape", self.take(), &|x| x.reshape(shape.as_slice())))?;
+                return Ok(());
+            }
             while !self.edit_layout(|layout| layout.reshape(&shape)) {
                 self = self.copy_row_major()?;
             }
@@ -87,7 +99,7 @@ impl<B: Backend> Tensor<B> {
     pub fn transpose(mut self, a: impl Integer, b: impl Integer) -> Result<Self> {
         let rank = self.rank();
         let (a, b) = op("transpose", || Ok((resolve_axis(a, rank)?, resolve_axis(b, rank)?)))?;
-        self.edit_layout(|layout| layout.transpose(a, b));
+        self.edit_view(|layout| layout.transpose(a, b))?;
         Ok(self)
     }
 
@@ -201,20 +213,52 @@ impl<B: Backend> Tensor<B> {
         self.rank().checked_sub(1).ok_or_else(|| error!(Shape, "needs an axis, got a scalar"))
     }
 
+    /// A view. `change` must work on any layout of this tensor's shape.
     #[inline]
-    pub(crate) fn map_layout(self, change: impl FnOnce(Layout) -> Result<Layout>) -> Result<Self> {
-        let Self { storage, layout, dtype } = self;
+    pub(crate) fn map_layout(self, change: impl Fn(Layout) -> Result<Layout>) -> Result<Self> {
+        if let Some(record) = recorder([&self]) {
+            return record(Call::View(self, &change));
+        }
+        let Self { storage, layout, dtype, .. } = self;
         Ok(Self::from_parts(storage, change(layout)?, dtype))
     }
 
     /// [`map_layout`](Self::map_layout) with no move of the tensor, for the commonest views.
     #[inline]
+    fn edit_view(&mut self, edit: impl Fn(&mut Layout)) -> Result<()> {
+        if self.node.is_none() {
+            self.edit_layout(edit);
+            return Ok(());
+        }
+        *self = self.take().map_layout(|mut layout| {
+            edit(&mut layout);
+            Ok(layout)
+        })?;
+        Ok(())
+    }
+
+    /// For a tensor whose ops are not being recorded.
+    #[inline]
     fn edit_layout<R>(&mut self, edit: impl Fn(&mut Layout) -> R) -> R {
+        self.node = None;
         let outcome = edit(&mut self.layout);
         if self.numel() == 0 {
             *self = Self::empty(self.layout.packed_row_major(), self.dtype, self.storage.device());
         }
         outcome
+    }
+
+    /// An endless iterator is cut short, where it has been seen to be too long.
+    pub(super) fn slice_list(
+        &self,
+        slices: impl IntoIterator<Item: Into<Slice>>,
+    ) -> SmallVec<[Slice; 6]> {
+        slices.into_iter().map(Into::into).take(self.rank() + 1).collect()
+    }
+
+    /// A view of no elements in `shape`, which has none.
+    pub(super) fn emptied(self, shape: &[usize]) -> Result<Self> {
+        self.map_layout(|_| Layout::row_major(shape))
     }
 
     fn pieces(self, axis: usize, sizes: impl ExactSizeIterator<Item = usize>) -> Result<Vec<Self>> {
@@ -229,13 +273,10 @@ impl<B: Backend> Tensor<B> {
 }
 
 /// The cells that `slices` take, in increasing order, and the result's axes that run backwards.
-pub(super) fn sliced(
-    layout: &Layout,
-    slices: &mut dyn Iterator<Item = Slice>,
-) -> Result<(Layout, Dims)> {
+pub(super) fn sliced(layout: &Layout, slices: &[Slice]) -> Result<(Layout, Dims)> {
     let (mut region, mut reversed_axes) = (layout.clone(), Dims::new());
     let mut kept = 0;
-    for (axis, slice) in slices.enumerate() {
+    for (axis, slice) in slices.iter().enumerate() {
         let shape = layout.shape();
         ensure!(axis < shape.len(), Index, "there are more slices than the axes of {shape:?}");
         region = match slice.resolve(axis, shape[axis])? {

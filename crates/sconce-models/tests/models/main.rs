@@ -2,6 +2,7 @@
 
 mod budget;
 mod checkpoints;
+mod finetuning;
 mod folders;
 mod generation;
 

@@ -4,7 +4,7 @@ use sconce_core::{
     Backend, Conv1dOptions, Conv2dOptions, Device, Error, ErrorKind, Result, Tensor,
 };
 
-use super::{bias, value_of, weight};
+use super::{value_of, weight_and_bias};
 use crate::{Module, Param};
 
 macro_rules! convolution {
@@ -21,7 +21,7 @@ macro_rules! convolution {
         }
 
         impl<B: Backend> $Layer<B> {
-            /// A layer of zeros, which take no memory until they are loaded or set.
+            /// A layer of zeros, which take no memory until they are loaded, initialised or set.
             pub fn new(
                 inputs: usize,
                 outputs: usize,
@@ -30,8 +30,8 @@ macro_rules! convolution {
                 device: &Device<B>,
             ) -> Result<Self> {
                 let channels = channels(inputs, outputs, options.group_count())?;
-                let weight = weight(0.0, &[&channels[..], &$window].concat(), device)?;
-                Ok(Self { weight, bias: bias(outputs, device)?, options })
+                let (weight, bias) = weight_and_bias(&[&channels[..], &$window].concat(), device)?;
+                Ok(Self { weight, bias, options })
             }
 
             /// Turns `[batch, inputs, ..]` into `[batch, outputs, ..]`.

@@ -2,8 +2,8 @@
 
 use sconce_core::{Backend, Device, Result, Tensor};
 
-use super::{bias, value_of, weight};
-use crate::{Module, Param};
+use super::{param, value_of, weight_and_bias};
+use crate::{Init, Module, Param};
 
 /// `x · weightᵀ + bias`, over the last axis.
 #[derive(Clone, Debug, Module)]
@@ -17,9 +17,10 @@ pub struct Linear<B: Backend> {
 }
 
 impl<B: Backend> Linear<B> {
-    /// A layer of zeros, which take no memory until they are loaded or set.
+    /// A layer of zeros, which take no memory until they are loaded, initialised or set.
     pub fn new(inputs: usize, outputs: usize, device: &Device<B>) -> Result<Self> {
-        Ok(Self { weight: weight(0.0, &[outputs, inputs], device)?, bias: bias(outputs, device)? })
+        let (weight, bias) = weight_and_bias(&[outputs, inputs], device)?;
+        Ok(Self { weight, bias })
     }
 
     /// Turns `[.., inputs]` into `[.., outputs]`.
@@ -38,9 +39,11 @@ pub struct Embedding<B: Backend> {
 }
 
 impl<B: Backend> Embedding<B> {
-    /// A table of zeros, which take no memory until they are loaded or set.
+    /// A table of zeros, which take no memory until they are loaded, initialised or set.
     pub fn new(count: usize, width: usize, device: &Device<B>) -> Result<Self> {
-        Ok(Self { weight: weight(0.0, &[count, width], device)? })
+        Ok(Self {
+            weight: param("weight", Init::Normal { mean: 0.0, std: 1.0 }, &[count, width], device)?,
+        })
     }
 
     /// Turns `I64` ids of any shape into `[.., width]`. An unknown id is an `Index` error.

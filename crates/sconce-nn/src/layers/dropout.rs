@@ -2,20 +2,21 @@
 
 use sconce_core::{Backend, Error, ErrorKind, Generator, Result, Tensor};
 
-use crate::Module;
+use crate::{Mode, Module};
 
 /// Zeroes elements at random while training.
 #[derive(Clone, Debug, Module)]
 #[module(crate = crate)]
 pub struct Dropout {
     p: f64,
+    mode: Mode,
 }
 
 impl Dropout {
     /// `p`, from 0 to 1, is the chance that an element is zeroed.
     pub fn new(p: f64) -> Result<Self> {
         if (0.0..=1.0).contains(&p) {
-            return Ok(Self { p });
+            return Ok(Self { p, mode: Mode::default() });
         }
         Err(Error::new(
             ErrorKind::InvalidArgument,
@@ -23,12 +24,15 @@ impl Dropout {
         ))
     }
 
-    /// For inference: gives `x` as it is.
+    /// Gives `x` as it is, or after [`Module::train`] drops elements by that generator.
     pub fn forward<B: Backend>(&self, x: Tensor<B>) -> Result<Tensor<B>> {
-        Ok(x)
+        match self.mode.training() {
+            Some(generator) => self.forward_train(x, &mut generator.fork()),
+            None => Ok(x),
+        }
     }
 
-    /// For training: [`Tensor::dropout`].
+    /// In any mode, [`Tensor::dropout`].
     pub fn forward_train<B: Backend>(
         &self,
         x: Tensor<B>,

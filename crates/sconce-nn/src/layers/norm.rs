@@ -2,8 +2,8 @@
 
 use sconce_core::{Backend, Device, Error, ErrorKind, Result, Tensor};
 
-use super::{bias, constant, value_of, weight};
-use crate::{Buffer, Module, Param};
+use super::{constant, param, value_of};
+use crate::{Buffer, Init, Mode, Module, Param};
 
 /// [`Tensor::layer_norm`] with its weight and bias.
 #[derive(Clone, Debug, Module)]
@@ -19,7 +19,7 @@ pub struct LayerNorm<B: Backend> {
 impl<B: Backend> LayerNorm<B> {
     /// A layer for a last axis of `width`.
     pub fn new(width: usize, eps: f64, device: &Device<B>) -> Result<Self> {
-        Ok(Self { weight: weight(1.0, &[width], device)?, bias: bias(width, device)?, eps })
+        Ok(Self { weight: weight(width, device)?, bias: bias(width, device)?, eps })
     }
 
     /// Normalises the last axis.
@@ -40,7 +40,7 @@ pub struct RmsNorm<B: Backend> {
 impl<B: Backend> RmsNorm<B> {
     /// A layer for a last axis of `width`.
     pub fn new(width: usize, eps: f64, device: &Device<B>) -> Result<Self> {
-        Ok(Self { weight: weight(1.0, &[width], device)?, eps })
+        Ok(Self { weight: weight(width, device)?, eps })
     }
 
     /// Normalises the last axis.
@@ -66,13 +66,14 @@ pub struct BatchNorm<B: Backend> {
     pub num_batches_tracked: Buffer<B>,
     eps: f64,
     momentum: f64,
+    mode: Mode,
 }
 
 impl<B: Backend> BatchNorm<B> {
     /// A layer with a running mean of 0 and a running variance of 1.
     pub fn new(channels: usize, eps: f64, device: &Device<B>) -> Result<Self> {
         Ok(Self {
-            weight: weight(1.0, &[channels], device)?,
+            weight: weight(channels, device)?,
             bias: bias(channels, device)?,
             running_mean: Buffer::new(constant(0.0, &[channels], device)?, "running_mean"),
             running_var: Buffer::new(constant(1.0, &[channels], device)?, "running_var"),
@@ -80,6 +81,7 @@ impl<B: Backend> BatchNorm<B> {
                 .optional(),
             eps,
             momentum: 0.1,
+            mode: Mode::default(),
         })
     }
 
@@ -89,12 +91,16 @@ impl<B: Backend> BatchNorm<B> {
         Self { momentum, ..self }
     }
 
-    /// For inference: normalises by the running statistics.
+    /// Normalises by the running statistics, or after [`Module::train`] is
+    /// [`forward_train`](Self::forward_train).
     pub fn forward(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+        if self.mode.training().is_some() {
+            return self.forward_train(x);
+        }
         self.normalize(x, &self.running_mean.get()?, &self.running_var.get()?)
     }
 
-    /// For training: normalises by the batch's own statistics, and updates the running ones.
+    /// In any mode, normalises by the batch's own statistics, and updates the running ones.
     pub fn forward_train(&self, x: Tensor<B>) -> Result<Tensor<B>> {
         let axes: Vec<_> = (0..x.rank()).filter(|&axis| axis != 1).collect();
         let count: usize = axes.iter().map(|&axis| x.shape()[axis]).product();
@@ -107,7 +113,7 @@ impl<B: Backend> BatchNorm<B> {
         }
         let (mean, var) = (x.clone().mean(&axes)?, x.clone().var(&axes, 0)?);
         let y = self.normalize(x, &mean, &var)?;
-        let unbiased = (var * (count as f64 / (count - 1) as f64))?;
+        let unbiased = (var.detach() * (count as f64 / (count - 1) as f64))?;
         for (running, batch) in [(&self.running_mean, mean), (&self.running_var, unbiased)] {
             running.update(|running| {
                 let step = ((batch - &*running)? * self.momentum)?;
@@ -121,4 +127,12 @@ impl<B: Backend> BatchNorm<B> {
     fn normalize(&self, x: Tensor<B>, mean: &Tensor<B>, var: &Tensor<B>) -> Result<Tensor<B>> {
         x.batch_norm(mean, var, self.weight.get(), value_of(&self.bias)?.as_ref(), self.eps)
     }
+}
+
+fn weight<B: Backend>(len: usize, device: &Device<B>) -> Result<Param<B>> {
+    param("weight", Init::Constant(1.0), &[len], device)
+}
+
+fn bias<B: Backend>(len: usize, device: &Device<B>) -> Result<Option<Param<B>>> {
+    param("bias", Init::Constant(0.0), &[len], device).map(Some)
 }

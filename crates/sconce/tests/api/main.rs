@@ -6,6 +6,7 @@ mod arguments;
 mod devices;
 mod display;
 mod errors;
+mod gradients;
 #[cfg(feature = "io")]
 mod io;
 #[cfg(feature = "nn")]

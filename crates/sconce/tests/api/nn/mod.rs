@@ -5,3 +5,5 @@ mod kv_cache;
 mod layers;
 mod loading;
 mod modules;
+mod optimizers;
+mod training;

@@ -1,0 +1,183 @@
+//! Reverse-mode differentiation.
+//!
+//! A tensor carries a [`Node`] only if one of its inputs did. An op that has a rule hands its
+//! operands to that node's [`Recorder`], which runs the op with recording off and ties the result to
+//! its inputs. Other ops are composed from those. If tracked floats reach a kernel or a layout by
+//! any other way, the result gets a node that fails at `backward`, so no gradient is ever lost.
+
+mod backward;
+mod call;
+mod graph;
+mod rules;
+
+use std::cell::Cell;
+
+pub use backward::Gradients;
+pub(crate) use call::{Call, Recorder};
+use graph::Link;
+pub(crate) use graph::Node;
+
+use crate::args::IntoTensor;
+use crate::dtype::Domain;
+use crate::error::{ensure, op};
+use crate::{Backend, Result, Tensor};
+
+thread_local! {
+    static RECORDS: Cell<bool> = const { Cell::new(true) };
+}
+
+/// Runs `work` with nothing recorded on this thread. Calls may nest.
+///
+/// No result of an op in it is tracked, and a leaf that is updated in it stays the same leaf.
+///
+/// ```
+/// # use sconce::{NdArray, prelude::*};
+/// let mut x = Tensor::<NdArray>::scalar(3.0f32, &Device::default())?.requires_grad()?;
+/// let gradients = x.clone().square()?.backward()?;
+/// sconce::no_grad(|| x.sub_assign(gradients.get(&x).unwrap() * 0.5))?;
+/// assert_eq!((x.item::<f32>()?, x.is_tracked()), (0.0, true));
+/// # Result::<()>::Ok(())
+/// ```
+pub fn no_grad<R>(work: impl FnOnce() -> R) -> R {
+    recording(false, work)
+}
+
+/// Runs `work` with recording on or off, and puts that back afterwards, after a panic too.
+#[inline]
+pub(crate) fn recording<R>(is_on: bool, work: impl FnOnce() -> R) -> R {
+    struct Outer(bool);
+
+    impl Drop for Outer {
+        #[inline]
+        fn drop(&mut self) {
+            RECORDS.with(|records| records.set(self.0));
+        }
+    }
+
+    let _outer = Outer(RECORDS.replace(is_on));
+    work()
+}
+
+/// What records an op on `inputs`, if one of them is tracked and recording is on.
+#[inline]
+pub(crate) fn recorder<'a, B: Backend>(
+    inputs: impl IntoIterator<Item = &'a Tensor<B>>,
+) -> Option<Recorder<B>> {
+    let node = inputs.into_iter().find_map(|input| input.node.as_ref())?;
+    RECORDS.get().then(|| node.recorder())
+}
+
+impl<B: Backend> Tensor<B> {
+    /// Makes these floats a leaf: what is computed from it is recorded, and
+    /// [`backward`](Self::backward) finds its gradient. Its clones are the same leaf.
+    ///
+    /// A tensor that is tracked already stays tied to its inputs, and its gradient is kept too.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let x = Tensor::<NdArray>::from_array([1.0f32, 2.0], &Device::default())?.requires_grad()?;
+    /// let gradients = x.clone().square()?.sum(..)?.backward()?;
+    /// assert_eq!(gradients.get(&x).unwrap().to_vec::<f32>()?, [2.0, 4.0]);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn requires_grad(mut self) -> Result<Self> {
+        op("requires_grad", || Domain::Floats.check(self.dtype))?;
+        self.node.get_or_insert_with(Node::leaf).keep_gradient();
+        Ok(self)
+    }
+
+    /// The same values, with no tie to what they were computed from.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let x = Tensor::<NdArray>::scalar(1.0f32, &Device::default())?.requires_grad()?;
+    /// assert!(!x.detach().exp()?.is_tracked());
+    /// # Result::<()>::Ok(())
+    /// ```
+    #[must_use]
+    pub fn detach(mut self) -> Self {
+        self.node = None;
+        self
+    }
+
+    /// Whether this is a leaf, or was computed from one while recording was on.
+    pub fn is_tracked(&self) -> bool {
+        self.node.is_some()
+    }
+
+    /// Replaces this tensor with `values`, detached. A leaf stays the same leaf, if they are floats.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// let mut x = Tensor::<NdArray>::scalar(1.0f32, &Device::default())?.requires_grad()?;
+    /// x.set_values(x.clone().exp()?);
+    /// assert_eq!(x.backward()?.get(&x).unwrap().item::<f32>()?, 1.0);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn set_values(&mut self, values: Self) {
+        let node = self.node.take().filter(|node| node.is_leaf() && values.dtype.is_float());
+        *self = Self { node, ..values };
+    }
+
+    /// Gives a function of your own its gradient. This tensor is its result for `inputs`, however
+    /// that was computed.
+    ///
+    /// `rule` turns the result's gradient into one for each input, with that input's shape, dtype
+    /// and device. It runs at most once, with nothing recorded. What it holds is kept until then.
+    ///
+    /// ```
+    /// # use sconce::{NdArray, prelude::*};
+    /// // Rounds, but lets the gradient through as if it had not.
+    /// let x = Tensor::<NdArray>::scalar(0.3f32, &Device::default())?.requires_grad()?;
+    /// let y = x.clone().detach().round()?.with_gradient([&x], |gradient| Ok(vec![gradient]))?;
+    /// assert_eq!(y.backward()?.get(&x).unwrap().item::<f32>()?, 1.0);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn with_gradient(
+        self,
+        inputs: impl IntoIterator<Item: IntoTensor<B>>,
+        rule: impl FnOnce(Self) -> Result<Vec<Self>> + Send + 'static,
+    ) -> Result<Self> {
+        let (inputs, dtype) = (Self::list(inputs)?, self.dtype);
+        op("with_gradient", || Domain::Floats.check(dtype))?;
+        if recorder(&inputs).is_none() {
+            return Ok(self.detach());
+        }
+        let describe = |x: &Self| (x.dtype, x.shape().to_vec(), x.device());
+        let wanted: Vec<_> = inputs.iter().map(describe).collect();
+        Ok(Link::new("with_gradient", &inputs).attach(self, move |gradient, sink| {
+            let gradients = rule(gradient.cast(dtype)?)?;
+            let (found, due) = (gradients.len(), wanted.len());
+            ensure!(
+                found == due,
+                InvalidArgument,
+                "the rule gave {found} gradients for {due} inputs"
+            );
+            for (input, (gradient, (dtype, shape, device))) in
+                gradients.into_iter().zip(wanted).enumerate()
+            {
+                sink.give(input, || {
+                    let (theirs, there) = (gradient.shape(), gradient.device());
+                    ensure!(
+                        theirs == shape,
+                        Shape,
+                        "input {input} is {shape:?}, and its gradient {theirs:?}"
+                    );
+                    ensure!(
+                        gradient.dtype == dtype,
+                        DType,
+                        "input {input} is {dtype}, and its gradient {}",
+                        gradient.dtype
+                    );
+                    ensure!(
+                        there == device,
+                        Device,
+                        "input {input} is on {device}, and its gradient on {there}"
+                    );
+                    Ok(gradient.detach())
+                })?;
+            }
+            Ok(())
+        }))
+    }
+}

@@ -1,0 +1,157 @@
+//! Functions of two or three elements.
+
+use crate::args::Arg;
+use crate::autodiff::graph::{Link, Saved};
+use crate::backend::{BinaryOp, Side, unsupported};
+use crate::{Backend, Result, Scalar, Tensor};
+
+/// A saved operand.
+#[derive(Clone)]
+enum Kept<B: Backend> {
+    Tensor(Saved<B>),
+    Number(Scalar),
+}
+
+impl<B: Backend> Kept<B> {
+    /// `operand`, if one of `inputs` needs a gradient.
+    fn new(link: &Link<B>, inputs: &[usize], operand: &Arg<B>) -> Self {
+        match operand {
+            Arg::Tensor(x) => Self::Tensor(link.save_for(inputs, x)),
+            Arg::Number(number) => Self::Number(*number),
+        }
+    }
+
+    fn arg(&self) -> Result<Arg<B>> {
+        match self {
+            Self::Tensor(saved) => saved.wide().map(Arg::Tensor),
+            Self::Number(number) => Ok(Arg::Number(*number)),
+        }
+    }
+
+    /// As a tensor with the dtype of the gradient `g`.
+    fn beside(&self, g: &Tensor<B>) -> Result<Tensor<B>> {
+        self.arg()?.into_tensor_beside(g, g.dtype)
+    }
+}
+
+pub(crate) fn binary<B: Backend>(
+    name: &'static str,
+    op: BinaryOp,
+    side: Side,
+    x: &mut Tensor<B>,
+    other: Arg<B>,
+) -> Result<Tensor<B>> {
+    let (lhs, rhs) = side.order(Some(&*x), other.tensor());
+    let link = Link::new(name, [lhs, rhs]);
+    // For each operand, the operands whose gradients need it.
+    let needed: (&[usize], &[usize]) = match op {
+        BinaryOp::Add | BinaryOp::Sub | BinaryOp::FloorDiv => (&[], &[]),
+        BinaryOp::Mul => (&[1], &[0]),
+        BinaryOp::Div => (&[1], &[0, 1]),
+        BinaryOp::Rem => (&[1], &[1]),
+        _ => (&[0, 1], &[0, 1]),
+    };
+    let (own, others) = side.order(needed.0, needed.1);
+    let (a, b) = side.order(Kept::Tensor(link.save_for(own, x)), Kept::new(&link, others, &other));
+    Ok(link.attach(x.binary(name, op, side, other)?, move |mut g, sink| {
+        let has_both = sink.wants(0);
+        sink.give(1, || for_right(op, if has_both { g.clone() } else { g.take() }, &a, &b))?;
+        sink.give(0, || for_left(op, g, &a, &b))
+    }))
+}
+
+fn for_left<B: Backend>(op: BinaryOp, g: Tensor<B>, a: &Kept<B>, b: &Kept<B>) -> Result<Tensor<B>> {
+    match op {
+        BinaryOp::Add | BinaryOp::Sub | BinaryOp::Rem => return Ok(g),
+        BinaryOp::Mul => return g * b.arg()?,
+        BinaryOp::Div => return g / b.arg()?,
+        BinaryOp::FloorDiv => return g.zeros_like(),
+        _ => {}
+    }
+    let (a, b) = (a.beside(&g)?, b.beside(&g)?);
+    match op {
+        BinaryOp::Pow => (g * (a.pow(&b - 1.0)? * &b))?.masked_fill(b.eq(0), 0),
+        BinaryOp::Maximum => shared_at_ties(g, a, b),
+        BinaryOp::Minimum => shared_at_ties(g, b, a),
+        BinaryOp::Atan2 => {
+            let distance = (a.square()? + b.clone().square())?;
+            (g * b)? * distance.clone().recip()?.masked_fill(distance.eq(0), 0)
+        }
+        BinaryOp::Hypot => g * (&a / a.clone().hypot(b)),
+        BinaryOp::LogAddExp => g / ((b - a)?.exp()? + 1.0),
+        BinaryOp::CopySign => g * (a.clone().copysign(b)? / &a)?.masked_fill(a.eq(0), 0),
+        _ => Err(unsupported(op)),
+    }
+}
+
+fn for_right<B: Backend>(
+    op: BinaryOp,
+    g: Tensor<B>,
+    a: &Kept<B>,
+    b: &Kept<B>,
+) -> Result<Tensor<B>> {
+    match op {
+        BinaryOp::Sub => -g,
+        BinaryOp::Atan2 => for_left(op, g, b, a)?.neg(),
+        BinaryOp::FloorDiv | BinaryOp::CopySign => g.zeros_like(),
+        BinaryOp::Div => {
+            let slope = ((a.beside(&g)? / b.arg()?)? / b.arg()?)?;
+            g.neg()? * slope
+        }
+        BinaryOp::Rem => {
+            let quotient = a.beside(&g)?.floor_div(b.arg()?)?;
+            g.neg()? * quotient
+        }
+        BinaryOp::Pow => {
+            let (a, b) = (a.beside(&g)?, b.beside(&g)?);
+            let is_flat = a.clone().eq(0)?.and(b.clone().ge(0))?;
+            g * (a.clone().pow(b)? * a.log())?.masked_fill(is_flat, 0)
+        }
+        // The others give the same for their operands in either order.
+        _ => for_left(op, g, b, a),
+    }
+}
+
+/// All of `g` unless `winner` is the less, and half of it at a tie.
+fn shared_at_ties<B: Backend>(
+    g: Tensor<B>,
+    winner: Tensor<B>,
+    loser: Tensor<B>,
+) -> Result<Tensor<B>> {
+    let shared = winner.clone().eq(&loser)?.where_cond(&g * 0.5, g)?;
+    shared.masked_fill(winner.lt(loser), 0)
+}
+
+/// An element that is at a bound shares its gradient with that, or has none between two numbers.
+pub(crate) fn clamp<B: Backend>(x: Tensor<B>, [low, high]: [Arg<B>; 2]) -> Result<Tensor<B>> {
+    let link = Link::new("clamp", [Some(&x), low.tensor(), high.tensor()]);
+    let (input, bounds) = (Saved::of(&x), [&low, &high].map(|it| Kept::new(&link, &[0, 1, 2], it)));
+    let has_numbers = low.tensor().or(high.tensor()).is_none();
+    Ok(link.attach(x.clamp(low, high)?, move |g, sink| {
+        let (x, low, high) = (input.into_wide()?, bounds[0].beside(&g)?, bounds[1].beside(&g)?);
+        if has_numbers {
+            return sink.give(0, || x.clone().gt(low)?.and(x.lt(high))?.where_cond(g, 0));
+        }
+        let is_at = |bound: &Tensor<B>| x.clone().eq(bound)?.and(low.clone().lt(&high));
+        let share =
+            |ties: Tensor<B>, wins: Tensor<B>| ties.where_cond(&g * 0.5, wins.where_cond(&g, 0));
+        sink.give(1, || share(is_at(&low)?, x.clone().lt(&low)?.and(low.clone().le(&high))?))?;
+        sink.give(2, || share(is_at(&high)?, x.clone().gt(&high)?.or(high.clone().lt(&low))?))?;
+        sink.give(0, || {
+            share(is_at(&low)?.or(is_at(&high))?, x.clone().ge(&low)?.and(x.clone().le(&high))?)
+        })
+    }))
+}
+
+pub(crate) fn select<B: Backend>(
+    name: &'static str,
+    operands: [Tensor<B>; 3],
+) -> Result<Tensor<B>> {
+    let [mask, on_true, on_false] = operands;
+    let link = Link::new(name, [&on_true, &on_false]);
+    Ok(link.attach(mask.clone().where_cond(on_true, on_false)?, move |mut g, sink| {
+        let has_both = sink.wants(1);
+        sink.give(0, || mask.clone().where_cond(if has_both { g.clone() } else { g.take() }, 0))?;
+        sink.give(1, || mask.where_cond(0, g))
+    }))
+}

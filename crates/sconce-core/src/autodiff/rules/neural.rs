@@ -1,0 +1,148 @@
+//! The fused ops. What is cheap to compute again is not saved.
+
+use super::{Replay, zeros};
+use crate::autodiff::backward::{Sink, summed_to};
+use crate::autodiff::graph::{Link, Saved};
+use crate::ops::{AttentionOperands, Pairing, Rows};
+use crate::{Backend, DType, Pool2dOptions, Result, Tensor};
+
+pub(crate) fn rows<B: Backend>(
+    name: &'static str,
+    x: Tensor<B>,
+    function: Rows<'_, B>,
+) -> Result<Tensor<B>> {
+    let (weight, bias, eps, centers) = match function {
+        Rows::LayerNorm { weight, bias, eps } => (weight, bias, eps, true),
+        Rows::RmsNorm { weight, eps } => (weight, None, eps, false),
+        Rows::Softmax | Rows::LogSoftmax => return softmax(name, x, function),
+    };
+    let link = Link::new(name, [Some(&x), Some(weight), bias]);
+    let (input, weight) = (link.save_for(&[0, 1], &x), link.save_for(&[0], weight));
+    Ok(link.attach(x.rows(name, function)?, move |g, sink| {
+        sink.give(2, || Ok(g.clone()))?;
+        if !sink.wants(0) && !sink.wants(1) {
+            return Ok(());
+        }
+        let x = input.into_wide()?;
+        let last = [x.last_axis()?].into_iter().collect();
+        let x = if centers { x.centered(last)? } else { x };
+        let scale = (x.clone().square()?.mean_keepdim(-1)? + eps)?.rsqrt()?;
+        let unit = (x * &scale)?;
+        sink.give(1, || &g * &unit)?;
+        sink.give(0, || {
+            let g = (g * weight.into_wide())?;
+            let along = (&g * &unit)?.mean_keepdim(-1)?;
+            let mean = centers.then(|| g.clone().mean_keepdim(-1));
+            mean.into_iter().try_fold((g - unit * along)?, Tensor::sub)? * scale
+        })
+    }))
+}
+
+fn softmax<B: Backend>(
+    name: &'static str,
+    x: Tensor<B>,
+    function: Rows<'_, B>,
+) -> Result<Tensor<B>> {
+    let (link, is_log) = (Link::new(name, [&x]), matches!(function, Rows::LogSoftmax));
+    let y = x.rows(name, function)?;
+    let output = Saved::of(&y);
+    Ok(link.attach(y, move |g, sink| {
+        let y = output.into_wide()?;
+        sink.give(0, || {
+            if !is_log {
+                return through_softmax(g, y);
+            }
+            let spread = (y.exp()? * g.clone().sum_keepdim(-1))?;
+            g - spread
+        })
+    }))
+}
+
+/// The gradient of the scores, given that of their softmax `y`.
+fn through_softmax<B: Backend>(g: Tensor<B>, y: Tensor<B>) -> Result<Tensor<B>> {
+    let mean = (&g * &y)?.sum_keepdim(-1)?;
+    (g - mean)? * y
+}
+
+/// The first of a window's greatest values gets all of its gradient.
+pub(crate) fn max_pool<B: Backend>(x: Tensor<B>, options: Pool2dOptions) -> Result<Tensor<B>> {
+    let (link, input) = (Link::new("max_pool2d", [&x]), Saved::of(&x));
+    Ok(link.attach(x.max_pool2d(options)?, move |g, sink| {
+        let x = input.into_wide()?;
+        let windows =
+            |x: Tensor<B>, fill: f64| x.pooling_windows(options, fill.into())?.flatten(-2, -1);
+        // Padding is never chosen, not even over `-inf`.
+        let lowest = if x.dtype == DType::F64 { f64::MIN } else { f32::MIN.into() };
+        let places = windows(x.clone().maximum(lowest)?, f64::NEG_INFINITY)?.argmax_keepdim(-1)?;
+        let picked = Replay::new(x, |x| windows(x, 0.0)?.gather(-1, places))?;
+        sink.give(0, || picked.backward(g.unsqueeze(-1)?))
+    }))
+}
+
+pub(crate) fn rope<B: Backend>(
+    [x, cos, sin]: [Tensor<B>; 3],
+    pairing: Pairing,
+) -> Result<Tensor<B>> {
+    let link = Link::new("rope", [&x, &cos, &sin]);
+    let (input, tables) =
+        (link.save_for(&[1, 2], &x), [&cos, &sin].map(|it| link.save_for(&[0], it)));
+    Ok(link.attach(x.rotate(cos, sin, pairing)?, move |g, sink| {
+        if sink.wants(1) || sink.wants(2) {
+            let ([a, b], [g_a, g_b]) = (pairing.members(&input.into_wide()?), pairing.members(&g));
+            sink.give(1, || (&g_a * &a)? + &g_b * &b)?;
+            sink.give(2, || (g_b * a)? - g_a * b)?;
+        }
+        sink.give(0, || g.rotate(tables[0].wide()?, tables[1].wide()?.neg()?, pairing))
+    }))
+}
+
+/// The weights are computed again, a band at a time, so memory still grows only with the length.
+pub(crate) fn attention<B: Backend>(operands: AttentionOperands<B>) -> Result<Tensor<B>> {
+    let AttentionOperands { queries, keys, values, mask, .. } = &operands;
+    let link = Link::new("attention", [Some(queries), Some(keys), Some(values), mask.as_ref()]);
+    let operands = operands.map(|x| Ok(x.detach()))?;
+    Ok(link.attach(operands.run()?, move |g, sink| {
+        through_attention(&operands.map(Tensor::widen)?, &g, sink)
+    }))
+}
+
+fn through_attention<B: Backend>(
+    op: &AttentionOperands<B>,
+    g: &Tensor<B>,
+    sink: &mut Sink<'_, B>,
+) -> Result<()> {
+    let AttentionOperands { queries, keys, values, scale, .. } = op;
+    if op.is_empty() {
+        let mut inputs = op.tensors().enumerate();
+        return inputs.try_for_each(|(input, x)| sink.give(input, || zeros(x.shape(), g)));
+    }
+    let (mut of_queries, mut of_mask) = (Vec::new(), Vec::new());
+    for band in op.bands() {
+        let rows = |x: &Tensor<B>| x.clone().narrow(2, band.start, band.len());
+        let (weights, sees) = op.weights(band.clone(), keys)?;
+        let shape: [usize; 4] = weights.dims()?;
+        let weights =
+            sees.into_iter().try_fold(weights, |weights, sees| sees.where_cond(weights, 0))?;
+        let (weights, g) = (op.by_key_head(weights)?, op.by_key_head(rows(g)?)?);
+        sink.give(2, || weights.clone().transpose(2, 3)?.matmul(&g))?;
+        let scores = through_softmax(g.matmul(values.clone().transpose(2, 3))?, weights)?;
+        if let Some(mask) = op.mask_of(&band).filter(|_| sink.wants(3)) {
+            of_mask.push(summed_to(scores.clone().reshape(shape)?, mask?.shape())?);
+        }
+        let scores = (scores * *scale)?;
+        sink.give(1, || scores.clone().transpose(2, 3)?.matmul(op.by_key_head(rows(queries)?)))?;
+        if sink.wants(0) {
+            of_queries.push(scores.matmul(keys)?.reshape([
+                shape[0],
+                shape[1],
+                shape[2],
+                keys.shape()[3],
+            ])?);
+        }
+    }
+    // A mask that all queries share has had a gradient from each band.
+    sink.give(3, || {
+        if op.masks_each_query() { Tensor::cat(of_mask, -2) } else { Tensor::stack(of_mask, 0) }
+    })?;
+    sink.give(0, || Tensor::cat(of_queries, 2))
+}

@@ -1,0 +1,88 @@
+//! First values for parameters.
+
+use sconce_core::{Backend, DType, Device, Error, ErrorKind, Generator, Result, Tensor};
+
+use crate::check::in_range;
+
+/// A rule for a tensor's first values, as in `torch.nn.init`.
+///
+/// The fans are those of a weight of `[out, in, window..]`: `in` and `out`, each times the window.
+///
+/// ```
+/// use sconce::{Generator, NdArray, nn::Init, prelude::*};
+///
+/// let init = Init::XavierUniform { gain: 1.0 };
+/// let weight = init.tensor(&[4, 2], DType::F32, &mut Generator::seed(0), &Device::<NdArray>::default())?;
+/// assert!(weight.abs()?.le(1.0)?.all(..)?.item::<bool>()?);
+/// # Result::<()>::Ok(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Init {
+    /// One value everywhere.
+    Constant(f64),
+    /// Each value from `low` to `high` is as likely.
+    Uniform { low: f64, high: f64 },
+    /// A normal distribution.
+    Normal { mean: f64, std: f64 },
+    /// Uniform, with the deviation `gain * sqrt(2 / (fan in + fan out))`.
+    XavierUniform { gain: f64 },
+    /// Normal, with that deviation.
+    XavierNormal { gain: f64 },
+    /// Uniform, with the deviation `gain / sqrt(fan in)`. The gain for `relu` is `sqrt(2)`.
+    KaimingUniform { gain: f64 },
+    /// Normal, with that deviation.
+    KaimingNormal { gain: f64 },
+}
+
+impl Init {
+    /// Draws a tensor of floats. A seed gives the same one on every backend.
+    pub fn tensor<B: Backend>(
+        self,
+        shape: &[usize],
+        dtype: DType,
+        generator: &mut Generator,
+        device: &Device<B>,
+    ) -> Result<Tensor<B>> {
+        let even = |std: f64| Self::Uniform { low: -std * 3f64.sqrt(), high: std * 3f64.sqrt() };
+        let xavier = |gain: f64| {
+            fans(shape).map(|[inward, outward]| gain * (2.0 / (inward + outward)).sqrt())
+        };
+        let kaiming = |gain: f64| fans(shape).map(|[inward, _]| gain / inward.sqrt());
+        let plain = match self {
+            Self::Constant(value) => return Tensor::full(shape, value, dtype, device),
+            Self::Uniform { low, high } => {
+                let width = in_range("a uniform range's width", high - low, 0.0..=f64::MAX)?;
+                let unit = Tensor::rand(shape, dtype.widened(), generator, device)?;
+                return unit.mul(width)?.add(low)?.cast(dtype);
+            }
+            Self::Normal { mean, std } => {
+                let std = in_range("a standard deviation", std, 0.0..=f64::MAX)?;
+                let unit = Tensor::randn(shape, dtype.widened(), generator, device)?;
+                return unit.mul(std)?.add(mean)?.cast(dtype);
+            }
+            Self::XavierUniform { gain } => even(xavier(gain)?),
+            Self::XavierNormal { gain } => Self::Normal { mean: 0.0, std: xavier(gain)? },
+            Self::KaimingUniform { gain } => even(kaiming(gain)?),
+            Self::KaimingNormal { gain } => Self::Normal { mean: 0.0, std: kaiming(gain)? },
+        };
+        plain.tensor(shape, dtype, generator, device)
+    }
+
+    /// What PyTorch gives both the weight and the bias of a layer with a weight of `shape`.
+    pub(crate) fn of_layer(shape: &[usize]) -> Result<Self> {
+        let bound = fans(shape)?[0].sqrt().recip();
+        Ok(Self::Uniform { low: -bound, high: bound })
+    }
+}
+
+/// The fan in and the fan out, each at least 1.
+fn fans(shape: &[usize]) -> Result<[f64; 2]> {
+    let [outputs, inputs, window @ ..] = shape else {
+        let message = format!("this initialiser needs [out, in, ..], got the shape {shape:?}");
+        return Err(Error::new(ErrorKind::Shape, message));
+    };
+    let window: f64 = window.iter().map(|&len| len as f64).product();
+    Ok([inputs, outputs].map(|&len| (len as f64 * window).max(1.0)))
+}

@@ -1,0 +1,216 @@
+//! The rules of the updates. Each is PyTorch's, with PyTorch's defaults.
+
+use sconce_core::{Backend, Result, Tensor};
+
+use super::{State, checked_rate};
+use crate::check::in_range;
+
+/// An [`Sgd`], an [`Adam`] or an [`AdamW`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Algorithm {
+    pub(super) rate: f64,
+    weight_decay: f64,
+    rule: Rule,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Rule {
+    Sgd { momentum: f64, nesterov: bool },
+    Adam { betas: [f64; 2], eps: f64, is_decoupled: bool },
+}
+
+/// Gradient descent, with momentum if that is set.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sgd {
+    rate: f64,
+    weight_decay: f64,
+    momentum: f64,
+    nesterov: bool,
+}
+
+impl Sgd {
+    /// With this learning rate, no momentum and no weight decay.
+    pub fn new(rate: f64) -> Self {
+        Self { rate, weight_decay: 0.0, momentum: 0.0, nesterov: false }
+    }
+
+    /// How much of the last step's direction is kept.
+    #[must_use]
+    pub fn momentum(self, momentum: f64) -> Self {
+        Self { momentum, ..self }
+    }
+
+    /// Whether a step looks ahead along the momentum.
+    #[must_use]
+    pub fn nesterov(self, nesterov: bool) -> Self {
+        Self { nesterov, ..self }
+    }
+
+    /// What share of each parameter is added to its gradient.
+    #[must_use]
+    pub fn weight_decay(self, weight_decay: f64) -> Self {
+        Self { weight_decay, ..self }
+    }
+}
+
+impl Default for Sgd {
+    fn default() -> Self {
+        Self::new(1e-3)
+    }
+}
+
+impl From<Sgd> for Algorithm {
+    fn from(Sgd { rate, weight_decay, momentum, nesterov }: Sgd) -> Self {
+        Self { rate, weight_decay, rule: Rule::Sgd { momentum, nesterov } }
+    }
+}
+
+macro_rules! adam {
+    ($(#[$doc:meta])+ $Adam:ident, $decay:literal, $is_decoupled:literal) => {
+        $(#[$doc])+
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub struct $Adam {
+            rate: f64,
+            weight_decay: f64,
+            betas: [f64; 2],
+            eps: f64,
+        }
+
+        impl $Adam {
+            /// With this learning rate.
+            pub fn new(rate: f64) -> Self {
+                Self { rate, weight_decay: $decay, betas: [0.9, 0.999], eps: 1e-8 }
+            }
+
+            /// How much of the running mean, and of the running mean square, each step keeps. The
+            /// defaults are 0.9 and 0.999.
+            #[must_use]
+            pub fn betas(self, first: f64, second: f64) -> Self {
+                Self { betas: [first, second], ..self }
+            }
+
+            /// What is added to the divisor. The default is 1e-8.
+            #[must_use]
+            pub fn eps(self, eps: f64) -> Self {
+                Self { eps, ..self }
+            }
+
+            #[doc = concat!("The strength of the weight decay. The default is ", $decay, ".")]
+            #[must_use]
+            pub fn weight_decay(self, weight_decay: f64) -> Self {
+                Self { weight_decay, ..self }
+            }
+        }
+
+        impl Default for $Adam {
+            fn default() -> Self {
+                Self::new(1e-3)
+            }
+        }
+
+        impl From<$Adam> for Algorithm {
+            fn from($Adam { rate, weight_decay, betas, eps }: $Adam) -> Self {
+                Self { rate, weight_decay, rule: Rule::Adam { betas, eps, is_decoupled: $is_decoupled } }
+            }
+        }
+    };
+}
+
+adam! {
+    /// Adam. Its weight decay is added to the gradient.
+    Adam, 0.0, false
+}
+
+adam! {
+    /// Adam with a weight decay that shrinks the parameters directly.
+    AdamW, 0.01, true
+}
+
+impl Algorithm {
+    pub(super) fn checked(self) -> Result<Self> {
+        checked_rate(self.rate)?;
+        in_range("the weight decay", self.weight_decay, 0.0..=f64::MAX)?;
+        match self.rule {
+            Rule::Sgd { momentum, .. } => in_range("the momentum", momentum, 0.0..=f64::MAX)?,
+            Rule::Adam { betas, eps, .. } => {
+                betas
+                    .into_iter()
+                    .try_for_each(|beta| in_range("a beta", beta, 0.0..1.0).map(drop))?;
+                in_range("eps", eps, 0.0..=f64::MAX)?
+            }
+        };
+        Ok(self)
+    }
+
+    /// What a checkpoint calls it, and each of its moments.
+    pub(super) fn names(&self) -> (&'static str, &'static [&'static str]) {
+        match self.rule {
+            Rule::Sgd { momentum: 0.0, .. } => ("sgd", &[]),
+            Rule::Sgd { .. } => ("sgd with momentum", &["momentum_buffer"]),
+            Rule::Adam { is_decoupled, .. } => {
+                (if is_decoupled { "adamw" } else { "adam" }, &["exp_avg", "exp_avg_sq"])
+            }
+        }
+    }
+
+    pub(super) fn update<B: Backend>(
+        &self,
+        value: &mut Tensor<B>,
+        gradient: Tensor<B>,
+        state: &mut State<B>,
+    ) -> Result<()> {
+        let (dtype, wide, device) = (value.dtype(), value.dtype().widened(), value.device());
+        if dtype != wide {
+            let mut widened = value.clone().cast(wide)?;
+            self.update(&mut widened, gradient, state)?;
+            *value = widened.cast(dtype)?;
+            return Ok(());
+        }
+        // The parameter may have been moved or cast since the last step.
+        let beside = |x: Tensor<B>| x.to_device(&device)?.cast(dtype);
+        let moment = |at| state.moments.get(at).cloned().map_or_else(|| value.zeros_like(), beside);
+        state.moments = (0..self.names().1.len()).map(moment).collect::<Result<_>>()?;
+        self.apply(value, beside(gradient)?, &mut state.moments, state.updates + 1)?;
+        state.updates += 1;
+        Ok(())
+    }
+
+    fn apply<B: Backend>(
+        &self,
+        value: &mut Tensor<B>,
+        mut g: Tensor<B>,
+        moments: &mut [Tensor<B>],
+        update: u64,
+    ) -> Result<()> {
+        match self.rule {
+            _ if self.weight_decay == 0.0 => {}
+            Rule::Adam { is_decoupled: true, .. } => {
+                value.mul_assign(1.0 - self.rate * self.weight_decay)?
+            }
+            _ => g.add_assign(&*value * self.weight_decay)?,
+        }
+        let change = match (self.rule, moments) {
+            (Rule::Sgd { momentum, nesterov }, [velocity]) => {
+                velocity.mul_assign(momentum)?;
+                velocity.add_assign(&g)?;
+                if nesterov {
+                    (g + &*velocity * momentum)? * self.rate
+                } else {
+                    &*velocity * self.rate
+                }
+            }
+            (Rule::Adam { betas: [first, second], eps, .. }, [mean, square]) => {
+                let [first_share, second_share] =
+                    [first, second].map(|beta| 1.0 - beta.powf(update as f64));
+                mean.mul_assign(first)?;
+                mean.add_assign(&g * (1.0 - first))?;
+                square.mul_assign(second)?;
+                square.add_assign(g.square()? * (1.0 - second))?;
+                let divisor = (square.clone().sqrt()? + eps * second_share.sqrt())?;
+                (&*mean / divisor)? * (self.rate * second_share.sqrt() / first_share)
+            }
+            _ => g * self.rate,
+        };
+        value.sub_assign(change)
+    }
+}
