@@ -11,6 +11,7 @@
 //! computes one scalar at a time, and shares no layout or kernel code with Sconce. A failure is
 //! printed as Rust to paste, and as a line for a case file.
 
+mod bridge;
 mod case;
 mod checks;
 mod compare;
@@ -24,6 +25,7 @@ mod suite;
 mod value;
 mod verify;
 
+pub use bridge::Bridge;
 pub use suite::{Failure, Outcome, Suite};
 
 /// Defines a `#[test]` for each of [`CHECKS`], on a backend's default device or on a named one:

@@ -141,7 +141,7 @@ mod tests {
     /// Methods that read a tensor or take Rust data, which a step cannot hold. Every check goes
     /// through most of them, and the `sconce` crate tests each directly.
     const NOT_OPS: &str = "from_vec from_slice from_array scalar to_vec into_vec item allclose \
-        shares_storage storage_id storage_bytes storage_address";
+        shares_storage storage_id storage_bytes storage_address map_host read_host";
 
     /// The names that a line of the core's `ops` folder defines, by `pub fn` or in a macro's table.
     fn defined_by(line: &str) -> Vec<&str> {

@@ -1,50 +1,42 @@
 //! Sconce's candle backend.
 //!
-//! It holds candle's storage, below candle's `Tensor`, whose sharing cannot be observed. candle's
-//! own kernels run where they are right and competitive. Everything else runs in `sconce-kernels`
+//! It holds candle's storage, below candle's `Tensor`, whose sharing cannot be observed. On the
+//! CPU, candle's own kernels run where they are right and competitive. Everything else runs in `sconce-kernels`
 //! over the same buffers, because candle cannot work in place, drops NaN, or sums `F16` in `F16`.
+//!
+//! The features `cuda` and `metal` add candle's GPUs, where ops run on its device kernels.
 
+mod convert;
+mod device;
+mod gpu;
 mod native;
 mod storage;
 
-use std::fmt;
-use std::str::FromStr;
-
 pub use candle_core;
+pub use device::CandleDevice;
 use sconce_core::backend::*;
-use sconce_core::{DType, Error, ErrorKind, Result, Scalar};
+use sconce_core::{DType, Result, Scalar};
 use sconce_kernels::{self as kernels, HostBackend};
 pub use storage::CandleStorage;
 
-/// The candle backend. Its one device is `candle`, the CPU.
+/// The candle backend. Its devices are `candle` (the CPU), `candle:cuda:N` and `candle:metal:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Candle;
 
-/// A device of [`Candle`].
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct CandleDevice;
-
-impl fmt::Display for CandleDevice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("candle")
-    }
-}
-
-impl FromStr for CandleDevice {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let message = match *text.split(':').collect::<Vec<_>>() {
-            ["candle"] => return Ok(Self),
-            ["candle", "cuda" | "metal", ..] => format!(
-                "{text} is not available: the candle backend runs only on the CPU, as \"candle\"; \
-                 for a GPU, enable the feature `tch` and use \"tch:cuda:0\" or \"tch:mps\""
-            ),
-            _ => format!("unknown device {text:?}: this backend has only \"candle\""),
-        };
-        Err(Error::new(ErrorKind::Device, message))
-    }
+/// Defines methods that go to one function on the CPU and another on a GPU, by where a view is.
+/// With no function for a GPU, the method declines there.
+macro_rules! by_device {
+    ($($method:ident($($argument:ident: $Type:ty),+) -> $Output:ty, $view:expr => $cpu:ident $(, $gpu:ident)?;)+) => {$(
+        #[inline]
+        fn $method($($argument: $Type),+) -> Result<$Output> {
+            match $view.storage().resident() {
+                None => $cpu::$method($($argument),+),
+                Some(_) => by_device!(@gpu $method($($argument),+) $($gpu)?),
+            }
+        }
+    )+};
+    (@gpu $method:ident $arguments:tt $gpu:ident) => { $gpu::$method $arguments };
+    (@gpu $method:ident $arguments:tt) => { Ok(Default::default()) };
 }
 
 impl HostBackend for Candle {
@@ -77,35 +69,83 @@ impl Backend for Candle {
         storage.cells()
     }
 
-    fn upload(_: &CandleDevice, data: HostData) -> Result<CandleStorage> {
-        CandleStorage::from_host(data)
+    fn host_cells_mut(storage: &mut CandleStorage) -> Option<HostSliceMut<'_>> {
+        storage.cells_mut()
+    }
+
+    // candle has no call for a GPU's free memory.
+    fn memory(device: &CandleDevice) -> DeviceMemory {
+        if device.0.is_none() { DeviceMemory::Host } else { DeviceMemory::Unknown }
+    }
+
+    fn reuses_storage(device: &CandleDevice) -> bool {
+        device.0.is_none()
+    }
+
+    fn synchronize(device: &CandleDevice) -> Result<()> {
+        device.native()?.synchronize().map_err(native::failed)
+    }
+
+    fn upload(device: &CandleDevice, data: HostData) -> Result<CandleStorage> {
+        let host = CandleStorage::from_host(data)?;
+        match device.0 {
+            None => Ok(host),
+            Some(gpu) => gpu::upload(gpu, host),
+        }
     }
 
     fn into_host(mut storage: CandleStorage) -> Result<HostData> {
-        storage.take()
+        if storage.resident().is_some() { gpu::on_host(&storage)?.take() } else { storage.take() }
     }
 
-    fn copy_into(target: ViewMut<'_, Self>, source: View<'_, Self>) -> Result<()> {
-        match native::Rows::of(target.layout(), source.layout()) {
-            Some(rows) => rows.copy(target, source),
-            None => kernels::copy_into(target, source),
+    fn fill(
+        device: &CandleDevice,
+        dtype: DType,
+        len: usize,
+        value: Scalar,
+    ) -> Result<CandleStorage> {
+        match device.0 {
+            None => kernels::fill::<Self>(dtype, len, value),
+            Some(gpu) => gpu::fill(gpu, dtype, len, value),
         }
     }
 
-    fn matmul(lhs: View<'_, Self>, rhs: View<'_, Self>) -> Result<CandleStorage> {
-        native::matmul(lhs, rhs)?.map_or_else(|| kernels::matmul(lhs, rhs), Ok)
-    }
+    by_device! {
+        download(x: View<'_, Self>) -> HostData, x => kernels, gpu;
+        cast(x: View<'_, Self>, dtype: DType) -> CandleStorage, x => kernels, gpu;
+        copy_into(target: ViewMut<'_, Self>, source: View<'_, Self>) -> (), source => native, gpu;
+        unary(op: UnaryOp, x: View<'_, Self>) -> CandleStorage, x => kernels, gpu;
+        binary(op: BinaryOp, lhs: Operand<'_, Self>, rhs: Operand<'_, Self>)
+            -> CandleStorage, lhs.view_or(rhs)? => kernels, gpu;
+        compare(op: CompareOp, lhs: View<'_, Self>, rhs: Operand<'_, Self>)
+            -> CandleStorage, lhs => kernels, gpu;
+        select(mask: View<'_, Self>, a: View<'_, Self>, b: View<'_, Self>)
+            -> CandleStorage, mask => kernels, gpu;
+        reduce(op: ReduceOp, x: View<'_, Self>, axes: usize) -> CandleStorage, x => kernels, gpu;
+        matmul(lhs: View<'_, Self>, rhs: View<'_, Self>) -> CandleStorage, lhs => native, gpu;
+        gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>)
+            -> CandleStorage, x => kernels, gpu;
+        index_select(x: View<'_, Self>, axis: usize, indices: View<'_, Self>)
+            -> Option<CandleStorage>, x => native, gpu;
+        scatter(
+            op: ScatterOp, target: ViewMut<'_, Self>, axis: usize, indices: View<'_, Self>,
+            source: View<'_, Self>
+        ) -> (), source => kernels, gpu;
 
-    fn index_select(
-        x: View<'_, Self>,
-        axis: usize,
-        indices: View<'_, Self>,
-    ) -> Result<Option<CandleStorage>> {
-        match native::index_select(x, axis, indices)? {
-            None => kernels::index_select(x, axis, indices),
-            selected => Ok(selected),
-        }
+        unary_in_place(op: UnaryOp, x: ViewMut<'_, Self>) -> bool, x.as_view() => kernels;
+        binary_in_place(op: BinaryOp, x: ViewMut<'_, Self>, side: Side, other: Operand<'_, Self>)
+            -> bool, x.as_view() => kernels;
+        select_in_place(
+            mask: View<'_, Self>, x: ViewMut<'_, Self>, side: Side, other: View<'_, Self>
+        ) -> bool, mask => kernels;
+        rows(op: RowOp<'_, Self>, x: View<'_, Self>) -> Option<CandleStorage>, x => kernels;
+        rows_in_place(op: RowOp<'_, Self>, x: ViewMut<'_, Self>) -> bool, x.as_view() => kernels;
+        linear(x: View<'_, Self>, weight: View<'_, Self>, bias: Option<View<'_, Self>>)
+            -> Option<CandleStorage>, x => kernels;
+        conv2d(
+            x: View<'_, Self>, weight: View<'_, Self>, bias: Option<View<'_, Self>>,
+            sliding: Convolution
+        ) -> Option<CandleStorage>, x => kernels;
+        attention(op: Attention<'_, Self>) -> Option<CandleStorage>, op.queries => kernels;
     }
-
-    kernels::host_methods!();
 }

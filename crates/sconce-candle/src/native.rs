@@ -1,16 +1,62 @@
-//! The ops that run on candle's own kernels, each with the layouts that it is right for.
+//! The ops that run on candle's own kernels for the CPU, each with the layouts that it is right for.
 
 use candle_core::backend::BackendStorage;
+use candle_core::{DType as Kind, Device};
 use sconce_core::backend::{Layout, View, ViewMut, checked_bytes, out_of_memory, unsupported};
 use sconce_core::{DType, Error, ErrorKind, Result};
+use sconce_kernels as kernels;
 
 use crate::{Candle, CandleStorage};
 
 /// candle copies on one thread, which keeps up only for this many elements.
 const MOST_COPIED: usize = 1 << 17;
 
+/// The dtypes that candle has.
+pub(crate) const KINDS: [(DType, Kind); 8] = [
+    (DType::U8, Kind::U8),
+    (DType::I16, Kind::I16),
+    (DType::I32, Kind::I32),
+    (DType::I64, Kind::I64),
+    (DType::F16, Kind::F16),
+    (DType::BF16, Kind::BF16),
+    (DType::F32, Kind::F32),
+    (DType::F64, Kind::F64),
+];
+
+/// What candle keeps `dtype` as.
+pub(crate) fn kind(dtype: DType) -> Result<Kind> {
+    let stored = if dtype.size() == 1 { DType::U8 } else { dtype };
+    KINDS
+        .into_iter()
+        .find(|known| known.0 == stored)
+        .map(|known| known.1)
+        .ok_or_else(|| unsupported(dtype))
+}
+
+pub(crate) fn copy_into(target: ViewMut<'_, Candle>, source: View<'_, Candle>) -> Result<()> {
+    match Rows::of(target.layout(), source.layout()) {
+        Some(rows) => rows.copy(target, source),
+        None => kernels::copy_into(target, source),
+    }
+}
+
+pub(crate) fn matmul(lhs: View<'_, Candle>, rhs: View<'_, Candle>) -> Result<CandleStorage> {
+    double_product(lhs, rhs)?.map_or_else(|| kernels::matmul(lhs, rhs), Ok)
+}
+
+pub(crate) fn index_select(
+    x: View<'_, Candle>,
+    axis: usize,
+    indices: View<'_, Candle>,
+) -> Result<Option<CandleStorage>> {
+    match small_selection(x, axis, indices)? {
+        None => kernels::index_select(x, axis, indices),
+        selected => Ok(selected),
+    }
+}
+
 /// A small copy whose rows are consecutive cells on both sides.
-pub(crate) struct Rows {
+struct Rows {
     count: usize,
     len: usize,
     target_stride: usize,
@@ -18,7 +64,7 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
-    pub(crate) fn of(target: &Layout, source: &Layout) -> Option<Self> {
+    fn of(target: &Layout, source: &Layout) -> Option<Self> {
         match (target.shape(), target.strides(), source.strides()) {
             (&[count, len], &[target_stride, 1], &[source_stride, 1])
                 if count * len <= MOST_COPIED =>
@@ -29,7 +75,7 @@ impl Rows {
         }
     }
 
-    pub(crate) fn copy(self, target: ViewMut<'_, Candle>, source: View<'_, Candle>) -> Result<()> {
+    fn copy(self, target: ViewMut<'_, Candle>, source: View<'_, Candle>) -> Result<()> {
         // candle cannot tell bools from other bytes, and a bool must stay 0 or 1.
         if target.dtype() != source.dtype() {
             return Err(unsupported("a copy between dtypes"));
@@ -46,16 +92,13 @@ impl Rows {
 }
 
 /// One `F64` product. candle gives wrong numbers for some batches, so it gets none.
-pub(crate) fn matmul(
-    lhs: View<'_, Candle>,
-    rhs: View<'_, Candle>,
-) -> Result<Option<CandleStorage>> {
+fn double_product(lhs: View<'_, Candle>, rhs: View<'_, Candle>) -> Result<Option<CandleStorage>> {
     let (&[1, m, k], &[1, _, n], DType::F64) =
         (lhs.layout().shape(), rhs.layout().shape(), lhs.dtype())
     else {
         return Ok(None);
     };
-    check_room(DType::F64, m * n)?;
+    check_room(&Device::Cpu, DType::F64, m * n)?;
     let product = lhs.storage().native().matmul(
         rhs.storage().native(),
         (1, m, n, k),
@@ -66,7 +109,7 @@ pub(crate) fn matmul(
 }
 
 /// A small selection from a contiguous tensor, such as an embedding's rows.
-pub(crate) fn index_select(
+fn small_selection(
     x: View<'_, Candle>,
     axis: usize,
     indices: View<'_, Candle>,
@@ -75,7 +118,7 @@ pub(crate) fn index_select(
     if len > MOST_COPIED || !x.layout().is_contiguous() {
         return Ok(None);
     }
-    check_room(x.dtype(), len)?;
+    check_room(&Device::Cpu, x.dtype(), len)?;
     let table =
         candle_core::Layout::contiguous_with_offset(x.layout().shape(), x.layout().offset());
     let rows = x.storage().native().index_select(
@@ -87,8 +130,11 @@ pub(crate) fn index_select(
     CandleStorage::new(rows.map_err(failed)?, x.dtype()).map(Some)
 }
 
-/// candle aborts the process if it cannot allocate a result, so try the allocation first.
-fn check_room(dtype: DType, len: usize) -> Result<()> {
+/// candle aborts the process if it cannot allocate a result on the host, so try that first.
+pub(crate) fn check_room(device: &Device, dtype: DType, len: usize) -> Result<()> {
+    if !device.is_cpu() {
+        return Ok(());
+    }
     let mut probe = Vec::<u8>::new();
     probe.try_reserve_exact(checked_bytes(dtype, len)?).map_err(|_| out_of_memory(dtype, len))?;
     // The optimiser may drop an allocation that nothing uses, and assume that it succeeded.
@@ -101,6 +147,9 @@ fn layout(view: View<'_, Candle>) -> candle_core::Layout {
     candle_core::Layout::new(layout.shape().into(), layout.strides().to_vec(), layout.offset())
 }
 
-fn failed(cause: candle_core::Error) -> Error {
-    Error::new(ErrorKind::Backend, format_args!("candle failed: {cause}"))
+pub(crate) fn failed(cause: candle_core::Error) -> Error {
+    let text = cause.to_string();
+    let is_full = text.to_lowercase().replace('_', " ").contains("out of memory");
+    let kind = if is_full { ErrorKind::OutOfMemory } else { ErrorKind::Backend };
+    Error::new(kind, format_args!("candle failed: {}", text.lines().next().unwrap_or_default()))
 }

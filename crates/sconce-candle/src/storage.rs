@@ -5,11 +5,15 @@ use candle_core::CpuStorage;
 use sconce_core::backend::{BufferInfo, HostData, HostSlice, HostSliceMut, unsupported};
 use sconce_core::{DType, Result};
 
+use crate::gpu::Resident;
+
 /// A buffer of [`Candle`](crate::Candle).
 // candle has no bool and no i8, so both are kept as its `U8`.
 // Invariant: under `DType::Bool` every byte is 0 or 1.
 pub struct CandleStorage {
+    /// They are empty if the buffer is on a GPU.
     cells: CpuStorage,
+    resident: Option<Box<Resident>>,
     info: BufferInfo,
     /// Whether it goes back to the pool. A caller's `Vec` or a loaded weight does not.
     pooled: bool,
@@ -61,14 +65,37 @@ impl CandleStorage {
             HostData::I8(cells) => CpuStorage::U8(cast_vec(cells)),
             _ => return Err(unsupported(info.dtype)),
         );
-        Ok(Self { cells, info, pooled: false })
+        Ok(Self { cells, resident: None, info, pooled: false })
     }
 
     /// Takes cells that were made or copied from those of a buffer of `dtype`.
     pub(crate) fn new(cells: CpuStorage, dtype: DType) -> Result<Self> {
-        let mut storage = Self { cells, info: BufferInfo::new(dtype, 0, 0), pooled: false };
+        let mut storage =
+            Self { cells, resident: None, info: BufferInfo::new(dtype, 0, 0), pooled: false };
         storage.info = storage.cells().ok_or_else(|| unsupported(dtype))?.info();
         Ok(storage)
+    }
+
+    pub(crate) fn on_gpu(resident: Resident, info: BufferInfo) -> Self {
+        Self {
+            cells: CpuStorage::U8(Vec::new()),
+            resident: Some(Box::new(resident)),
+            info,
+            pooled: false,
+        }
+    }
+
+    /// Takes the downloaded cells of the buffer that `info` describes.
+    pub(crate) fn from_gpu(mut cells: CpuStorage, info: BufferInfo) -> Result<Self> {
+        if let (CpuStorage::U8(bytes), DType::Bool) = (&mut cells, info.dtype) {
+            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+        }
+        Self::new(cells, info.dtype)
+    }
+
+    #[inline]
+    pub(crate) fn resident(&self) -> Option<&Resident> {
+        self.resident.as_deref()
     }
 
     #[inline]
@@ -87,6 +114,7 @@ impl CandleStorage {
 
     #[inline]
     pub(crate) fn cells(&self) -> Option<HostSlice<'_>> {
+        self.resident.is_none().then_some(())?;
         Some(same_variant!(&self.cells, CpuStorage => HostSlice,
             |bytes| match self.info.dtype {
                 // SAFETY: `bool` has the layout of `u8`, and by the invariant each byte is valid.
@@ -102,6 +130,7 @@ impl CandleStorage {
 
     #[inline]
     pub(crate) fn cells_mut(&mut self) -> Option<HostSliceMut<'_>> {
+        self.resident.is_none().then_some(())?;
         Some(same_variant!(&mut self.cells, CpuStorage => HostSliceMut,
             |bytes| match self.info.dtype {
                 // SAFETY: as in `cells`. Only a `bool` can be written, which keeps the invariant.
@@ -117,9 +146,14 @@ impl CandleStorage {
 
     /// Moves the cells out. The buffer may only be dropped afterwards.
     #[inline]
+    pub(crate) fn take_native(&mut self) -> CpuStorage {
+        std::mem::replace(&mut self.cells, CpuStorage::U8(Vec::new()))
+    }
+
+    /// As [`take_native`](Self::take_native).
+    #[inline]
     pub(crate) fn take(&mut self) -> Result<HostData> {
-        let cells = std::mem::replace(&mut self.cells, CpuStorage::U8(Vec::new()));
-        Ok(same_variant!(cells, CpuStorage => HostData,
+        Ok(same_variant!(self.take_native(), CpuStorage => HostData,
             |bytes| match self.info.dtype {
                 DType::Bool => HostData::Bool(bytes.into_iter().map(|byte| byte != 0).collect()),
                 DType::I8 => HostData::I8(cast_vec(bytes)),

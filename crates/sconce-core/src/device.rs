@@ -27,6 +27,12 @@ impl<B: Backend> Device<B> {
     pub fn inner(&self) -> &B::Device {
         &self.0
     }
+
+    /// Waits for the ops that a GPU has been given, as a timing needs. Reading a tensor waits by
+    /// itself, and on the CPU there is nothing to wait for.
+    pub fn synchronize(&self) -> Result<()> {
+        B::synchronize(&self.0).map_err(|error| error.in_op("synchronize"))
+    }
 }
 
 impl<B: Backend> Default for Device<B> {

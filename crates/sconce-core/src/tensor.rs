@@ -167,19 +167,26 @@ impl<B: Backend> Tensor<B> {
         cells: &Layout,
         kernel: impl FnOnce(ViewMut<'_, B>) -> Result<bool>,
     ) -> Result<Result<(), Refusal>> {
-        let oversized = self.storage.bytes() / 2 > cells.numel().saturating_mul(self.dtype.size());
-        let storage = match self.storage.write(&self.layout) {
-            _ if !cells.is_contiguous() => return Ok(Err(Refusal::Layout)),
+        let view = match self.reusable(cells) {
+            Ok(storage) => ViewMut::new(storage, cells)?,
             Err(why) => return Ok(Err(why)),
-            Ok(_) if oversized => return Ok(Err(Refusal::Oversized)),
-            Ok(storage) => storage,
         };
-        let view = ViewMut::new(storage, cells)?;
         if !memory::isolated(|| kernel(view))? {
             return Ok(Err(Refusal::Declined));
         }
         memory::record_reuse();
         Ok(Ok(()))
+    }
+
+    /// This tensor's buffer, if a result that lies as `cells` may take it.
+    #[inline]
+    pub(crate) fn reusable(&mut self, cells: &Layout) -> Result<&mut B::Storage, Refusal> {
+        let oversized = self.storage.bytes() / 2 > cells.numel().saturating_mul(self.dtype.size());
+        match self.storage.write(&self.layout) {
+            _ if !cells.is_contiguous() => Err(Refusal::Layout),
+            Ok(_) if oversized => Err(Refusal::Oversized),
+            lent => lent,
+        }
     }
 
     /// Checks that `other` can meet this tensor in a kernel.

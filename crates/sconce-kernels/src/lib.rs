@@ -40,6 +40,8 @@ use sconce_core::backend::{
 use sconce_core::{Backend, DType, Element, Result, Scalar, match_dtype};
 
 pub use pages::advise_huge_pages;
+#[doc(hidden)]
+pub use sconce_core::backend as __backend;
 use strided::{Input, Source};
 
 /// A backend that can have buffers in host memory. It also implements [`Backend::as_host`].

@@ -13,6 +13,10 @@ macro_rules! host_methods {
             true
         }
 
+        fn host_cells_mut(storage: &mut Self::Storage) -> Option<$crate::__backend::HostSliceMut<'_>> {
+            <Self as $crate::HostBackend>::as_host_mut(storage)
+        }
+
         fn fill(_: &Self::Device, dtype: DType, len: usize, value: Scalar) -> Result<Self::Storage> {
             $crate::fill::<Self>(dtype, len, value)
         }
@@ -39,9 +43,9 @@ macro_rules! host_methods {
             ) -> Option<Self::Storage>;
             conv2d(
                 x: View<'_, Self>, weight: View<'_, Self>, bias: Option<View<'_, Self>>,
-                sliding: Convolution
+                sliding: $crate::__backend::Convolution
             ) -> Option<Self::Storage>;
-            attention(op: Attention<'_, Self>) -> Option<Self::Storage>;
+            attention(op: $crate::__backend::Attention<'_, Self>) -> Option<Self::Storage>;
             gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Self::Storage;
             scatter(
                 op: ScatterOp, target: ViewMut<'_, Self>, axis: usize, indices: View<'_, Self>,

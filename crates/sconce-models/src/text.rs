@@ -76,12 +76,13 @@ impl Tokenizer {
     ) -> Result<Tensor<B>> {
         let encoded = self.0.encode_batch_fast(texts, true).map_err(untokenizable)?;
         // Texts of like length share a batch, so that little of it is padding.
-        let mut order: Vec<_> = encoded.iter().zip(0i64..).collect();
-        order.sort_by_key(|(text, _)| text.len());
-        let (sorted, places): (Vec<_>, Vec<_>) = order.into_iter().unzip();
+        let mut order: Vec<_> = (0..encoded.len()).collect();
+        order.sort_by_key(|&text| encoded[text].len());
+        let sorted: Vec<_> = order.iter().map(|&text| &encoded[text]).collect();
+        let mut places = vec![0i64; order.len()];
+        order.iter().zip(0..).for_each(|(&text, place)| places[text] = place);
         let rows = sorted.chunks(BATCH).map(|texts| model(Batch::new(texts, device)?));
-        let places = Tensor::from_vec(places, encoded.len(), device)?;
-        Tensor::cat(rows, 0)?.index_select(0, places.argsort(0, Order::Ascending))
+        Tensor::cat(rows, 0)?.index_select(0, Tensor::from_vec(places, encoded.len(), device))
     }
 }
 

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod convert;
 mod strided;
 
 use std::fmt;

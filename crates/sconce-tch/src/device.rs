@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::OnceLock;
 
 use libloading::Library;
+use sconce_core::backend::unsupported;
 use sconce_core::{Error, ErrorKind, Result};
 
 /// A device of [`LibTorch`](crate::LibTorch).
@@ -12,8 +13,16 @@ use sconce_core::{Error, ErrorKind, Result};
 pub struct LibTorchDevice(tch::Device);
 
 impl LibTorchDevice {
-    pub(crate) fn native(&self) -> tch::Device {
+    /// tch's name for this device.
+    pub fn native(&self) -> tch::Device {
         self.0
+    }
+
+    pub(crate) fn of(device: tch::Device) -> Result<Self> {
+        match device {
+            tch::Device::Cpu | tch::Device::Cuda(_) | tch::Device::Mps => Ok(Self(device)),
+            other => Err(unsupported(other)),
+        }
     }
 }
 

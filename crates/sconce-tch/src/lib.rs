@@ -5,6 +5,7 @@
 //! Sconce's rules run in `sconce-kernels` instead: on the CPU over the same memory, and from a GPU
 //! through the host, which the memory report counts.
 
+mod convert;
 mod device;
 mod elementwise;
 mod error;
@@ -49,6 +50,16 @@ impl Backend for LibTorch {
 
     fn as_host(storage: &LibTorchStorage) -> Option<HostSlice<'_>> {
         storage.cells()
+    }
+
+    fn host_cells_mut(storage: &mut LibTorchStorage) -> Option<HostSliceMut<'_>> {
+        storage.cells_mut()
+    }
+
+    // A copy to the host waits for the device's queue. tch has no call for MPS, and its call for
+    // CUDA panics on an error.
+    fn synchronize(device: &LibTorchDevice) -> Result<()> {
+        Self::fill(device, DType::U8, 1, Scalar::Int(0))?.moved_to(tch::Device::Cpu).map(drop)
     }
 
     // tch has no call for a GPU's free memory.

@@ -65,9 +65,7 @@ impl LibTorchStorage {
         let tensor = tensor.or_error()?;
         let tensor =
             if tensor.is_contiguous() { tensor } else { tensor.f_contiguous().or_error()? };
-        let kind = tensor.f_kind().or_error()?;
-        let (dtype, _) =
-            KINDS.into_iter().find(|&(_, known)| known == kind).ok_or_else(|| unsupported(kind))?;
+        let dtype = dtype_of(tensor.f_kind().or_error()?)?;
         let info = BufferInfo::new(dtype, tensor.numel(), tensor.data_ptr().expose_provenance());
         Ok(Self { device: tensor.device(), tensor, is_flat: false, info })
     }
@@ -183,7 +181,7 @@ impl LibTorchStorage {
         self.tensor.f_as_strided(&*signed(shape), &*signed(strides), offset as i64).or_error()
     }
 
-    fn under(&self, layout: &Layout) -> Result<Tensor> {
+    pub(crate) fn under(&self, layout: &Layout) -> Result<Tensor> {
         self.window(layout.shape(), layout.strides(), layout.offset())
     }
 
@@ -210,6 +208,11 @@ pub(crate) fn handle(view: View<'_, LibTorch>) -> Result<Handle<'_>> {
 pub(crate) fn strided_mut(view: ViewMut<'_, LibTorch>) -> Result<Tensor> {
     let layout = view.layout();
     view.into_storage().under(layout)
+}
+
+pub(crate) fn dtype_of(kind: Kind) -> Result<DType> {
+    let known = KINDS.into_iter().find(|&(_, known)| known == kind);
+    known.map(|(dtype, _)| dtype).ok_or_else(|| unsupported(kind))
 }
 
 pub(crate) fn kind(dtype: DType) -> Result<Kind> {

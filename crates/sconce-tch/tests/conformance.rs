@@ -1,3 +1,49 @@
-//! The conformance suite, on the CPU.
+//! The conformance suite, and the conversions, on the CPU.
 
-sconce_backend_tests::conformance_tests!(sconce_tch::LibTorch);
+use sconce_backend_tests::Bridge;
+use sconce_core::ErrorKind;
+use sconce_core::prelude::*;
+use sconce_tch::LibTorch;
+use sconce_tch::tch::{self, Kind};
+
+sconce_backend_tests::conformance_tests!(LibTorch);
+
+#[test]
+fn no_write_crosses_a_conversion() -> Result<()> {
+    let bridge = Bridge::<LibTorch, tch::Tensor> {
+        export: LibTorch::into_native,
+        import: LibTorch::from_native,
+        read: |native| Vec::try_from(native.flatten(0, -1).contiguous()).unwrap(),
+        overwrite: |native| drop(native.fill_(-1.0)),
+    };
+    bridge.check(&Device::default())
+}
+
+#[test]
+fn a_sole_owner_moves_in_and_out_with_no_copy() -> Result<()> {
+    let native =
+        tch::Tensor::arange(24, (Kind::Float, tch::Device::Cpu)).view([4, 6]).narrow(0, 1, 3).tr();
+    let first = native.data_ptr();
+    // SAFETY: every other handle was a temporary.
+    let x = unsafe { LibTorch::take_native(native) }?.neg()?;
+    assert_eq!(x.clone().select(0, 0)?.to_vec::<f32>()?, [-6.0, -12.0, -18.0]);
+    assert_eq!(LibTorch::into_native(x)?.data_ptr(), first);
+    Ok(())
+}
+
+#[test]
+fn every_dtype_converts_and_odd_tensors_are_tamed_or_refused() -> Result<()> {
+    for &dtype in DType::ALL {
+        let x = Tensor::<LibTorch>::eye(2, dtype, &Device::default())?;
+        assert!(LibTorch::from_native(&LibTorch::into_native(x.clone())?)?.allclose(x, 0.0, 0.0)?);
+    }
+    let bytes = tch::Tensor::from_slice(&[0u8, 2]);
+    let flags = LibTorch::from_native(&bytes.view_dtype(Kind::Bool))?;
+    assert_eq!(flags.cast(DType::U8)?.to_vec::<u8>()?, [0, 1]);
+    let learned = bytes.to_kind(Kind::Float).set_requires_grad(true);
+    assert!(!LibTorch::into_native(LibTorch::from_native(&learned)?.exp()?)?.requires_grad());
+    let complex = bytes.to_kind(Kind::ComplexFloat);
+    assert_eq!(LibTorch::from_native(&complex).unwrap_err().kind(), ErrorKind::Unsupported);
+    assert!(LibTorch::from_native(&tch::Tensor::new()).is_err());
+    Ok(())
+}

@@ -5,6 +5,7 @@
 
 mod fused;
 pub(crate) mod host;
+mod native;
 mod ops;
 mod view;
 
@@ -16,6 +17,7 @@ pub use crate::layout::Layout;
 pub use crate::memory::report_host_fallback;
 pub use fused::{Attention, Convolution};
 pub use host::{HostData, HostSlice, HostSliceMut, checked_bytes, out_of_memory};
+pub use native::{from_storage, into_storage};
 pub use ops::{BinaryOp, CompareOp, ReduceOp, RowOp, ScanOp, ScatterOp, Side, UnaryOp};
 pub use view::{Operand, View, ViewMut};
 
@@ -125,6 +127,17 @@ pub trait Backend: Copy + Default + Debug + Send + Sync + 'static {
     /// A buffer's cells, if they are in host memory. The core then reads them with no copy.
     fn as_host(storage: &Self::Storage) -> Option<HostSlice<'_>> {
         None
+    }
+
+    /// A buffer's cells to write, if they are in host memory. [`Tensor::map_host`](crate::Tensor::map_host)
+    /// then works in place.
+    fn host_cells_mut(storage: &mut Self::Storage) -> Option<HostSliceMut<'_>> {
+        None
+    }
+
+    /// Waits until `device` has done all the work that it was given.
+    fn synchronize(device: &Self::Device) -> Result<()> {
+        Ok(())
     }
 
     /// Hands a whole buffer to the host. Override this if that needs no copy.

@@ -128,6 +128,16 @@ impl Layout {
         Self { offset, ..self }
     }
 
+    /// The same shape, which has elements, under other strides, unless they reach too far to count.
+    pub(crate) fn with_strides(self, strides: &[usize], offset: usize) -> Option<Self> {
+        let used =
+            self.shape.iter().zip(strides).map(|(&len, &stride)| if len == 1 { 1 } else { stride });
+        let layout = Self { strides: used.collect(), offset, ..self };
+        let reach =
+            |end: usize, (len, stride): (usize, usize)| end.checked_add(len.checked_mul(stride)?);
+        layout.axes().try_fold(offset, reach).and(Some(layout.clone()))
+    }
+
     /// Whether the elements are consecutive cells in some order, so that no two share a cell.
     #[inline]
     pub(crate) fn is_dense(&self) -> bool {

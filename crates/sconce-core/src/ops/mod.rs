@@ -7,6 +7,7 @@ mod conv;
 mod copy;
 mod create;
 mod einsum;
+mod host;
 mod index;
 mod index_check;
 mod matmul;

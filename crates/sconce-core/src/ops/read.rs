@@ -100,7 +100,7 @@ impl<B: Backend> Tensor<B> {
         }
     }
 
-    fn check_element<T: Element>(&self) -> Result<()> {
+    pub(super) fn check_element<T: Element>(&self) -> Result<()> {
         if self.dtype == T::DTYPE { Ok(()) } else { Err(wrong_type(self.dtype, T::DTYPE)) }
     }
 }

@@ -40,6 +40,14 @@ impl Backend for AnyBackend {
         dispatch!(AnyStorage(inner) = storage, E => E::as_host(inner))
     }
 
+    fn host_cells_mut(storage: &mut AnyStorage) -> Option<HostSliceMut<'_>> {
+        dispatch!(AnyStorage(inner) = storage, E => E::host_cells_mut(inner))
+    }
+
+    fn synchronize(device: &AnyDevice) -> Result<()> {
+        dispatch!(AnyDevice(device) = device, E => E::synchronize(device))
+    }
+
     fn into_host(storage: AnyStorage) -> Result<HostData> {
         dispatch!(AnyStorage(inner) = storage, E => E::into_host(inner))
     }

@@ -78,3 +78,32 @@ fn a_report_does_not_count_tasks_that_its_thread_picks_up() {
         pool.install(|| (0..400).into_par_iter().with_max_len(1).try_for_each(task))
     });
 }
+
+#[test]
+fn a_kernel_of_one_s_own_is_in_place_only_where_that_is_safe() {
+    on_each(|device| {
+        let number = |x: Tensor<_>| {
+            x.map_host(|cells: &mut [f32]| {
+                cells
+                    .iter_mut()
+                    .zip(0u8..)
+                    .for_each(|(cell, at)| *cell = *cell * 10.0 + f32::from(at));
+                Ok(())
+            })
+        };
+        let x = Tensor::from_array([[1.0f32, 2.0], [3.0, 4.0]], device)?;
+        assert_eq!(number(x.clone().transpose(0, 1)?)?.to_vec::<f32>()?, [10.0, 31.0, 22.0, 43.0]);
+        assert_eq!(number(x.clone().select(0, 1)?)?.to_vec::<f32>()?, [30.0, 41.0]);
+        assert_eq!(x.clone().select(1, 1)?.read_host(<[f32]>::to_vec)?, [2.0, 4.0]);
+        assert_eq!(number(x.clone().narrow(0, 0, 0)?)?.shape(), [0, 2]);
+        assert_eq!(x.read_host(<[f64]>::len).unwrap_err().kind(), sconce::ErrorKind::DType);
+
+        let buffer = x.storage_id();
+        let row = number(x.select(0, 1)?.requires_grad()?)?;
+        assert_eq!((row.storage_id(), row.to_vec::<f32>()?), (buffer, vec![30.0, 41.0]));
+        for y in [row.clone(), number(row)?] {
+            assert_eq!(y.sum(..)?.backward().unwrap_err().kind(), sconce::ErrorKind::Unsupported);
+        }
+        device.synchronize()
+    });
+}

@@ -1,0 +1,311 @@
+//! The backend's methods on a GPU.
+//!
+//! Each runs candle's device kernels where [`math`] has a form that gives Sconce's answer. The rest
+//! run `sconce-kernels` on a copy on the host, which the memory report counts. Nothing is in place.
+
+mod math;
+mod resident;
+#[cfg(test)]
+mod tests;
+
+use candle_core::backend::BackendStorage;
+use candle_core::op::BackpropOp;
+use candle_core::{Storage, Tensor};
+pub(crate) use resident::{Resident, gathered, laid_out};
+use sconce_core::backend::*;
+use sconce_core::{DType, Error, ErrorKind, Result, Scalar};
+use sconce_kernels as kernels;
+
+use crate::device::Gpu;
+use crate::native::{check_room, failed, kind};
+use crate::{Candle, CandleStorage};
+
+type Cells<'a> = View<'a, Candle>;
+
+pub(crate) fn upload(gpu: Gpu, mut host: CandleStorage) -> Result<CandleStorage> {
+    let BufferInfo { dtype, len, .. } = host.info();
+    check_dtype(gpu, dtype)?;
+    let flat =
+        Tensor::from_storage(Storage::Cpu(host.take_native()), len, BackpropOp::none(), false);
+    Resident::adopt(flat.to_device(&gpu.handle(None)?).map_err(failed)?, gpu, dtype, &[])
+}
+
+pub(crate) fn download(x: Cells<'_>) -> Result<HostData> {
+    if has_kernels(x.dtype()) {
+        return on_host(&cast(x, x.dtype())?)?.take();
+    }
+    let host = on_host(x.storage())?;
+    kernels::download::<Candle>(x.project(|_| Ok(&host))?)
+}
+
+pub(crate) fn fill(gpu: Gpu, dtype: DType, len: usize, value: Scalar) -> Result<CandleStorage> {
+    if !has_kernels(dtype) {
+        return upload(gpu, kernels::fill::<Candle>(dtype, len, value)?);
+    }
+    let one = number(gpu, dtype, value)?;
+    check_room(one.device(), dtype, len)?;
+    Resident::adopt(one.broadcast_as(len).map_err(failed)?, gpu, dtype, &[])
+}
+
+pub(crate) fn cast(x: Cells<'_>, dtype: DType) -> Result<CandleStorage> {
+    check_dtype(resident(x)?.gpu, dtype)?;
+    if !has_kernels(x.dtype()) || !has_kernels(dtype) || !math::casts(x.dtype(), dtype) {
+        return through_host("cast", [x], |[x]| kernels::cast(x, dtype));
+    }
+    let is_test = dtype == DType::Bool && x.dtype() != dtype;
+    run([x], dtype, |[x]| if is_test { x.ne(&x.zeros_like()?) } else { Ok(x) })
+}
+
+pub(crate) fn copy_into(target: ViewMut<'_, Candle>, source: Cells<'_>) -> Result<()> {
+    if !has_kernels(source.dtype()) {
+        return update_on_host("copy_into", target, [source], |target, [source]| {
+            kernels::copy_into(target, source)
+        });
+    }
+    resident(target.as_view())?.write(target.layout(), &tensor(source)?).map_err(failed)
+}
+
+pub(crate) fn unary(op: UnaryOp, x: Cells<'_>) -> Result<CandleStorage> {
+    match math::unary(op, x.dtype()) {
+        Some(function) => run([x], op.output(x.dtype()), |[x]| function(&widened(x)?)),
+        None => through_host("unary", [x], |[x]| kernels::unary(op, x)),
+    }
+}
+
+pub(crate) fn binary(
+    op: BinaryOp,
+    lhs: Operand<'_, Candle>,
+    rhs: Operand<'_, Candle>,
+) -> Result<CandleStorage> {
+    let (x, y) = (lhs.view_or(rhs)?, rhs.view_or(lhs)?);
+    match math::binary(op, x.dtype()).filter(|_| has_kernels(x.dtype())) {
+        Some(function) => {
+            let (a, b) = (operand(lhs, x)?, operand(rhs, x)?);
+            adopt(function(&a, &b), x.dtype(), &[x, y])
+        }
+        // The core composes this one, on the device.
+        None if op == BinaryOp::GeluGradient => Err(unsupported(op)),
+        None => through_host("binary", [x, y], |[x, y]| {
+            kernels::binary(op, replaced(lhs, x), replaced(rhs, y))
+        }),
+    }
+}
+
+pub(crate) fn compare(
+    op: CompareOp,
+    lhs: Cells<'_>,
+    rhs: Operand<'_, Candle>,
+) -> Result<CandleStorage> {
+    let y = rhs.view().unwrap_or(lhs);
+    if !has_kernels(lhs.dtype()) {
+        return through_host("compare", [lhs, y], |[x, y]| {
+            kernels::compare(op, x, replaced(rhs, y))
+        });
+    }
+    let (a, b) = (operand(lhs.into(), lhs)?, operand(rhs, lhs)?);
+    adopt(a.cmp(&b, math::comparison(op)), DType::Bool, &[lhs, y])
+}
+
+pub(crate) fn select(mask: Cells<'_>, a: Cells<'_>, b: Cells<'_>) -> Result<CandleStorage> {
+    if !has_kernels(a.dtype()) {
+        return through_host("select", [mask, a, b], |[mask, a, b]| kernels::select(mask, a, b));
+    }
+    run([mask, a, b], a.dtype(), |[mask, a, b]| mask.where_cond(&a, &b))
+}
+
+pub(crate) fn reduce(op: ReduceOp, x: Cells<'_>, axes: usize) -> Result<CandleStorage> {
+    let Some(function) = math::reduction(op, x.dtype()).filter(|_| has_kernels(x.dtype())) else {
+        return through_host("reduce", [x], |[x]| kernels::reduce(op, x, axes));
+    };
+    let len: usize = x.layout().shape().iter().rev().take(axes).product();
+    run([x], op.output(x.dtype()), |[x]| function(&widened(x)?.contiguous()?.reshape(((), len))?))
+}
+
+pub(crate) fn matmul(lhs: Cells<'_>, rhs: Cells<'_>) -> Result<CandleStorage> {
+    if !lhs.dtype().is_float() {
+        return through_host("matmul", [lhs, rhs], |[lhs, rhs]| kernels::matmul(lhs, rhs));
+    }
+    let last = lhs.layout().rank() - 1;
+    let len = lhs.layout().numel() / lhs.layout().shape()[last] * rhs.layout().shape()[last];
+    check_room(resident(lhs)?.flat().device(), lhs.dtype().widened(), len)?;
+    run([lhs, rhs], lhs.dtype(), |[a, b]| math::matmul(&widened(a)?, &widened(b)?))
+}
+
+pub(crate) fn gather(x: Cells<'_>, axis: usize, indices: Cells<'_>) -> Result<CandleStorage> {
+    if !has_kernels(x.dtype()) {
+        return through_host("gather", [x, indices], |[x, indices]| {
+            kernels::gather(x, axis, indices)
+        });
+    }
+    run([x, indices], x.dtype(), |[x, indices]| {
+        x.contiguous()?.gather(&indices.contiguous()?, axis)
+    })
+}
+
+pub(crate) fn index_select(
+    x: Cells<'_>,
+    axis: usize,
+    indices: Cells<'_>,
+) -> Result<Option<CandleStorage>> {
+    if !has_kernels(x.dtype()) {
+        return Ok(None);
+    }
+    let len = x.layout().numel() / x.layout().shape()[axis] * indices.layout().numel();
+    check_room(resident(x)?.flat().device(), x.dtype(), len)?;
+    run([x, indices], x.dtype(), |[x, indices]| {
+        x.contiguous()?.index_select(&indices.contiguous()?, axis)
+    })
+    .map(Some)
+}
+
+pub(crate) fn scatter(
+    op: ScatterOp,
+    target: ViewMut<'_, Candle>,
+    axis: usize,
+    indices: Cells<'_>,
+    source: Cells<'_>,
+) -> Result<()> {
+    // candle does not say which of several writes to one place wins.
+    if op != ScatterOp::Add || !source.dtype().is_float() {
+        return update_on_host(
+            "scatter",
+            target,
+            [indices, source],
+            |target, [indices, source]| kernels::scatter(op, target, axis, indices, source),
+        );
+    }
+    let dense = |view| tensor(view)?.contiguous().map_err(failed);
+    let sums = dense(target.as_view())?
+        .scatter_add(&dense(indices)?, &dense(source)?, axis)
+        .map_err(failed)?;
+    resident(target.as_view())?.write(target.layout(), &sums).map_err(failed)
+}
+
+/// Whether candle has its ops for this dtype on a GPU. The others are only stored there.
+fn has_kernels(dtype: DType) -> bool {
+    !matches!(dtype, DType::I8 | DType::I16 | DType::I32)
+}
+
+fn check_dtype(gpu: Gpu, dtype: DType) -> Result<()> {
+    match (gpu, dtype) {
+        (Gpu::Metal(_), DType::F64) => Err(Error::new(ErrorKind::Unsupported, "Metal has no F64")),
+        _ => Ok(()),
+    }
+}
+
+fn resident(view: Cells<'_>) -> Result<&Resident> {
+    view.storage().resident().ok_or_else(|| unsupported("a GPU kernel on a host buffer"))
+}
+
+fn tensor(view: Cells<'_>) -> Result<Tensor> {
+    let flat = resident(view)?.flat();
+    check_room(flat.device(), DType::I64, view.layout().numel())?;
+    laid_out(flat, view.layout()).map_err(failed)
+}
+
+/// candle computes in half precision, and so rounds partial results.
+fn widened(x: Tensor) -> candle_core::Result<Tensor> {
+    let is_half = matches!(x.dtype(), candle_core::DType::F16 | candle_core::DType::BF16);
+    if is_half { x.to_dtype(candle_core::DType::F32) } else { Ok(x) }
+}
+
+fn number(gpu: Gpu, dtype: DType, value: Scalar) -> Result<Tensor> {
+    let one = upload(gpu, kernels::fill::<Candle>(dtype, 1, value)?)?;
+    one.resident().map(|it| it.flat().clone()).ok_or_else(|| unsupported(dtype))
+}
+
+/// Widened, and in the shape of `like`.
+fn operand(operand: Operand<'_, Candle>, like: Cells<'_>) -> Result<Tensor> {
+    match operand {
+        Operand::View(view) => widened(tensor(view)?),
+        Operand::Scalar(value) => number(resident(like)?.gpu, like.dtype().widened(), value)?
+            .broadcast_as(like.layout().shape()),
+    }
+    .map_err(failed)
+}
+
+/// Runs `function` on the device, and rounds its result to `dtype`.
+fn run<const N: usize>(
+    views: [Cells<'_>; N],
+    dtype: DType,
+    function: impl FnOnce([Tensor; N]) -> candle_core::Result<Tensor>,
+) -> Result<CandleStorage> {
+    adopt(function(try_map(views, tensor)?), dtype, &views)
+}
+
+fn adopt(
+    result: candle_core::Result<Tensor>,
+    dtype: DType,
+    inputs: &[Cells<'_>],
+) -> Result<CandleStorage> {
+    let (kind, inputs) =
+        (kind(dtype)?, inputs.iter().copied().map(resident).collect::<Result<Vec<_>>>()?);
+    Resident::adopt(
+        result.and_then(|it| it.to_dtype(kind)).map_err(failed)?,
+        inputs[0].gpu,
+        dtype,
+        &inputs,
+    )
+}
+
+/// A copy of a whole buffer.
+pub(crate) fn on_host(storage: &CandleStorage) -> Result<CandleStorage> {
+    let resident = storage.resident().ok_or_else(|| unsupported("a download from the host"))?;
+    let cells = match &*resident.flat().storage_and_layout().0 {
+        Storage::Cpu(cells) => cells.to_cpu_storage(),
+        Storage::Cuda(cells) => cells.to_cpu_storage(),
+        Storage::Metal(cells) => cells.to_cpu_storage(),
+    };
+    CandleStorage::from_gpu(cells.map_err(failed)?, storage.info())
+}
+
+/// Lends `kernel` the same views over copies on the host.
+fn staged<const N: usize, R>(
+    op: &str,
+    views: [Cells<'_>; N],
+    kernel: impl FnOnce([Cells<'_>; N]) -> Result<R>,
+) -> Result<R> {
+    report_host_fallback(op);
+    let copies = try_map(views, |view| on_host(view.storage()))?;
+    kernel(try_map(std::array::from_fn(|at| at), |at| views[at].project(|_| Ok(&copies[at])))?)
+}
+
+fn through_host<const N: usize>(
+    op: &str,
+    views: [Cells<'_>; N],
+    kernel: impl FnOnce([Cells<'_>; N]) -> Result<CandleStorage>,
+) -> Result<CandleStorage> {
+    upload(resident(views[0])?.gpu, staged(op, views, kernel)?)
+}
+
+fn update_on_host<const N: usize>(
+    op: &str,
+    target: ViewMut<'_, Candle>,
+    views: [Cells<'_>; N],
+    kernel: impl FnOnce(ViewMut<'_, Candle>, [Cells<'_>; N]) -> Result<()>,
+) -> Result<()> {
+    let (gpu, mut copy, mut original) =
+        (resident(target.as_view())?.gpu, on_host(target.as_view().storage())?, None);
+    let target = target.project(|storage| {
+        original = Some(storage);
+        Ok(&mut copy)
+    })?;
+    staged(op, views, |views| kernel(target, views))?;
+    original.map_or(Ok(()), |storage| upload(gpu, copy).map(|updated| *storage = updated))
+}
+
+/// `operand`, with `view` in place of its own.
+fn replaced<'a>(operand: Operand<'_, Candle>, view: Cells<'a>) -> Operand<'a, Candle> {
+    match operand {
+        Operand::View(_) => Operand::View(view),
+        Operand::Scalar(value) => Operand::Scalar(value),
+    }
+}
+
+fn try_map<T, U, const N: usize>(
+    items: [T; N],
+    function: impl FnMut(T) -> Result<U>,
+) -> Result<[U; N]> {
+    let mapped = items.into_iter().map(function).collect::<Result<Vec<_>>>()?;
+    mapped.try_into().map_err(|_| unsupported("an array that changed its length"))
+}
