@@ -150,12 +150,13 @@ mod tests {
         let is_variant = |word: &str| word.starts_with(char::is_uppercase) && !word.contains(':');
         match words[..] {
             ["pub", "fn", name, ..] => vec![name],
-            [name, "=>", op] | [_, name, "=>", op] | ["\"", _, name, "=>", op]
-                if is_variant(op) =>
+            [name, "=>", op] if is_variant(op) => vec![name],
+            [_, name, "=>", op, ..] | ["\"", _, name, "=>", op, ..]
+                if is_variant(op) && line.ends_with("];") =>
             {
                 vec![name]
             }
-            [name, "=>", _, op] if op.ends_with(';') => vec![name],
+            [name, "=>", _, op, _] if is_variant(op) && line.ends_with(';') => vec![name],
             [name, twin, ..] if twin.strip_suffix("_keepdim") == Some(name) => vec![name, twin],
             _ => Vec::new(),
         }

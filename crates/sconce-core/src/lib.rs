@@ -5,6 +5,9 @@
 
 #![forbid(unsafe_code)]
 
+#[macro_use]
+mod example;
+
 pub mod args;
 pub mod backend;
 pub mod memory;

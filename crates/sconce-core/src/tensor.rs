@@ -46,6 +46,7 @@ impl<B: Backend> Clone for Tensor<B> {
 
 impl<B: Backend> Tensor<B> {
     /// The length of each axis.
+    #[doc = example!(x = [[1, 2], [3, 4]] => x.shape(), [2, 2])]
     pub fn shape(&self) -> &[usize] {
         self.layout.shape()
     }
@@ -67,27 +68,32 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// The number of axes. A scalar has none.
+    #[doc = example!(x = [[1, 2], [3, 4]] => x.rank(), 2)]
     pub fn rank(&self) -> usize {
         self.layout.rank()
     }
 
     /// The number of elements.
+    #[doc = example!(x = [[1, 2], [3, 4]] => x.numel(), 4)]
     pub fn numel(&self) -> usize {
         self.layout.numel()
     }
 
     /// The type of the elements.
+    #[doc = example!(x = [1, 2, 3] => x.dtype(), DType::I32)]
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
     /// Where the elements are.
+    #[doc = example!(x = [1, 2, 3] => x.device().to_string(), "ndarray")]
     pub fn device(&self) -> Device<B> {
         Device::new(self.storage.device().clone())
     }
 
     /// Moves the tensor out from behind `&mut`, leaving one of shape `[0]`, so that an op can
     /// reuse a field's buffer: `self.state = self.state.take().tanh()?`.
+    #[doc = example!(x = [1, 2, 3] => x = x.take().neg()?; x.to_vec::<i32>()?, [-1, -2, -3])]
     #[must_use = "the tensor is gone from where it was"]
     pub fn take(&mut self) -> Self {
         let empty = Self::empty(Layout::flat(0), self.dtype, self.storage.device());

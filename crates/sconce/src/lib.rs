@@ -24,9 +24,10 @@
 //! |---|---|
 //! | `ndarray` (default) | `NdArray`, and `AnyBackend`, which picks among the enabled backends at run time |
 //! | `candle` | `Candle` |
+//! | `candle-cuda`, `candle-metal` | `Candle`'s GPUs, which need the CUDA toolkit or a Mac to build |
 //! | `tch` | `LibTorch`, which needs LibTorch to build |
 //! | `io` | `sconce::io`: weight files, and the memory check |
-//! | `nn` | `sconce::nn`: parameters, modules, layers and checkpoints. It turns on `io` |
+//! | `nn` | `sconce::nn`: parameters, modules, layers, optimisers and checkpoints. It turns on `io` |
 //! | `serde` | `Serialize` and `Deserialize` for [`Tensor`], [`DType`] and [`Generator`] |
 //!
 //! A library that is generic over the backend needs none of them.

@@ -2,15 +2,17 @@
 
 #![forbid(unsafe_code)]
 
+mod cargo;
 mod libtorch;
+mod package;
 
+use std::env;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
-use clap::Parser;
+use anyhow::{Context, Result};
+use cargo::{Cargo, run};
+use clap::{Parser, Subcommand};
 
 /// Every feature that needs no GPU. Commands that use the same set share their build.
 const EVERYTHING: [&str; 3] = [
@@ -23,6 +25,15 @@ const EVERYTHING: [&str; 3] = [
 /// Set-up, tests, lints and benchmarks for this workspace.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
+struct Cli {
+    /// Work on a copy of the workspace that uses this tch, such as 0.24, and its LibTorch
+    #[arg(long, value_name = "VERSION")]
+    tch: Option<String>,
+    #[command(subcommand)]
+    task: Task,
+}
+
+#[derive(Subcommand)]
 enum Task {
     /// Find or install LibTorch, and print the folder for LIBTORCH
     Libtorch,
@@ -36,6 +47,8 @@ enum Task {
     /// Time Sconce beside its peers. Try `--help`
     #[command(disable_help_flag = true)]
     Bench(Forwarded),
+    /// Package the crates, and build a new user's crates from those and from the last commit
+    Package,
 }
 
 #[derive(clap::Args)]
@@ -45,7 +58,7 @@ struct Forwarded {
 }
 
 fn main() -> ExitCode {
-    match perform(Task::parse()) {
+    match perform(Cli::parse()) {
         Ok(code) => code,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -54,19 +67,17 @@ fn main() -> ExitCode {
     }
 }
 
-fn perform(task: Task) -> Result<ExitCode> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let lock = fs::read_to_string(root.join("Cargo.lock")).context("cannot read Cargo.lock")?;
-    let cargo = Cargo { libtorch: libtorch::find_or_install(&lock)?, root };
+fn perform(Cli { tch, task }: Cli) -> Result<ExitCode> {
+    let cargo = Cargo::open(tch.as_deref())?;
     match task {
         Task::Libtorch => println!("{}", cargo.libtorch.display()),
         Task::Test(extra) => run(cargo.command("test").args(EVERYTHING).args(extra.args))?,
         Task::Lint => lint(&cargo)?,
+        Task::Package => package::check(&cargo)?,
         Task::Conformance(extra) => {
             run(cargo.command("build").args(EVERYTHING).args(["--bin", "sconce-conformance"]))?;
-            // This binary was built into the same folder.
-            let binary = env::current_exe()?
-                .with_file_name(format!("sconce-conformance{}", env::consts::EXE_SUFFIX));
+            let binary =
+                cargo.target.join(format!("debug/sconce-conformance{}", env::consts::EXE_SUFFIX));
             let status = Command::new(&binary).args(extra.args).status();
             // Its own summary stays the last line.
             if !status.with_context(|| format!("cannot start {}", binary.display()))?.success() {
@@ -92,7 +103,8 @@ fn lint(cargo: &Cargo) -> Result<()> {
     run(cargo
         .command("doc")
         .args(EVERYTHING)
-        .args(["--no-deps", "--lib"])
+        .args(["--no-deps", "--lib", "--features", "sconce-tch/doc-only"])
+        .env_remove("LIBTORCH")
         .env("RUSTDOCFLAGS", "--deny warnings"))?;
     for features in ["", "nn", "ndarray", "candle", "tch"] {
         run(cargo.command("check").args([
@@ -103,35 +115,5 @@ fn lint(cargo: &Cargo) -> Result<()> {
             features,
         ]))?;
     }
-    Ok(())
-}
-
-struct Cargo {
-    root: PathBuf,
-    libtorch: PathBuf,
-}
-
-impl Cargo {
-    /// It runs in the caller's folder, so that relative paths keep their meaning.
-    fn command(&self, subcommand: &str) -> Command {
-        let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-        command.arg(subcommand).arg("--manifest-path").arg(self.root.join("Cargo.toml"));
-        command.env("LIBTORCH", &self.libtorch);
-        // Cargo set these for this program. Build scripts that watch them would run again.
-        for (name, _) in env::vars_os() {
-            if name.to_str().is_some_and(|name| {
-                name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
-            }) {
-                command.env_remove(name);
-            }
-        }
-        command
-    }
-}
-
-fn run(command: &mut Command) -> Result<()> {
-    let first = command.get_args().next().unwrap_or_default().to_string_lossy().into_owned();
-    let status = command.status().context("cannot start cargo")?;
-    ensure!(status.success(), "cargo {first} failed");
     Ok(())
 }

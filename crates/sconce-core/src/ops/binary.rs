@@ -26,43 +26,60 @@ macro_rules! binary_ops {
 
 binary_ops! {
     /// `self + other`. Integers wrap.
+    #[doc = example!(x = [-7, 7] => x.add(2)?.to_vec::<i32>()?, [-5, 9])]
     add => Add,
     /// `self - other`. Integers wrap.
+    #[doc = example!(x = [-7, 7] => x.sub(2)?.to_vec::<i32>()?, [-9, 5])]
     sub => Sub,
     /// `self * other`. Integers wrap.
+    #[doc = example!(x = [-7, 7] => x.mul(2)?.to_vec::<i32>()?, [-14, 14])]
     mul => Mul,
     /// `self / other`. Integers truncate, and a zero among integer divisors is `DivideByZero`.
+    #[doc = example!(x = [-7, 7] => x.div(2)?.to_vec::<i32>()?, [-3, 3])]
     div => Div,
     /// The quotient rounded down. A zero among integer divisors is `DivideByZero`.
+    #[doc = example!(x = [-7, 7] => x.floor_div(2)?.to_vec::<i32>()?, [-4, 3])]
     floor_div => FloorDiv,
     /// What [`floor_div`](Self::floor_div) leaves over, which has the divisor's sign.
+    #[doc = example!(x = [-7, 7] => x.rem(2)?.to_vec::<i32>()?, [1, 1])]
     rem => Rem,
     /// `self` to the power `other`. A negative integer exponent is `InvalidArgument`.
+    #[doc = example!(x = [-7, 7] => x.pow(2)?.to_vec::<i32>()?, [49, 49])]
     pow => Pow,
     /// The greater of each pair. NaN passes through, from either side.
+    #[doc = example!(x = [-7, 7] => x.maximum(2)?.to_vec::<i32>()?, [2, 7])]
     maximum => Maximum,
     /// The lesser of each pair. NaN passes through, from either side.
+    #[doc = example!(x = [-7, 7] => x.minimum(2)?.to_vec::<i32>()?, [-7, 2])]
     minimum => Minimum,
     /// The angle of the point (`other`, `self`).
+    #[doc = example!(x = [1.0] => format!("{:.4}", x.atan2(-1)?), "[2.3562]")]
     atan2 => Atan2,
     /// `sqrt(self² + other²)`, with no overflow on the way.
+    #[doc = example!(x = [3.0] => x.hypot(4)?.to_vec::<f64>()?, [5.0])]
     hypot => Hypot,
     /// `log(exp(self) + exp(other))`, with no overflow on the way.
+    #[doc = example!(x = [1000.0] => format!("{:.4}", x.logaddexp(1000)?), "[1000.6931]")]
     logaddexp => LogAddExp,
     /// The magnitude of `self` with the sign of `other`.
+    #[doc = example!(x = [3.0] => x.copysign(-1)?.to_vec::<f64>()?, [-3.0])]
     copysign => CopySign,
     /// Logical and of bools, bitwise and of integers.
+    #[doc = example!(x = [0b110] => x.and(0b101)?.to_vec::<i32>()?, [0b100])]
     and => And,
     /// Logical or of bools, bitwise or of integers.
+    #[doc = example!(x = [0b110] => x.or(0b101)?.to_vec::<i32>()?, [0b111])]
     or => Or,
     /// Logical exclusive or of bools, bitwise of integers.
+    #[doc = example!(x = [0b110] => x.xor(0b101)?.to_vec::<i32>()?, [0b011])]
     xor => Xor,
 }
 
 macro_rules! comparisons {
-    ($($symbol:literal $name:ident => $op:ident,)+) => {
+    ($($symbol:literal $name:ident => $op:ident, $expected:expr;)+) => {
         impl<B: Backend> Tensor<B> {$(
             #[doc = concat!("`self ", $symbol, " other` for each pair, as `Bool`.")]
+            #[doc = example!(x = [1, 2, 3] => x.$name(2)?.to_vec::<bool>()?, $expected)]
             pub fn $name(self, other: impl IntoOperand<B>) -> Result<Self> {
                 let other = other.into_arg()?;
                 op(stringify!($name), || self.compare(CompareOp::$op, other))
@@ -72,16 +89,17 @@ macro_rules! comparisons {
 }
 
 comparisons! {
-    "==" eq => Eq,
-    "!=" ne => Ne,
-    "<" lt => Lt,
-    "<=" le => Le,
-    ">" gt => Gt,
-    ">=" ge => Ge,
+    "==" eq => Eq, [false, true, false];
+    "!=" ne => Ne, [true, false, true];
+    "<" lt => Lt, [true, false, false];
+    "<=" le => Le, [true, true, false];
+    ">" gt => Gt, [false, false, true];
+    ">=" ge => Ge, [false, true, true];
 }
 
 impl<B: Backend> Tensor<B> {
     /// Raises elements to `low`, then lowers them to `high`. NaN passes through.
+    #[doc = example!(x = [1, 5, 9] => x.clamp(2, 8)?.to_vec::<i32>()?, [2, 5, 8])]
     pub fn clamp(self, low: impl IntoOperand<B>, high: impl IntoOperand<B>) -> Result<Self> {
         let (low, high) = (low.into_arg()?, high.into_arg()?);
         if let Some(record) = recorder([&self].into_iter().chain(low.tensor()).chain(high.tensor()))

@@ -28,6 +28,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Joins tensors of one shape along a new axis, which will be `axis` of the result.
+    #[doc = example!(x = [1, 2] => Tensor::stack([&x, &x], 1)?.to_vec::<i32>()?, [1, 1, 2, 2])]
     pub fn stack(
         tensors: impl IntoIterator<Item: IntoTensor<B>>,
         axis: impl Integer,

@@ -115,6 +115,10 @@ impl Windows {
 impl<B: Backend> Tensor<B> {
     /// Slides `weight`, `[out, in / groups, size]`, over `[batch, in, length]`, and adds `bias`,
     /// `[out]`. The batch axis may be left out.
+    #[doc = example!(
+        x = [[1, 2, 4]], w = [[[-1, 1]]] =>
+        x.conv1d(w, None, Default::default())?.to_vec::<i32>()?, [1, 2]
+    )]
     pub fn conv1d(
         self,
         weight: impl IntoTensor<B>,

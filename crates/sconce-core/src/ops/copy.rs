@@ -9,6 +9,7 @@ use crate::{Backend, DType, Device, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
     /// The same values, lying in row-major order. No op needs this; it only moves a cost.
+    #[doc = example!(x = [[1, 2], [3, 4]] => x.clone().contiguous()?.shares_storage(&x), true)]
     pub fn contiguous(self) -> Result<Self> {
         if self.layout.is_contiguous() {
             return Ok(self);
@@ -67,6 +68,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// The same values on `device`.
+    #[doc = example!(x = [1, 2, 3] => x.to_device(&device)?.device(), device)]
     pub fn to_device(self, device: &Device<B>) -> Result<Self> {
         if self.storage.device() == device.inner() {
             return Ok(self);
@@ -80,6 +82,9 @@ impl<B: Backend> Tensor<B> {
     /// The same values on a device of any backend. They pass through the host.
     ///
     /// A gradient cannot cross from one backend type to another: that is an error at `backward`.
+    #[doc = example!(
+        x = [1, 2, 3] => x.to_backend::<AnyBackend>(&Device::default())?.to_vec::<i32>()?, [1, 2, 3]
+    )]
     pub fn to_backend<C: Backend>(self, device: &Device<C>) -> Result<Tensor<C>> {
         op("to_backend", || {
             let Some(record) = recorder([&self]) else { return self.through_host(device) };

@@ -26,6 +26,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// A tensor of a copy of `data`, in row-major order.
+    #[doc = example!(=> Tensor::from_slice(&[1, 2], [2, 1], &device)?.shape(), [2, 1])]
     pub fn from_slice<T: Element>(
         data: &[T],
         shape: impl Shape,
@@ -41,6 +42,7 @@ impl<B: Backend> Tensor<B> {
     /// A tensor with the shape and the element type of a nested array.
     ///
     /// Rust takes `1.0` for an `f64` and `1` for an `i32`, so write `1.0f32` or `1i64` for those.
+    #[doc = example!(x = [[1, 2], [3, 4]] => x.shape(), [2, 2])]
     pub fn from_array<A: NestedArray>(array: A, device: &Device<B>) -> Result<Self> {
         op("from_array", || {
             let mut shape = Vec::new();
@@ -55,21 +57,25 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// A tensor of rank 0, with the dtype of `value`.
+    #[doc = example!(=> Tensor::scalar(7u8, &device)?.item::<u8>()?, 7)]
     pub fn scalar<T: Element>(value: T, device: &Device<B>) -> Result<Self> {
         op("scalar", || Self::full((), value, T::DTYPE, device))
     }
 
     /// A tensor of zeros, or of `false`.
+    #[doc = example!(=> Tensor::zeros([2], DType::I32, &device)?.to_vec::<i32>()?, [0, 0])]
     pub fn zeros(shape: impl Shape, dtype: DType, device: &Device<B>) -> Result<Self> {
         op("zeros", || Self::full(shape, 0, dtype, device))
     }
 
     /// A tensor of ones, or of `true`.
+    #[doc = example!(=> Tensor::ones([2], DType::I32, &device)?.to_vec::<i32>()?, [1, 1])]
     pub fn ones(shape: impl Shape, dtype: DType, device: &Device<B>) -> Result<Self> {
         op("ones", || Self::full(shape, 1, dtype, device))
     }
 
     /// A tensor whose elements are all `value`, which must fit an integer `dtype` exactly.
+    #[doc = example!(=> Tensor::full([2], 7, DType::I32, &device)?.to_vec::<i32>()?, [7, 7])]
     pub fn full(
         shape: impl Shape,
         value: impl Into<Scalar>,
@@ -80,16 +86,19 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Zeros with this tensor's shape, dtype and device.
+    #[doc = example!(x = [1, 2, 3] => x.zeros_like()?.to_vec::<i32>()?, [0; 3])]
     pub fn zeros_like(&self) -> Result<Self> {
         op("zeros_like", || self.full_like(0))
     }
 
     /// Ones with this tensor's shape, dtype and device.
+    #[doc = example!(x = [1, 2, 3] => x.ones_like()?.to_vec::<i32>()?, [1; 3])]
     pub fn ones_like(&self) -> Result<Self> {
         op("ones_like", || self.full_like(1))
     }
 
     /// `value` with this tensor's shape, dtype and device.
+    #[doc = example!(x = [1, 2, 3] => x.full_like(7)?.to_vec::<i32>()?, [7; 3])]
     pub fn full_like(&self, value: impl Into<Scalar>) -> Result<Self> {
         op("full_like", || Self::full(self.shape(), value, self.dtype, &self.device()))
     }
@@ -118,6 +127,9 @@ impl<B: Backend> Tensor<B> {
 
     /// `count` evenly spaced numbers from `start` to `end`, both included. An integer `dtype`
     /// truncates them.
+    #[doc = example!(
+        => Tensor::linspace(0, 10, 3, DType::I32, &device)?.to_vec::<i32>()?, [0, 5, 10]
+    )]
     pub fn linspace(
         start: impl Into<Scalar>,
         end: impl Into<Scalar>,
@@ -129,6 +141,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// The identity matrix with `size` rows.
+    #[doc = example!(=> Tensor::eye(2, DType::U8, &device)?.to_vec::<u8>()?, [1, 0, 0, 1])]
     pub fn eye(size: usize, dtype: DType, device: &Device<B>) -> Result<Self> {
         op("eye", || {
             let mut matrix = Self::zeros([size, size], dtype, device)?;

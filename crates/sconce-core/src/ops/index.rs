@@ -34,6 +34,9 @@ impl<B: Backend> Tensor<B> {
     /// position, but for `axis`, where the element is the position.
     ///
     /// `indices` has this tensor's rank, and is no longer on the other axes.
+    #[doc = example!(
+        x = [[1, 2], [3, 4]], at = [[1i64], [0]] => x.gather(1, at)?.to_vec::<i32>()?, [2, 3]
+    )]
     pub fn gather(self, axis: impl Integer, indices: impl IntoTensor<B>) -> Result<Self> {
         let indices = indices.into_tensor()?;
         op("gather", || {
@@ -44,6 +47,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// The elements where the `Bool` tensor `mask` is true, as a vector. The two broadcast.
+    #[doc = example!(x = [1, 2, 3] => x.clone().masked_select(x.gt(1))?.to_vec::<i32>()?, [2, 3])]
     pub fn masked_select(self, mask: impl IntoTensor<B>) -> Result<Self> {
         let mask = mask.into_tensor()?;
         op("masked_select", || {
@@ -55,6 +59,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// The position of each element that is not zero, in row-major order: `[count, rank]` of `I64`.
+    #[doc = example!(x = [[0, 5], [6, 0]] => x.nonzero()?.to_vec::<i64>()?, [0, 1, 1, 0])]
     pub fn nonzero(self) -> Result<Self> {
         op("nonzero", || {
             let flags = self.cast(DType::Bool)?;

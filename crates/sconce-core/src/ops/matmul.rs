@@ -39,6 +39,9 @@ impl<B: Backend> Tensor<B> {
     /// `self` times the transpose of `weight`, which is `[out, in]`, plus `bias`, which is `[out]`.
     ///
     /// An `F32` input may meet `F16` or `BF16` weights, with a bias of either dtype, and gives `F32`.
+    #[doc = example!(
+        x = [1, 2], w = [[3, 4]], b = [100] => x.linear(w, Some(&b))?.to_vec::<i32>()?, [111]
+    )]
     pub fn linear(self, weight: impl IntoTensor<B>, bias: Option<&Self>) -> Result<Self> {
         let weight = weight.into_tensor()?;
         op("linear", || {

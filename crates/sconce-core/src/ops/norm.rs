@@ -33,11 +33,15 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// The logarithm of [`softmax`](Self::softmax), accurate where that is tiny.
+    #[doc = example!(x = [0.0, -900.0] => x.log_softmax(0)?.to_vec::<f64>()?, [0.0, -900.0])]
     pub fn log_softmax(self, axis: impl Integer) -> Result<Self> {
         self.rows_along("log_softmax", Rows::LogSoftmax, axis)
     }
 
     /// `(x - mean) / sqrt(variance + eps) * weight + bias` over the last axis.
+    #[doc = example!(
+        x = [1.0, 5.0], w = [1.0, 3.0] => x.layer_norm(w, None, 0.0)?.to_vec::<f64>()?, [-1.0, 3.0]
+    )]
     pub fn layer_norm(
         self,
         weight: impl IntoTensor<B>,
@@ -51,12 +55,19 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// `x / sqrt(mean(x²) + eps) * weight` over the last axis.
+    #[doc = example!(
+        x = [2.0, -2.0], w = [1.0, 3.0] => x.rms_norm(w, 0.0)?.to_vec::<f64>()?, [1.0, -3.0]
+    )]
     pub fn rms_norm(self, weight: impl IntoTensor<B>, eps: f64) -> Result<Self> {
         let weight = &weight.into_tensor()?;
         op("rms_norm", || self.rows("rms_norm", Rows::RmsNorm { weight, eps: checked(eps)? }))
     }
 
     /// `(x - mean) / sqrt(var + eps) * weight + bias`, where each is a vector along axis 1.
+    #[doc = example!(
+        x = [[8.0]], each = [4.0] =>
+        x.batch_norm(&each, &each, &each, None, 0.0)?.to_vec::<f64>()?, [8.0]
+    )]
     pub fn batch_norm(
         self,
         mean: impl IntoTensor<B>,
@@ -86,6 +97,9 @@ impl<B: Backend> Tensor<B> {
     /// The mean of `-log_softmax` at the `I64` classes in `targets`.
     ///
     /// The scores are `[batch, classes, ..]` with targets `[batch, ..]`, or `[classes]` with a scalar.
+    #[doc = example!(
+        x = [[0.0, 0.0]], at = [1i64] => x.cross_entropy(at)?.item::<f64>()?, 2f64.ln()
+    )]
     pub fn cross_entropy(self, targets: impl IntoTensor<B>) -> Result<Self> {
         let targets = targets.into_tensor()?;
         op("cross_entropy", || {

@@ -43,6 +43,9 @@ impl Pool2dOptions {
 impl<B: Backend> Tensor<B> {
     /// The greatest value in each window of `[batch, channels, height, width]`. The batch axis
     /// may be left out. Padding is never chosen.
+    #[doc = example!(
+        x = [[[1, 2], [4, 3]]] => x.max_pool2d(Default::default())?.to_vec::<i32>()?, [4]
+    )]
     pub fn max_pool2d(self, options: Pool2dOptions) -> Result<Self> {
         op("max_pool2d", || {
             Domain::Numbers.check(self.dtype)?;
@@ -57,6 +60,9 @@ impl<B: Backend> Tensor<B> {
 
     /// The mean of each window of `[batch, channels, height, width]`. The batch axis may be left
     /// out. Padding counts as zeros.
+    #[doc = example!(
+        x = [[[1.0, 2.0], [4.0, 3.0]]] => x.avg_pool2d(Default::default())?.to_vec::<f64>()?, [2.5]
+    )]
     pub fn avg_pool2d(self, options: Pool2dOptions) -> Result<Self> {
         op("avg_pool2d", || {
             Domain::Floats.check(self.dtype)?;

@@ -33,6 +33,9 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Floats drawn from the normal distribution with mean 0 and variance 1.
+    #[doc = example!(
+        => Tensor::randn([2, 3], DType::F32, &mut Generator::seed(0), &device)?.shape(), [2, 3]
+    )]
     pub fn randn(
         shape: impl Shape,
         dtype: DType,
@@ -46,6 +49,11 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Integers drawn uniformly from `low..high`, all of which must fit `dtype`.
+    #[doc = example!(
+        =>
+        Tensor::randint(5, 6, [2], DType::U8, &mut Generator::seed(0), &device)?.to_vec::<u8>()?,
+        [5, 5]
+    )]
     pub fn randint(
         low: i64,
         high: i64,
@@ -61,11 +69,15 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// [`rand`](Self::rand) with this tensor's shape, dtype and device.
+    #[doc = example!(
+        x = [9.0] => x.rand_like(&mut Generator::seed(0))?.lt(1)?.item::<bool>()?, true
+    )]
     pub fn rand_like(&self, generator: &mut Generator) -> Result<Self> {
         op("rand_like", || Self::rand(self.shape(), self.dtype, generator, &self.device()))
     }
 
     /// [`randn`](Self::randn) with this tensor's shape, dtype and device.
+    #[doc = example!(x = [9.0, 9.0] => x.randn_like(&mut Generator::seed(0))?.shape(), [2])]
     pub fn randn_like(&self, generator: &mut Generator) -> Result<Self> {
         op("randn_like", || Self::randn(self.shape(), self.dtype, generator, &self.device()))
     }
@@ -74,6 +86,9 @@ impl<B: Backend> Tensor<B> {
     ///
     /// Weights need not sum to 1. One that is negative or not finite, or a row with fewer than
     /// `count` above zero, is an `InvalidArgument` error.
+    #[doc = example!(
+        x = [0.0, 3.0, 0.0] => x.multinomial(1, &mut Generator::seed(0))?.to_vec::<i64>()?, [1]
+    )]
     pub fn multinomial(self, count: usize, generator: &mut Generator) -> Result<Self> {
         op("multinomial", || {
             Domain::Floats.check(self.dtype)?;
@@ -88,6 +103,9 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Zeroes each element with probability `p`, and scales the others by `1 / (1 - p)`.
+    #[doc = example!(
+        x = [1.0; 2] => x.dropout(0.5, &mut Generator::seed(0))?.to_vec::<f64>()?, [2.0, 0.0]
+    )]
     pub fn dropout(self, p: f64, generator: &mut Generator) -> Result<Self> {
         op("dropout", || {
             Domain::Floats.check(self.dtype)?;

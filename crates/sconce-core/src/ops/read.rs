@@ -9,6 +9,7 @@ use crate::{Backend, Element, Result, Scalar, StorageId, Tensor, memory};
 
 impl<B: Backend> Tensor<B> {
     /// Copies the elements out, in row-major order. `T` must be the type of the dtype.
+    #[doc = example!(x = [[1, 2], [3, 4]] => x.to_vec::<i32>()?, [1, 2, 3, 4])]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         op("to_vec", || {
             self.check_element::<T>()?;
@@ -18,6 +19,7 @@ impl<B: Backend> Tensor<B> {
 
     /// As [`to_vec`](Self::to_vec), but with no copy if the backend keeps `Vec`s and this tensor
     /// alone holds exactly its elements, in order.
+    #[doc = example!(x = [1, 2, 3] => x.into_vec::<i32>()?, [1, 2, 3])]
     pub fn into_vec<T: Element>(self) -> Result<Vec<T>> {
         op("into_vec", || {
             self.check_element::<T>()?;
@@ -26,6 +28,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// The element of a tensor that has exactly one.
+    #[doc = example!(x = [[7]] => x.item::<i32>()?, 7)]
     pub fn item<T: Element>(&self) -> Result<T> {
         op("item", || {
             let shape = self.shape();
@@ -36,6 +39,7 @@ impl<B: Backend> Tensor<B> {
 
     /// Whether each element is within `atol + rtol * |other|` of `other`'s. They broadcast, and
     /// NaN is close to nothing.
+    #[doc = example!(x = [1.0] => x.allclose(&x + 0.01, 0.0, 0.1)?, true)]
     pub fn allclose(&self, other: impl IntoTensor<B>, rtol: f64, atol: f64) -> Result<bool> {
         let other = other.into_tensor()?;
         op("allclose", || {
@@ -49,23 +53,27 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Whether both hold the same buffer. A tensor with no elements holds none.
+    #[doc = example!(x = [1, 2, 3] => x.clone().select(0, 1)?.shares_storage(&x), true)]
     pub fn shares_storage(&self, other: &Self) -> bool {
         self.numel() > 0 && self.storage_id() == other.storage_id()
     }
 
     /// Identifies the buffer without holding it, so it does not stand in the way of reuse.
     /// All tensors with no elements have the same id.
+    #[doc = example!(x = [1, 2, 3] => x.storage_id(), x.neg()?.storage_id())]
     pub fn storage_id(&self) -> StorageId {
         self.storage.id()
     }
 
     /// The size of the buffer that this tensor keeps alive. A view keeps all of its parent's.
+    #[doc = example!(x = [1, 2, 3] => x.select(0, 1)?.storage_bytes(), 12)]
     pub fn storage_bytes(&self) -> usize {
         self.storage.bytes()
     }
 
     /// Where the buffer starts in the device's memory, as the engine reports it. A tensor with no
     /// elements has no address.
+    #[doc = example!(x = [1, 2, 3] => x.narrow(0, 0, 0)?.storage_address(), None)]
     pub fn storage_address(&self) -> Option<usize> {
         self.storage.info().map(|info| info.address)
     }

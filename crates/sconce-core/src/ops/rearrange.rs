@@ -8,6 +8,7 @@ use crate::{Backend, DType, Result, Scalar, Tensor};
 
 impl<B: Backend> Tensor<B> {
     /// Reverses the order along `axes`. This copies: strides are never negative.
+    #[doc = example!(x = [1, 2, 3] => x.flip(0)?.to_vec::<i32>()?, [3, 2, 1])]
     pub fn flip(self, axes: impl Axes) -> Result<Self> {
         op("flip", || {
             resolve_axes(&axes, self.rank())?.into_iter().try_fold(self, |x, axis| {
@@ -24,6 +25,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Moves each element `shift` positions along `axis`, around the end.
+    #[doc = example!(x = [1, 2, 3] => x.roll(1, 0)?.to_vec::<i32>()?, [3, 1, 2])]
     pub fn roll(self, shift: impl Integer, axis: impl Integer) -> Result<Self> {
         op("roll", || {
             let axis = resolve_axis(axis, self.rank())?;
@@ -36,6 +38,7 @@ impl<B: Backend> Tensor<B> {
 
     /// Repeats the whole tensor `counts` times along each axis. Counts belong to the last axes, and
     /// more counts than axes add leading ones.
+    #[doc = example!(x = [1, 2] => x.tile([2])?.to_vec::<i32>()?, [1, 2, 1, 2])]
     pub fn tile(mut self, counts: impl Shape) -> Result<Self> {
         op("tile", || {
             let counts = resolve_counts(&counts.lengths())?;
@@ -52,6 +55,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Repeats each element `count` times along `axis`.
+    #[doc = example!(x = [1, 2] => x.repeat_interleave(2, 0)?.to_vec::<i32>()?, [1, 1, 2, 2])]
     pub fn repeat_interleave(self, count: usize, axis: impl Integer) -> Result<Self> {
         op("repeat_interleave", || {
             let axis = resolve_axis(axis, self.rank())?;
@@ -96,11 +100,13 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Zeroes what lies above diagonal `k` of the last two axes. The main one is 0.
+    #[doc = example!(x = [[1, 2], [3, 4]] => x.tril(0)?.to_vec::<i32>()?, [1, 0, 3, 4])]
     pub fn tril(self, k: impl Integer) -> Result<Self> {
         op("tril", || self.triangle(k.widen(), Self::gt))
     }
 
     /// Zeroes what lies below diagonal `k` of the last two axes. The main one is 0.
+    #[doc = example!(x = [[1, 2], [3, 4]] => x.triu(0)?.to_vec::<i32>()?, [1, 2, 0, 4])]
     pub fn triu(self, k: impl Integer) -> Result<Self> {
         op("triu", || self.triangle(k.widen(), Self::lt))
     }

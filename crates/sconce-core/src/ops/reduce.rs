@@ -12,7 +12,7 @@ use crate::{Backend, DType, Result, Scalar, Tensor};
 macro_rules! reductions {
     ($(
         $(#[$doc:meta])+
-        $name:ident, $keepdim:ident($axes:ident: $Axes:path $(, $arg:ident: $Arg:ty)*) = $body:expr;
+        $name:ident, $keepdim:ident($axes:ident: $Axes:path $(, $arg:ident: $Arg:ty = $sample:literal)*) = $body:expr;
     )+) => {
         impl<B: Backend> Tensor<B> {$(
             $(#[$doc])+
@@ -24,6 +24,7 @@ macro_rules! reductions {
             }
 
             #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), "), with each reduced axis kept at length 1.")]
+            #[doc = example!(x = [[1.0, 2.0]] => x.$keepdim(1 $(, $sample)*)?.shape(), [1, 1])]
             pub fn $keepdim(self, $axes: impl $Axes $(, $arg: $Arg)*) -> Result<Self> {
                 op(stringify!($keepdim), || {
                     let set = resolve_axes(&$axes, self.rank())?.into_iter().collect();
@@ -47,27 +48,38 @@ reductions! {
     /// ```
     sum, sum_keepdim(axes: Axes) = kernel(ReduceOp::Sum);
     /// The product over `axes`. Integers and bools give `I64`. An empty axis gives 1.
+    #[doc = example!(x = [[1, 2], [3, 4]] => x.prod(..)?.to_vec::<i64>()?, [24])]
     prod, prod_keepdim(axes: Axes) = kernel(ReduceOp::Prod);
     /// The mean of floats over `axes`. An empty axis gives NaN.
+    #[doc = example!(x = [1.0, 5.0] => x.mean(0)?.item::<f64>()?, 3.0)]
     mean, mean_keepdim(axes: Axes) = kernel(ReduceOp::Mean);
     /// The greatest value over `axes`, or NaN if there is one. An empty axis is a `Shape` error.
+    #[doc = example!(x = [1.0, 5.0] => x.max(0)?.item::<f64>()?, 5.0)]
     max, max_keepdim(axes: Axes) = kernel(ReduceOp::Max);
     /// The least value over `axes`, or NaN if there is one. An empty axis is a `Shape` error.
+    #[doc = example!(x = [1.0, 5.0] => x.min(0)?.item::<f64>()?, 1.0)]
     min, min_keepdim(axes: Axes) = kernel(ReduceOp::Min);
     /// The position of the first greatest value along `axis`, or of the first NaN.
+    #[doc = example!(x = [1.0, 5.0] => x.argmax(0)?.item::<i64>()?, 1)]
     argmax, argmax_keepdim(axis: Integer) = kernel(ReduceOp::ArgMax);
     /// The position of the first least value along `axis`, or of the first NaN.
+    #[doc = example!(x = [1.0, 5.0] => x.argmin(0)?.item::<i64>()?, 0)]
     argmin, argmin_keepdim(axis: Integer) = kernel(ReduceOp::ArgMin);
     /// Whether any element over `axes` is true, or not zero.
+    #[doc = example!(x = [0, 2] => x.any(0)?.item::<bool>()?, true)]
     any, any_keepdim(axes: Axes) = truth(ReduceOp::Max);
     /// Whether every element over `axes` is true, or not zero.
+    #[doc = example!(x = [0, 2] => x.all(0)?.item::<bool>()?, false)]
     all, all_keepdim(axes: Axes) = truth(ReduceOp::Min);
     /// `log(sum(exp(x)))` over `axes`, with no overflow on the way.
+    #[doc = example!(x = [900.0, 0.0] => x.logsumexp(0)?.item::<f64>()?, 900.0)]
     logsumexp, logsumexp_keepdim(axes: Axes) = Self::log_sum_exp;
     /// The variance over `axes`: the squared deviations' sum over their count less `correction`.
-    var, var_keepdim(axes: Axes, correction: usize) = Self::variance;
+    #[doc = example!(x = [1.0, 5.0] => x.var(0, 1)?.item::<f64>()?, 8.0)]
+    var, var_keepdim(axes: Axes, correction: usize = 0) = Self::variance;
     /// The square root of [`var`](Self::var).
-    std, std_keepdim(axes: Axes, correction: usize) = Self::deviation;
+    #[doc = example!(x = [1.0, 5.0] => x.std(0, 0)?.item::<f64>()?, 2.0)]
+    std, std_keepdim(axes: Axes, correction: usize = 0) = Self::deviation;
 }
 
 fn kernel<B: Backend>(function: ReduceOp) -> impl Fn(Tensor<B>, AxisSet) -> Result<Tensor<B>> {

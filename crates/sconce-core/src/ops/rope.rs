@@ -33,12 +33,20 @@ impl Pairing {
 impl<B: Backend> Tensor<B> {
     /// Rotates `[.., length, width]` by the angles whose `cos` and `sin` are `[length, width / 2]`.
     /// Each element of a row's first half turns with the one at its place in the second.
+    #[doc = example!(
+        x = [[1.0, 2.0, 3.0, 4.0]], cos = [[0.0; 2]], sin = [[1.0; 2]] =>
+        x.rope(cos, sin)?.to_vec::<f64>()?, [-3.0, -4.0, 1.0, 2.0]
+    )]
     pub fn rope(self, cos: impl IntoTensor<B>, sin: impl IntoTensor<B>) -> Result<Self> {
         let (cos, sin) = (cos.into_tensor()?, sin.into_tensor()?);
         op("rope", || self.rotate(cos, sin, Pairing::Halves))
     }
 
     /// As [`rope`](Self::rope), but each element at an even position turns with the next.
+    #[doc = example!(
+        x = [[1.0, 2.0, 3.0, 4.0]], cos = [[0.0; 2]], sin = [[1.0; 2]] =>
+        x.rope_interleaved(cos, sin)?.to_vec::<f64>()?, [-2.0, 1.0, -4.0, 3.0]
+    )]
     pub fn rope_interleaved(
         self,
         cos: impl IntoTensor<B>,

@@ -8,11 +8,13 @@ use crate::{Backend, DType, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
     /// The running sum along `axis`. Integers and bools give `I64`.
+    #[doc = example!(x = [1, 2, 3] => x.cumsum(0)?.to_vec::<i64>()?, [1, 3, 6])]
     pub fn cumsum(self, axis: impl Integer) -> Result<Self> {
         self.scan("cumsum", ScanOp::Sum, axis)
     }
 
     /// The running product along `axis`. Integers and bools give `I64`.
+    #[doc = example!(x = [1, 2, 3] => x.cumprod(0)?.to_vec::<i64>()?, [1, 2, 6])]
     pub fn cumprod(self, axis: impl Integer) -> Result<Self> {
         self.scan("cumprod", ScanOp::Prod, axis)
     }

@@ -27,6 +27,9 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Takes `value` where the `Bool` tensor `mask` is true. All three broadcast.
+    #[doc = example!(
+        x = [1, 2, 3] => x.clone().masked_fill(x.gt(1), 0)?.to_vec::<i32>()?, [1, 0, 0]
+    )]
     pub fn masked_fill(self, mask: impl IntoTensor<B>, value: impl IntoOperand<B>) -> Result<Self> {
         mask.into_tensor()?.choose("masked_fill", value.into_arg()?, Arg::Tensor(self))
     }

@@ -20,6 +20,7 @@ pub enum Order {
 
 impl<B: Backend> Tensor<B> {
     /// The values sorted along `axis`.
+    #[doc = example!(x = [2, 3, 1] => x.sort(0, Order::Descending)?.to_vec::<i32>()?, [3, 2, 1])]
     pub fn sort(self, axis: impl Integer, order: Order) -> Result<Self> {
         op("sort", || {
             let positions = self.clone().argsort(axis, order)?;
@@ -28,6 +29,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// The `I64` positions that sort along `axis`. Equal values keep their order.
+    #[doc = example!(x = [2, 3, 1] => x.argsort(0, Order::Ascending)?.to_vec::<i64>()?, [2, 0, 1])]
     pub fn argsort(self, axis: impl Integer, order: Order) -> Result<Self> {
         op("argsort", || {
             let axis = resolve_axis(axis, self.rank())?;

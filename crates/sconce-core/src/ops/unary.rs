@@ -22,88 +22,137 @@ macro_rules! unary_ops {
 unary_ops! {
     Floats {
         /// `eˣ`.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.exp()?), "[2.7183]")]
         exp => Exp,
         /// `eˣ - 1`, accurate near 0.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.expm1()?), "[1.7183]")]
         expm1 => Expm1,
         /// The natural logarithm.
+        #[doc = example!(x = [2.0] => format!("{:.4}", x.log()?), "[0.6931]")]
         log => Log,
         /// `log(1 + x)`, accurate near 0.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.log1p()?), "[0.6931]")]
         log1p => Log1p,
         /// The logarithm to base 2.
+        #[doc = example!(x = [8.0] => format!("{:.4}", x.log2()?), "[3.0000]")]
         log2 => Log2,
         /// The logarithm to base 10.
+        #[doc = example!(x = [100.0] => format!("{:.4}", x.log10()?), "[2.0000]")]
         log10 => Log10,
         /// The square root.
+        #[doc = example!(x = [2.0] => format!("{:.4}", x.sqrt()?), "[1.4142]")]
         sqrt => Sqrt,
         /// `1 / sqrt(x)`.
+        #[doc = example!(x = [4.0] => format!("{:.4}", x.rsqrt()?), "[0.5000]")]
         rsqrt => Rsqrt,
         /// `1 / x`.
+        #[doc = example!(x = [4.0] => format!("{:.4}", x.recip()?), "[0.2500]")]
         recip => Recip,
         /// The sine of radians.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.sin()?), "[0.8415]")]
         sin => Sin,
         /// The cosine of radians.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.cos()?), "[0.5403]")]
         cos => Cos,
         /// The tangent of radians.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.tan()?), "[1.5574]")]
         tan => Tan,
         /// The inverse sine.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.asin()?), "[1.5708]")]
         asin => Asin,
         /// The inverse cosine.
+        #[doc = example!(x = [0.0] => format!("{:.4}", x.acos()?), "[1.5708]")]
         acos => Acos,
         /// The inverse tangent.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.atan()?), "[0.7854]")]
         atan => Atan,
         /// The hyperbolic sine.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.sinh()?), "[1.1752]")]
         sinh => Sinh,
         /// The hyperbolic cosine.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.cosh()?), "[1.5431]")]
         cosh => Cosh,
         /// The hyperbolic tangent.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.tanh()?), "[0.7616]")]
         tanh => Tanh,
         /// The inverse hyperbolic sine.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.asinh()?), "[0.8814]")]
         asinh => Asinh,
         /// The inverse hyperbolic cosine.
+        #[doc = example!(x = [2.0] => format!("{:.4}", x.acosh()?), "[1.3170]")]
         acosh => Acosh,
         /// The inverse hyperbolic tangent.
+        #[doc = example!(x = [0.5] => format!("{:.4}", x.atanh()?), "[0.5493]")]
         atanh => Atanh,
         /// The error function.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.erf()?), "[0.8427]")]
         erf => Erf,
         /// `1 / (1 + e⁻ˣ)`.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.sigmoid()?), "[0.7311]")]
         sigmoid => Sigmoid,
         /// `x * sigmoid(x)`.
+        #[doc = example!(x = [2.0] => format!("{:.4}", x.silu()?), "[1.7616]")]
         silu => Silu,
         /// `x` times the standard normal distribution function of `x`: the form with `erf`.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.gelu()?), "[0.8413]")]
         gelu => Gelu,
         /// The approximation of [`gelu`](Self::gelu) with `tanh`.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.gelu_tanh()?), "[0.8412]")]
         gelu_tanh => GeluTanh,
         /// `log(1 + eˣ)`. As in PyTorch, it is `x` itself above 20.
+        #[doc = example!(x = [0.0] => format!("{:.4}", x.softplus()?), "[0.6931]")]
         softplus => Softplus,
         /// Whether each float is NaN.
+        #[doc = example!(
+            x = [1.0, f64::INFINITY, f64::NAN] =>
+            x.is_nan()?.to_vec::<bool>()?, [false, false, true]
+        )]
         is_nan => IsNan,
         /// Whether each float is an infinity.
+        #[doc = example!(
+            x = [1.0, f64::INFINITY, f64::NAN] =>
+            x.is_inf()?.to_vec::<bool>()?, [false, true, false]
+        )]
         is_inf => IsInf,
         /// Whether each float is neither NaN nor an infinity.
+        #[doc = example!(
+            x = [1.0, f64::INFINITY, f64::NAN] =>
+            x.is_finite()?.to_vec::<bool>()?, [true, false, false]
+        )]
         is_finite => IsFinite,
     }
     Numbers {
         /// `-x`. Integers wrap.
+        #[doc = example!(x = [-2, 3] => x.neg()?.to_vec::<i32>()?, [2, -3])]
         neg => Neg,
         /// The absolute value. The lowest integer wraps to itself.
+        #[doc = example!(x = [-2, 3] => x.abs()?.to_vec::<i32>()?, [2, 3])]
         abs => Abs,
         /// -1, 0 or 1. As in PyTorch, NaN gives 0.
+        #[doc = example!(x = [-2, 3] => x.sign()?.to_vec::<i32>()?, [-1, 1])]
         sign => Sign,
         /// `x * x`.
+        #[doc = example!(x = [-2, 3] => x.square()?.to_vec::<i32>()?, [4, 9])]
         square => Square,
         /// Rounds down.
+        #[doc = example!(x = [-1.5, 2.5] => x.floor()?.to_vec::<f64>()?, [-2.0, 2.0])]
         floor => Floor,
         /// Rounds up.
+        #[doc = example!(x = [-1.5, 2.5] => x.ceil()?.to_vec::<f64>()?, [-1.0, 3.0])]
         ceil => Ceil,
         /// Rounds to the nearest integer, and a half to the even one.
+        #[doc = example!(x = [-1.5, 2.5] => x.round()?.to_vec::<f64>()?, [-2.0, 2.0])]
         round => Round,
         /// Rounds toward zero.
+        #[doc = example!(x = [-1.5, 2.5] => x.trunc()?.to_vec::<f64>()?, [-1.0, 2.0])]
         trunc => Trunc,
         /// The greater of `x` and 0. NaN passes through.
+        #[doc = example!(x = [-2, 3] => x.relu()?.to_vec::<i32>()?, [0, 3])]
         relu => Relu,
     }
     Bits {
         /// Negates bools, and flips the bits of integers.
+        #[doc = example!(x = [true, false] => x.not()?.to_vec::<bool>()?, [false, true])]
         not => Not,
     }
 }

@@ -14,10 +14,11 @@ use crate::layout::{Dims, Layout, merge_axes};
 use crate::{Backend, Result, Tensor, memory};
 
 macro_rules! assign_ops {
-    ($($name:ident => $method:ident, $op:ident;)+) => {
+    ($($name:ident => $method:ident, $op:ident, $expected:literal;)+) => {
         impl<B: Backend> Tensor<B> {$(
             #[doc = concat!("Replaces this tensor with its [`", stringify!($method), "`](Self::", stringify!($method), ")")]
             /// by `other`, which must broadcast to its shape. On an error it is as it was.
+            #[doc = example!(x = [6] => x.$name(2)?; x.item::<i32>()?, $expected)]
             #[allow(clippy::should_implement_trait)]
             pub fn $name(&mut self, other: impl IntoOperand<B>) -> Result<()> {
                 self.assign(stringify!($name), BinaryOp::$op, other.into_arg()?)
@@ -27,10 +28,10 @@ macro_rules! assign_ops {
 }
 
 assign_ops! {
-    add_assign => add, Add;
-    sub_assign => sub, Sub;
-    mul_assign => mul, Mul;
-    div_assign => div, Div;
+    add_assign => add, Add, 8;
+    sub_assign => sub, Sub, 4;
+    mul_assign => mul, Mul, 12;
+    div_assign => div, Div, 3;
 }
 
 impl<B: Backend> Tensor<B> {
@@ -57,6 +58,10 @@ impl<B: Backend> Tensor<B> {
 
     /// The reverse of [`gather`](Self::gather): writes each element of `source` to the place that
     /// its index names. The last write to a place wins. `source` may also be a number.
+    #[doc = example!(
+        x = [1, 2, 3], at = [2i64, 2], new = [7, 8] =>
+        x.scatter(0, at, new)?; x.to_vec::<i32>()?, [1, 2, 8]
+    )]
     pub fn scatter(
         &mut self,
         axis: impl Integer,
@@ -73,6 +78,10 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// As [`scatter`](Self::scatter), but adds to each place.
+    #[doc = example!(
+        x = [1, 2, 3], at = [2i64, 2], new = [7, 8] =>
+        x.scatter_add(0, at, new)?; x.to_vec::<i32>()?, [1, 2, 18]
+    )]
     pub fn scatter_add(
         &mut self,
         axis: impl Integer,
@@ -90,6 +99,10 @@ impl<B: Backend> Tensor<B> {
 
     /// The reverse of [`index_select`](Self::index_select): adds each position of `source` on
     /// `axis` to the position that the `I64` vector `indices` names.
+    #[doc = example!(
+        x = [1, 2, 3], at = [2i64, 2], new = [7, 8] =>
+        x.index_add(0, at, new)?; x.to_vec::<i32>()?, [1, 2, 18]
+    )]
     pub fn index_add(
         &mut self,
         axis: impl Integer,

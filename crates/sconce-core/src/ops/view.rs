@@ -17,6 +17,7 @@ impl<B: Backend> Tensor<B> {
     ///
     /// Nothing is clamped: a bound outside the axis is an `Index` error. The result is a view,
     /// unless a step is negative.
+    #[doc = example!(x = [[1, 2], [3, 4]] => x.slice(s![..;-1, 0])?.to_vec::<i32>()?, [3, 1])]
     pub fn slice(self, slices: impl IntoIterator<Item: Into<Slice>>) -> Result<Self> {
         op("slice", || {
             let slices = self.slice_list(slices);
@@ -30,6 +31,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Takes `len` positions of `axis`, from `start` on. A negative start counts from the end.
+    #[doc = example!(x = [1, 2, 3] => x.narrow(0, 1, 2)?.to_vec::<i32>()?, [2, 3])]
     pub fn narrow(mut self, axis: impl Integer, start: impl Integer, len: usize) -> Result<Self> {
         op("narrow", || {
             let axis = resolve_axis(axis, self.rank())?;
@@ -47,6 +49,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Takes one position of `axis`, and drops the axis.
+    #[doc = example!(x = [[1, 2], [3, 4]] => x.select(1, -1)?.to_vec::<i32>()?, [2, 4])]
     pub fn select(self, axis: impl Integer, index: impl Integer) -> Result<Self> {
         op("select", || {
             let axis = resolve_axis(axis, self.rank())?;
@@ -82,6 +85,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Joins the axes from `first` to `last`, both included, into one. A scalar becomes a vector.
+    #[doc = example!(x = [[1, 2], [3, 4]] => x.flatten(0, -1)?.shape(), [4])]
     pub fn flatten(self, first: impl Integer, last: impl Integer) -> Result<Self> {
         op("flatten", || {
             let shape = if self.rank() == 0 { &[1] } else { self.shape() };
@@ -96,6 +100,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Swaps two axes.
+    #[doc = example!(x = [[1, 2], [3, 4]] => x.transpose(0, 1)?.to_vec::<i32>()?, [1, 3, 2, 4])]
     pub fn transpose(mut self, a: impl Integer, b: impl Integer) -> Result<Self> {
         let rank = self.rank();
         let (a, b) = op("transpose", || Ok((resolve_axis(a, rank)?, resolve_axis(b, rank)?)))?;
@@ -104,6 +109,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Puts the axes in the listed order. Each must come once.
+    #[doc = example!(x = [[[1, 2, 3]]] => x.permute([2, 0, 1])?.shape(), [3, 1, 1])]
     pub fn permute(self, axes: impl Axes) -> Result<Self> {
         op("permute", || {
             let (order, rank) = (resolve_axes(&axes, self.rank())?, self.rank());
@@ -113,6 +119,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Drops `axis` if its length is 1. As in PyTorch, an axis of another length stays.
+    #[doc = example!(x = [[1, 2]] => x.squeeze(0)?.shape(), [2])]
     pub fn squeeze(self, axis: impl Integer) -> Result<Self> {
         op("squeeze", || {
             let axis = resolve_axis(axis, self.rank())?;
@@ -121,6 +128,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Adds an axis of length 1, which will be `axis` of the result.
+    #[doc = example!(x = [1, 2, 3] => x.unsqueeze(-1)?.shape(), [3, 1])]
     pub fn unsqueeze(self, axis: impl Integer) -> Result<Self> {
         op("unsqueeze", || {
             let axis = resolve_axis(axis, self.rank() + 1)?;
@@ -129,6 +137,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Broadcasts to `shape` with no copy. A `-1` keeps the length that an axis has.
+    #[doc = example!(x = [1, 2] => x.expand([2, -1])?.to_vec::<i32>()?, [1, 2, 1, 2])]
     pub fn expand(self, shape: impl Shape) -> Result<Self> {
         op("expand", || {
             let shape = resolve_expand(&shape.lengths(), self.shape())?;
@@ -159,6 +168,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Cuts `axis` into views of the given sizes, which must add up to its length.
+    #[doc = example!(x = [1, 2, 3] => x.split([1, 2], 0)?[1].to_vec::<i32>()?, [2, 3])]
     pub fn split(self, sizes: impl AsRef<[usize]>, axis: impl Integer) -> Result<Vec<Self>> {
         op("split", || {
             let (sizes, axis) = (sizes.as_ref(), resolve_axis(axis, self.rank())?);
@@ -175,6 +185,7 @@ impl<B: Backend> Tensor<B> {
 
     /// Cuts `axis` into views of its length divided by `count`, rounded up. As in PyTorch, the
     /// last may be shorter, and there may be fewer than `count`.
+    #[doc = example!(x = [1, 2, 3] => x.chunk(2, 0)?[1].to_vec::<i32>()?, [3])]
     pub fn chunk(self, count: usize, axis: impl Integer) -> Result<Vec<Self>> {
         op("chunk", || {
             let axis = resolve_axis(axis, self.rank())?;

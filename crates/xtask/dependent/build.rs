@@ -1,0 +1,5 @@
+fn main() {
+    if cfg!(feature = "rpath") {
+        sconce_build::link_libtorch();
+    }
+}
