@@ -50,6 +50,8 @@ impl Candle {
             }
             let (shape, kind, handle) =
                 (tensor.shape().to_vec(), kind(tensor.dtype())?, tensor.device().inner().native()?);
+            let has_no_strided_copy = !handle.is_cpu() && !gpu::has_kernels(tensor.dtype());
+            let tensor = if has_no_strided_copy { tensor.contiguous()? } else { tensor };
             let Some((mut storage, layout)) = into_storage(tensor)? else {
                 return candle_core::Tensor::zeros(shape, kind, &handle).map_err(failed);
             };
@@ -75,12 +77,11 @@ fn copy(
     dtype: DType,
 ) -> Result<CandleStorage> {
     let (mut tensor, ours) = (tensor.detach().to_dtype(kind).map_err(failed)?, device.native()?);
-    // Two handles to one GPU share no queue.
-    if !ours.same_device(tensor.device()) {
-        tensor = tensor
-            .to_device(&candle_core::Device::Cpu)
-            .and_then(|it| it.to_device(&ours))
-            .map_err(failed)?;
+    device.0.map_or(Ok(()), |gpu| gpu::check_dtype(gpu, dtype))?;
+    // Two handles to one GPU share no queue, and there some dtypes have no strided copy.
+    if !ours.same_device(tensor.device()) || !(gpu::has_kernels(dtype) || tensor.is_contiguous()) {
+        let on_host = tensor.to_device(&candle_core::Device::Cpu).and_then(|it| it.contiguous());
+        tensor = on_host.and_then(|it| it.to_device(&ours)).map_err(failed)?;
     }
     match (gpu::gathered(&tensor, tensor.layout()).map_err(failed)?, device.0) {
         (Storage::Cpu(cells), None) => CandleStorage::new(cells, dtype),

@@ -31,7 +31,14 @@ impl CandleDevice {
         let gpu = match handle.location() {
             DeviceLocation::Cpu => return Ok(Self(None)),
             DeviceLocation::Cuda { gpu_id } => Gpu::Cuda(gpu_id as u32),
-            DeviceLocation::Metal { gpu_id } => Gpu::Metal(gpu_id as u32),
+            // This id is the system's, and not the device's place in the list.
+            wanted @ DeviceLocation::Metal { .. } => {
+                let mut index = 0;
+                while Gpu::Metal(index).handle(None)?.location() != wanted {
+                    index += 1;
+                }
+                Gpu::Metal(index)
+            }
         };
         gpu.handle(Some(handle)).map(|_| Self(Some(gpu)))
     }

@@ -133,7 +133,11 @@ fn small_selection(
 /// candle aborts the process if it cannot allocate a result on the host, so try that first.
 pub(crate) fn check_room(device: &Device, dtype: DType, len: usize) -> Result<()> {
     if !device.is_cpu() {
-        return Ok(());
+        let message =
+            format_args!("candle's GPU kernels count at most {} elements, got {len}", u32::MAX);
+        return u32::try_from(len)
+            .map(drop)
+            .map_err(|_| Error::new(ErrorKind::Unsupported, message));
     }
     let mut probe = Vec::<u8>::new();
     probe.try_reserve_exact(checked_bytes(dtype, len)?).map_err(|_| out_of_memory(dtype, len))?;

@@ -5,7 +5,7 @@
 //! caller works too, and its helpers stay awake for a moment after each kernel.
 //!
 //! Rayon still says how many threads there are. It also does the work when the caller is one of
-//! its own, so that a user's pool is respected, and when another thread has the helpers.
+//! its own, so that a user's pool is respected. A caller that finds the helpers taken works alone.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -31,6 +31,8 @@ static TAKEN: AtomicBool = AtomicBool::new(false);
 static JOB: AtomicPtr<Job<'static>> = AtomicPtr::new(ptr::null_mut());
 /// How many jobs there have been.
 static POSTED: AtomicUsize = AtomicUsize::new(0);
+/// How many threads the latest job wants.
+static SEATS: AtomicUsize = AtomicUsize::new(0);
 /// How many helpers may have read [`JOB`], and are not done with it.
 static VISITORS: AtomicUsize = AtomicUsize::new(0);
 
@@ -60,12 +62,17 @@ pub(crate) fn share(wanted: usize, work: &(dyn Fn(usize) + Sync)) {
     if others == 0 {
         return work(0);
     }
-    if rayon::current_thread_index().is_some() || TAKEN.swap(true, Acquire) {
+    if rayon::current_thread_index().is_some() {
         return rayon::in_place_scope(|scope| {
             (1..=others).for_each(|seat| scope.spawn(move |_| work(seat)));
             work(0);
         });
     }
+    // Waiting for rayon's workers could be for ever: they may be waiting for this thread.
+    if TAKEN.swap(true, Acquire) {
+        return work(0);
+    }
+    SEATS.store(others + 1, Relaxed);
     let job = Job { work, panic: Mutex::new(None) };
     let posting = Posting::new(&job);
     HELPERS.iter().take(others).for_each(Thread::unpark);
@@ -105,7 +112,7 @@ fn help(seat: usize) {
         let seen = POSTED.load(Acquire);
         visit(seat);
         let idle_since = Instant::now();
-        while !briefly(|| POSTED.load(Relaxed) != seen) {
+        while !briefly(|| POSTED.load(Acquire) != seen && seat < SEATS.load(Relaxed)) {
             if idle_since.elapsed() < AWAKE { thread::yield_now() } else { thread::park() }
         }
     }

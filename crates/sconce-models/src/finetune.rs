@@ -48,6 +48,7 @@ impl Finetune {
         let staging = staging_beside(&self.output)?;
         let model = Embedder::load(files, device)?;
         let mut optimizer = Optimizer::new(model.parameters(), AdamW::new(self.learning_rate))?;
+        model.save(files, staging.path())?;
         model.requires_grad(true)?;
 
         let (mut generator, mut losses) = (Generator::seed(self.seed), Vec::new());
@@ -72,8 +73,7 @@ impl Finetune {
                     .map(|&at| pairs[at as usize].each_ref())
                     .collect();
                 let loss = model.pair_loss(&batch)?;
-                let value = loss.item::<f32>()?;
-                ensure!(value.is_finite(), "the loss became {value}: try a lower --learning-rate");
+                let value = finite(&loss)?;
                 optimizer.step(&mut loss.backward()?)?;
                 losses.push(value);
                 bar.set_message(format!("loss {value:.4}"));
@@ -81,6 +81,7 @@ impl Finetune {
             }
         }
         bar.finish_and_clear();
+        finite(&sconce::no_grad(|| model.pair_loss(&pairs[..2]))?)?;
         model.save(files, staging.path())?;
         publish(staging, &self.output).map(|()| losses)
     }
@@ -101,16 +102,25 @@ impl Finetune {
     }
 }
 
+fn finite(loss: &Tensor<AnyBackend>) -> Result<f32> {
+    let value = loss.item::<f32>()?;
+    ensure!(value.is_finite(), "the loss became {value}: try a lower --learning-rate");
+    Ok(value)
+}
+
 /// A hidden folder to write in, which shows that `output` can be made.
 fn staging_beside(output: &Path) -> Result<tempfile::TempDir> {
+    const PREFIX: &str = ".finetune-";
+    // A run that was killed leaves its own behind.
+    let is_staging = |file: fs::DirEntry| file.file_name().to_string_lossy().starts_with(PREFIX);
     let is_free =
-        !output.exists() || fs::read_dir(output).is_ok_and(|mut files| files.next().is_none());
+        !output.exists() || fs::read_dir(output).is_ok_and(|files| files.flatten().all(is_staging));
     ensure!(is_free, "{} exists already: give --output a new or empty folder", output.display());
     let stage = || {
         let output = std::path::absolute(output)?;
         let parent = if output.is_dir() { &output } else { output.parent().unwrap_or(&output) };
         fs::create_dir_all(parent)?;
-        tempfile::Builder::new().prefix(".finetune-").tempdir_in(parent)
+        tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)
     };
     stage().with_context(|| format!("cannot write in {}", output.display()))
 }

@@ -91,6 +91,8 @@ impl<B: Backend> TextGenerator<B> {
             .iter()
             .try_for_each(|&token| decoder.step(token).map(drop))
             .map_err(untokenizable)?;
+        // It holds these back as part of a character, and gives them with the next text.
+        let mut held_back = prompt[prompt.trim_end_matches('\u{fffd}').len()..].to_owned();
         let mut caches = self.model.new_caches();
         Ok(std::iter::from_fn(move || {
             let tokens = std::mem::take(&mut unread);
@@ -99,16 +101,22 @@ impl<B: Backend> TextGenerator<B> {
             }
             Some(self.next_logits(&tokens, &mut caches).and_then(|logits| {
                 let token = sampler.choose(logits)? as u32;
-                let text = decoder.step(token).map_err(untokenizable)?.unwrap_or_default();
+                let text = decoder.step(token).map_err(untokenizable)?.map(|text| {
+                    text.strip_prefix(&std::mem::take(&mut held_back)).unwrap_or(&text).to_owned()
+                });
                 unread.extend((!self.ends.contains(&token)).then_some(token));
-                Ok(Piece { token, text })
+                Ok(Piece { token, text: text.unwrap_or_default() })
             }))
         }))
     }
 
     fn tokenize(&self, prompt: &str) -> Result<Vec<u32>> {
         let tokens = self.tokenizer.encode_fast(prompt, true).map_err(untokenizable)?;
-        self.model.check_length(tokens.len())?;
+        let (len, most) = (tokens.len(), self.model.max_length());
+        if len >= most {
+            let message = format!("a prompt of {len} tokens leaves no room in the model's {most}");
+            return Err(Error::new(ErrorKind::Shape, message));
+        }
         let message = "the prompt is empty, and the model has no token that starts a text";
         match (tokens.get_ids(), self.start) {
             ([], Some(start)) => Ok(vec![start]),

@@ -85,7 +85,11 @@ impl<B: Backend> Llama<B> {
             let message = format!("the model needs {layers} caches of one length");
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
-        self.check_length(start.saturating_add(length))?;
+        let end = start.saturating_add(length);
+        if end > self.max_length {
+            let message = format!("{end} tokens are more than the model's {}", self.max_length);
+            return Err(Error::new(ErrorKind::Shape, message));
+        }
         let x = self.tokens.forward(ids.clone()).map_err(|error| error.in_op("token ids"))?;
         let angles = self.angles(start, length, &ids.device())?;
         let mut layers = self.layers.iter().zip(&mut *caches);
@@ -148,15 +152,6 @@ impl<B: Backend> Llama<B> {
             let stays = parameter.shape().len() == 2 && parameter.dtype().widened() == DType::F32;
             if stays { Ok(()) } else { parameter.set(parameter.get()?.cast(DType::F32)?) }
         })
-    }
-
-    pub(crate) fn check_length(&self, length: usize) -> Result<()> {
-        let message = || format!("{length} tokens are more than the model's {}", self.max_length);
-        if length <= self.max_length {
-            Ok(())
-        } else {
-            Err(Error::new(ErrorKind::Shape, message()))
-        }
     }
 
     fn angles(&self, start: usize, length: usize, device: &Device<B>) -> Result<Angles<B>> {

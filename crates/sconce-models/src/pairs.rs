@@ -22,7 +22,7 @@ const KEYS: [[&str; 2]; 8] = [
 /// and `right`, `anchor` and `positive`, `question` and `answer`, or the like.
 ///
 /// The file is UTF-8, or UTF-16 with its byte-order mark. Blank lines are passed over. Any other
-/// line is a `Format` error that gives its number.
+/// line is a `Format` error that gives its number. So is one whose `label` or `score` is not 1.
 pub fn read_pairs(path: impl AsRef<Path>) -> Result<Vec<[String; 2]>> {
     let name = path.as_ref().display();
     let bytes = fs::read(&path)
@@ -70,6 +70,15 @@ fn pair(line: &str) -> Result<[String; 2], String> {
         let what = text.rsplit_once(" at line ").map_or(&*text, |(what, _)| what);
         format!("it is not JSON: {what}, at column {}", cause.column())
     })?;
+    let mut verdicts =
+        ["label", "score"].into_iter().filter_map(|key| Some((key, value.get(key)?)));
+    if let Some((key, verdict)) =
+        verdicts.find(|(_, verdict)| **verdict != true && verdict.as_f64() != Some(1.0))
+    {
+        return Err(format!(
+            "its {key} is {verdict}, but every pair is taken as a match: keep only those, with no {key}"
+        ));
+    }
     let texts = match &value {
         Value::Array(items) => items.as_array().map(<[Value; 2]>::each_ref),
         _ => KEYS.iter().find_map(|[left, right]| Some([value.get(left)?, value.get(right)?])),
@@ -100,7 +109,8 @@ mod tests {
 
     #[test]
     fn an_unreadable_line_is_named() {
-        let lines: [&[u8]; 6] = [
+        let lines: [&[u8]; 7] = [
+            br#"{"text1": "a", "text2": "b", "label": 0}"#,
             b"[\"a\"]",
             b"[\"a\", \"b\", \"c\"]",
             b"[\"a\", null]",

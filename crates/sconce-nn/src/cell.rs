@@ -38,9 +38,8 @@ impl<B: Backend> Description<B> {
 }
 
 impl<B: Backend> Cell<B> {
-    /// The value is a leaf, or is not tracked: a cell never holds on to a graph.
-    pub(crate) fn new(mut tensor: Tensor<B>, name: String) -> Self {
-        tensor.set_values(tensor.clone());
+    /// `tensor` is a leaf that no other cell has, or is not tracked.
+    pub(crate) fn new(tensor: Tensor<B>, name: String) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = StateId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
         Self { id, name, slot: Mutex::new(Slot { tensor, loan: None }), returned: Condvar::new() }

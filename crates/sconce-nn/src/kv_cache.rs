@@ -55,9 +55,13 @@ impl<B: Backend> KvCache<B> {
         self.try_append([keys, values]).map_err(|error| error.in_op("KvCache::append"))
     }
 
-    /// Keeps the first `len` rows, if there are more, and all the room.
+    /// Keeps the first `len` rows, if there are more, and all the room. With none left, it also
+    /// lets go of what was recorded for gradients.
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
+        if self.len == 0 {
+            self.room = self.room.take().map(|room| room.map(Tensor::detach));
+        }
     }
 
     fn try_append(&mut self, new: [&Tensor<B>; 2]) -> Result<(Tensor<B>, Tensor<B>)> {

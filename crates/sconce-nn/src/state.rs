@@ -42,8 +42,10 @@ pub struct Buffer<B: Backend> {
 
 impl<B: Backend> Param<B> {
     /// A parameter in a new cell. `name` is for messages: a checkpoint uses the path of fields.
+    ///
+    /// If `tensor` is tracked, the parameter asks for gradients, as a leaf of its own.
     pub fn new(tensor: Tensor<B>, name: impl Into<String>) -> Self {
-        Self { cell: Arc::new(Cell::new(tensor, name.into())), init: None }
+        Self { cell: Arc::new(Cell::new(tensor.new_leaf(), name.into())), init: None }
     }
 
     /// Sets what [`Module::initialize`](crate::Module::initialize) draws for this handle, and for
@@ -68,7 +70,11 @@ impl<B: Backend> Param<B> {
 impl<B: Backend> Buffer<B> {
     /// A buffer in a new cell. `name` is for messages: a checkpoint uses the path of fields.
     pub fn new(tensor: Tensor<B>, name: impl Into<String>) -> Self {
-        Self { cell: Arc::new(Cell::new(tensor, name.into())), saved: true, optional: false }
+        Self {
+            cell: Arc::new(Cell::new(tensor.detach(), name.into())),
+            saved: true,
+            optional: false,
+        }
     }
 
     /// Leaves this handle, and clones made from it, out of saving and loading.

@@ -42,7 +42,7 @@ impl LibTorch {
     ///
     /// Nothing else may reach the buffer from now on: no shallow clone, view or base of `tensor`,
     /// no autograd graph that saved it, and no owner of the memory behind `from_blob`. All of the
-    /// buffer must be initialised, and in a `Bool` one each byte must be 0 or 1.
+    /// buffer must be initialised, aligned and writable, and in a `Bool` one each byte must be 0 or 1.
     pub unsafe fn take_native(tensor: tch::Tensor) -> Result<Tensor<Self>> {
         let take = || {
             let dtype = dtype_of(tensor.f_kind().or_error()?)?;

@@ -78,6 +78,7 @@ fn cuda(index: usize) -> Result<tch::Device, String> {
     }
     match tch::Cuda::device_count() {
         count if (index as u128) < count as u128 => Ok(tch::Device::Cuda(index)),
+        0 => Err("LibTorch sees no CUDA device: check the driver, and parse the device before any other use of tch".to_owned()),
         count => Err(format!("LibTorch sees {count} CUDA devices")),
     }
 }

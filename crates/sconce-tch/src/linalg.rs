@@ -56,7 +56,23 @@ pub(crate) fn conv2d(
     }
     let [stride, padding, dilation] = steps.map(|pair| pair.map(|step| step as i64));
     let (weight, bias) = (factor(weight)?, bias.map(factor).transpose()?);
-    let result = factor(x)?.f_conv2d(&weight, bias, stride, padding, dilation, groups as i64);
+    // `conv2d` itself lets cuDNN round `F32` to ten bits.
+    let (is_transposed, tunes, is_repeatable, uses_cudnn, allows_tf32) =
+        (false, false, false, true, false);
+    let result = factor(x)?.f_internal_convolution(
+        &weight,
+        bias,
+        stride,
+        padding,
+        dilation,
+        is_transposed,
+        [0, 0],
+        groups as i64,
+        tunes,
+        is_repeatable,
+        uses_cudnn,
+        allows_tf32,
+    );
     rounded(result, x.dtype()).map(Some)
 }
 
@@ -72,7 +88,9 @@ pub(crate) fn attention(op: Attention<'_, LibTorch>) -> Result<Option<LibTorchSt
         && k.shape() == v.shape()
         && (on_cpu || (!is_grouped && queries.dtype() != DType::F64));
     // Its causal mask lines up the first query with the first key, and cannot join another.
-    if !is_fused || (causal && (mask.is_some() || q.shape()[2] != k.shape()[2])) {
+    // It is applied before the scale, which must then keep `-inf` as it is.
+    let suits_causal = mask.is_none() && q.shape()[2] == k.shape()[2] && scale as f32 > 0.0;
+    if !is_fused || (causal && !suits_causal) {
         return Ok(None);
     }
     let result = Tensor::f_scaled_dot_product_attention(
@@ -86,11 +104,13 @@ pub(crate) fn attention(op: Attention<'_, LibTorch>) -> Result<Option<LibTorchSt
         is_grouped,
     )
     .or_error()?;
-    // It masks by adding `-inf`, which leaves a hidden NaN in.
-    if mask.is_some()
-        && result.f_sum(None).and_then(|sum| sum.f_double_value(&[])).or_error()?.is_nan()
-    {
-        return Ok(None);
+    // It masks by adding `-inf`, which leaves a hidden NaN in. On the CPU it also gives zeros for
+    // some rows that should be NaN. Either shows in a row's first element.
+    if on_cpu || mask.is_some() {
+        let least = || result.f_select(3, 0)?.f_abs()?.f_min()?.f_double_value(&[]);
+        if least().map(|least| least == 0.0 || least.is_nan()).or_error()? {
+            return Ok(None);
+        }
     }
     rounded(result.f_transpose(1, 2), queries.dtype()).map(Some)
 }

@@ -30,7 +30,8 @@ pub(super) fn unary(op: UnaryOp, dtype: DType) -> Option<Unary> {
         UnaryOp::Tanh => Tensor::tanh,
         UnaryOp::Sqrt => Tensor::sqrt,
         UnaryOp::Rsqrt => |x| x.sqrt()?.recip(),
-        UnaryOp::Recip => Tensor::recip,
+        // Metal has no strided form of it.
+        UnaryOp::Recip => |x| x.contiguous()?.recip(),
         UnaryOp::Neg => Tensor::neg,
         UnaryOp::Abs => Tensor::abs,
         UnaryOp::Square => Tensor::sqr,
@@ -84,10 +85,10 @@ pub(super) fn reduction(op: ReduceOp, dtype: DType) -> Option<Unary> {
         ReduceOp::Sum if dtype.is_float() => sum,
         ReduceOp::Sum => |x| x.to_dtype(Kind::I64)?.sum(1),
         ReduceOp::Mean => |x| sum(x)? / x.dim(1)? as f64,
-        ReduceOp::Max => |x| with_nan(x, x.max(1)?),
-        ReduceOp::Min => |x| with_nan(x, x.min(1)?),
-        ReduceOp::ArgMax => |x| first_place(x, &with_nan(x, x.max(1)?)?),
-        ReduceOp::ArgMin => |x| first_place(x, &with_nan(x, x.min(1)?)?),
+        ReduceOp::Max => |x| mended(x, x.max(1)?),
+        ReduceOp::Min => |x| mended(x, x.min(1)?),
+        ReduceOp::ArgMax => |x| first_place(x, &mended(x, x.max(1)?)?),
+        ReduceOp::ArgMin => |x| first_place(x, &mended(x, x.min(1)?)?),
         _ => return None,
     })
 }
@@ -103,11 +104,14 @@ fn sum(x: &Tensor) -> Result<Tensor> {
     sum(&x.pad_with_zeros(1, 0, blocks * BLOCK - len)?.reshape((rows, blocks, BLOCK))?.sum(2)?)
 }
 
-/// `extremes`, but NaN for each row that has one, which candle drops.
-fn with_nan(x: &Tensor, extremes: Tensor) -> Result<Tensor> {
+/// `extremes`, but NaN for each row that has one, which candle drops. A row of one value gets that:
+/// Metal starts from a finite number, and so misses a row of infinities.
+fn mended(x: &Tensor, extremes: Tensor) -> Result<Tensor> {
     if !x.dtype().is_float() {
         return Ok(extremes);
     }
+    let first = x.narrow(1, 0, 1)?.contiguous()?;
+    let extremes = x.broadcast_eq(&first)?.min(1)?.where_cond(&first.squeeze(1)?, &extremes)?;
     x.ne(x)?.max(1)?.where_cond(&(&extremes * f64::NAN)?, &extremes)
 }
 

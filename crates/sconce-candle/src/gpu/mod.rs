@@ -3,14 +3,16 @@
 //! Each runs candle's device kernels where [`math`] has a form that gives Sconce's answer. The rest
 //! run `sconce-kernels` on a copy on the host, which the memory report counts. Nothing is in place.
 
+mod host;
 mod math;
 mod resident;
 #[cfg(test)]
 mod tests;
 
-use candle_core::backend::BackendStorage;
 use candle_core::op::BackpropOp;
 use candle_core::{Storage, Tensor};
+pub(crate) use host::on_host;
+use host::{replaced, through_host, try_map, update_on_host};
 pub(crate) use resident::{Resident, gathered, laid_out};
 use sconce_core::backend::*;
 use sconce_core::{DType, Error, ErrorKind, Result, Scalar};
@@ -22,12 +24,9 @@ use crate::{Candle, CandleStorage};
 
 type Cells<'a> = View<'a, Candle>;
 
-pub(crate) fn upload(gpu: Gpu, mut host: CandleStorage) -> Result<CandleStorage> {
-    let BufferInfo { dtype, len, .. } = host.info();
-    check_dtype(gpu, dtype)?;
-    let flat =
-        Tensor::from_storage(Storage::Cpu(host.take_native()), len, BackpropOp::none(), false);
-    Resident::adopt(flat.to_device(&gpu.handle(None)?).map_err(failed)?, gpu, dtype, &[])
+pub(crate) fn upload(gpu: Gpu, host: CandleStorage) -> Result<CandleStorage> {
+    let dtype = host.info().dtype;
+    Resident::adopt(uploaded(gpu, host)?, gpu, dtype, &[])
 }
 
 pub(crate) fn download(x: Cells<'_>) -> Result<HostData> {
@@ -137,8 +136,10 @@ pub(crate) fn gather(x: Cells<'_>, axis: usize, indices: Cells<'_>) -> Result<Ca
             kernels::gather(x, axis, indices)
         });
     }
+    // Metal has no gather of bytes.
+    let kind = kind(if x.dtype().size() == 1 { DType::I64 } else { x.dtype() })?;
     run([x, indices], x.dtype(), |[x, indices]| {
-        x.contiguous()?.gather(&indices.contiguous()?, axis)
+        x.to_dtype(kind)?.contiguous()?.gather(&indices.contiguous()?, axis)
     })
 }
 
@@ -182,11 +183,11 @@ pub(crate) fn scatter(
 }
 
 /// Whether candle has its ops for this dtype on a GPU. The others are only stored there.
-fn has_kernels(dtype: DType) -> bool {
+pub(crate) fn has_kernels(dtype: DType) -> bool {
     !matches!(dtype, DType::I8 | DType::I16 | DType::I32)
 }
 
-fn check_dtype(gpu: Gpu, dtype: DType) -> Result<()> {
+pub(crate) fn check_dtype(gpu: Gpu, dtype: DType) -> Result<()> {
     match (gpu, dtype) {
         (Gpu::Metal(_), DType::F64) => Err(Error::new(ErrorKind::Unsupported, "Metal has no F64")),
         _ => Ok(()),
@@ -209,9 +210,17 @@ fn widened(x: Tensor) -> candle_core::Result<Tensor> {
     if is_half { x.to_dtype(candle_core::DType::F32) } else { Ok(x) }
 }
 
+fn uploaded(gpu: Gpu, mut host: CandleStorage) -> Result<Tensor> {
+    let (BufferInfo { dtype, len, .. }, handle) = (host.info(), gpu.handle(None)?);
+    check_dtype(gpu, dtype)?;
+    check_room(&handle, dtype, len)?;
+    let flat =
+        Tensor::from_storage(Storage::Cpu(host.take_native()), len, BackpropOp::none(), false);
+    flat.to_device(&handle).map_err(failed)
+}
+
 fn number(gpu: Gpu, dtype: DType, value: Scalar) -> Result<Tensor> {
-    let one = upload(gpu, kernels::fill::<Candle>(dtype, 1, value)?)?;
-    one.resident().map(|it| it.flat().clone()).ok_or_else(|| unsupported(dtype))
+    uploaded(gpu, kernels::fill::<Candle>(dtype, 1, value)?)
 }
 
 /// Widened, and in the shape of `like`.
@@ -246,66 +255,4 @@ fn adopt(
         dtype,
         &inputs,
     )
-}
-
-/// A copy of a whole buffer.
-pub(crate) fn on_host(storage: &CandleStorage) -> Result<CandleStorage> {
-    let resident = storage.resident().ok_or_else(|| unsupported("a download from the host"))?;
-    let cells = match &*resident.flat().storage_and_layout().0 {
-        Storage::Cpu(cells) => cells.to_cpu_storage(),
-        Storage::Cuda(cells) => cells.to_cpu_storage(),
-        Storage::Metal(cells) => cells.to_cpu_storage(),
-    };
-    CandleStorage::from_gpu(cells.map_err(failed)?, storage.info())
-}
-
-/// Lends `kernel` the same views over copies on the host.
-fn staged<const N: usize, R>(
-    op: &str,
-    views: [Cells<'_>; N],
-    kernel: impl FnOnce([Cells<'_>; N]) -> Result<R>,
-) -> Result<R> {
-    report_host_fallback(op);
-    let copies = try_map(views, |view| on_host(view.storage()))?;
-    kernel(try_map(std::array::from_fn(|at| at), |at| views[at].project(|_| Ok(&copies[at])))?)
-}
-
-fn through_host<const N: usize>(
-    op: &str,
-    views: [Cells<'_>; N],
-    kernel: impl FnOnce([Cells<'_>; N]) -> Result<CandleStorage>,
-) -> Result<CandleStorage> {
-    upload(resident(views[0])?.gpu, staged(op, views, kernel)?)
-}
-
-fn update_on_host<const N: usize>(
-    op: &str,
-    target: ViewMut<'_, Candle>,
-    views: [Cells<'_>; N],
-    kernel: impl FnOnce(ViewMut<'_, Candle>, [Cells<'_>; N]) -> Result<()>,
-) -> Result<()> {
-    let (gpu, mut copy, mut original) =
-        (resident(target.as_view())?.gpu, on_host(target.as_view().storage())?, None);
-    let target = target.project(|storage| {
-        original = Some(storage);
-        Ok(&mut copy)
-    })?;
-    staged(op, views, |views| kernel(target, views))?;
-    original.map_or(Ok(()), |storage| upload(gpu, copy).map(|updated| *storage = updated))
-}
-
-/// `operand`, with `view` in place of its own.
-fn replaced<'a>(operand: Operand<'_, Candle>, view: Cells<'a>) -> Operand<'a, Candle> {
-    match operand {
-        Operand::View(_) => Operand::View(view),
-        Operand::Scalar(value) => Operand::Scalar(value),
-    }
-}
-
-fn try_map<T, U, const N: usize>(
-    items: [T; N],
-    function: impl FnMut(T) -> Result<U>,
-) -> Result<[U; N]> {
-    let mapped = items.into_iter().map(function).collect::<Result<Vec<_>>>()?;
-    mapped.try_into().map_err(|_| unsupported("an array that changed its length"))
 }

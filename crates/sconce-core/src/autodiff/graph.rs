@@ -57,8 +57,10 @@ impl<B: Backend> Node<B> {
         Arc::new(Self { id, op, recorder, keeps_gradient, state: Mutex::new(state) })
     }
 
-    pub(super) fn leaf() -> Arc<Self> {
-        Self::new("requires_grad", call::record, State::Leaf)
+    pub(super) fn leaf(recorder: Recorder<B>) -> Arc<Self> {
+        let leaf = Self::new("requires_grad", recorder, State::Leaf);
+        leaf.keep_gradient();
+        leaf
     }
 
     /// For a result whose gradient cannot be passed on.

@@ -82,7 +82,7 @@ impl<B: Backend> Tensor<B> {
     /// ```
     pub fn requires_grad(mut self) -> Result<Self> {
         op("requires_grad", || Domain::Floats.check(self.dtype))?;
-        self.node.get_or_insert_with(Node::leaf).keep_gradient();
+        self.node.get_or_insert_with(|| Node::leaf(call::record)).keep_gradient();
         Ok(self)
     }
 
@@ -98,6 +98,20 @@ impl<B: Backend> Tensor<B> {
     pub fn detach(mut self) -> Self {
         self.node = None;
         self
+    }
+
+    /// If this tensor is tracked, a new leaf with its values, and else the tensor as it is.
+    #[doc = example!(x = [1.0] => x.new_leaf().is_tracked(), false)]
+    #[must_use]
+    pub fn new_leaf(mut self) -> Self {
+        self.node = self.node.map(|node| Node::leaf(node.recorder()));
+        self
+    }
+
+    /// The result of an op that has nothing to do. Like any other, it is not tracked in [`no_grad`].
+    #[inline]
+    pub(crate) fn unchanged(self) -> Self {
+        if self.node.is_none() || RECORDS.get() { self } else { self.detach() }
     }
 
     /// Whether this is a leaf, or was computed from one while recording was on.

@@ -56,7 +56,8 @@ impl<B: Backend> Tensor<B> {
     /// `softmax(self · keysᵀ * scale) · values`, where each is `[batch, heads, length, width]`.
     ///
     /// Keys and values may have fewer heads, each of which then serves consecutive query heads.
-    /// A query that may attend to nothing gives zeros. Memory grows with the length, not its square.
+    /// A hidden key may hold anything, but a hidden value must be finite. A query that may attend to
+    /// nothing gives zeros. Memory grows with the length, not its square.
     ///
     /// ```
     /// # use sconce::{AttentionOptions, NdArray, prelude::*};

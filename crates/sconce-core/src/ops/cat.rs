@@ -71,7 +71,7 @@ impl<B: Backend> Tensor<B> {
             shape[axis] = shape[axis].saturating_add(theirs[axis]);
         }
         if let Some(whole) = tensors.iter().position(|tensor| tensor.shape() == shape.as_slice()) {
-            return Ok(tensors.swap_remove(whole));
+            return Ok(tensors.swap_remove(whole).unchanged());
         }
         let mut joined = Self::zeros(shape.as_slice(), first.dtype, &first.device())?;
         let mut start = 0;

@@ -12,7 +12,7 @@ impl<B: Backend> Tensor<B> {
     #[doc = example!(x = [[1, 2], [3, 4]] => x.clone().contiguous()?.shares_storage(&x), true)]
     pub fn contiguous(self) -> Result<Self> {
         if self.layout.is_contiguous() {
-            return Ok(self);
+            return Ok(self.unchanged());
         }
         if let Some(record) = recorder([&self]) {
             return record(Call::Copy("contiguous", self, &Self::contiguous));
@@ -41,7 +41,7 @@ impl<B: Backend> Tensor<B> {
                 return self.with_layout(distinct).copy_as(None)?.broadcast_to(layout.shape());
             }
             if self.storage_bytes() == span * self.dtype.size() {
-                return Ok(self);
+                return Ok(self.unchanged());
             }
             let cells = self.with_layout(Layout::flat(span).at(layout.offset()));
             Ok(cells.copy_row_major()?.with_layout(layout.at(0)))
@@ -59,7 +59,7 @@ impl<B: Backend> Tensor<B> {
     /// ```
     pub fn cast(self, dtype: DType) -> Result<Self> {
         if dtype == self.dtype {
-            return Ok(self);
+            return Ok(self.unchanged());
         }
         if let Some(record) = recorder([&self]).filter(|_| dtype.is_float()) {
             return record(Call::Copy("cast", self, &|x| x.cast(dtype)));
@@ -71,7 +71,7 @@ impl<B: Backend> Tensor<B> {
     #[doc = example!(x = [1, 2, 3] => x.to_device(&device)?.device(), device)]
     pub fn to_device(self, device: &Device<B>) -> Result<Self> {
         if self.storage.device() == device.inner() {
-            return Ok(self);
+            return Ok(self.unchanged());
         }
         if let Some(record) = recorder([&self]) {
             return record(Call::Copy("to_device", self, &|x| x.to_device(device)));

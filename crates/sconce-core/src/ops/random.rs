@@ -111,7 +111,7 @@ impl<B: Backend> Tensor<B> {
             Domain::Floats.check(self.dtype)?;
             ensure!((0.0..=1.0).contains(&p), InvalidArgument, "p must be from 0 to 1, got {p}");
             if p == 0.0 {
-                return Ok(self);
+                return Ok(self.unchanged());
             }
             let dropped = generate(self.numel(), DType::Bool, |_| generator.uniform(53) < p)?;
             let dropped = Self::upload(dropped, Layout::row_major(self.shape())?, &self.device())?;

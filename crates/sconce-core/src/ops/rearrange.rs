@@ -11,7 +11,7 @@ impl<B: Backend> Tensor<B> {
     #[doc = example!(x = [1, 2, 3] => x.flip(0)?.to_vec::<i32>()?, [3, 2, 1])]
     pub fn flip(self, axes: impl Axes) -> Result<Self> {
         op("flip", || {
-            resolve_axes(&axes, self.rank())?.into_iter().try_fold(self, |x, axis| {
+            resolve_axes(&axes, self.rank())?.into_iter().try_fold(self.unchanged(), |x, axis| {
                 let len = x.shape()[axis];
                 if x.numel() == 0 || len == 1 || x.layout.repeats(axis) {
                     return Ok(x);
@@ -50,7 +50,8 @@ impl<B: Backend> Tensor<B> {
             if output.numel() == 0 {
                 return self.emptied(output.shape());
             }
-            { axes }.try_fold(self, |x, (axis, count)| x.repeat(axis, count, Repeat::Whole))
+            { axes }
+                .try_fold(self.unchanged(), |x, (axis, count)| x.repeat(axis, count, Repeat::Whole))
         })
     }
 
@@ -86,7 +87,7 @@ impl<B: Backend> Tensor<B> {
             };
             let shape: Dims = inner.iter().zip(widths).map(padded_len).collect();
             if shape.as_slice() == inner {
-                return Ok(self);
+                return Ok(self.unchanged());
             }
             if let Some(record) = recorder([&self]) {
                 return record(Call::Pad(self, widths, value));
@@ -118,7 +119,7 @@ impl<B: Backend> Tensor<B> {
             return Err(error!(Shape, "needs at least two axes, got the shape {shape:?}"));
         };
         if self.numel() == 0 {
-            return Ok(self);
+            return Ok(self.unchanged());
         }
         let k = k.clamp(-(rows as i128), columns as i128) as i64;
         let mask = outside(self.positions(columns)?.sub(k)?, self.positions(rows)?.unsqueeze(1)?)?;
@@ -131,7 +132,7 @@ impl<B: Backend> Tensor<B> {
             return self.emptied(output.shape());
         }
         if count == 1 {
-            return Ok(self);
+            return Ok(self.unchanged());
         }
         let split = axis + usize::from(what == Repeat::Each);
         let outer: usize = self.shape()[..split].iter().product();

@@ -123,7 +123,7 @@ impl<B: Backend> Tensor<B> {
     pub fn squeeze(self, axis: impl Integer) -> Result<Self> {
         op("squeeze", || {
             let axis = resolve_axis(axis, self.rank())?;
-            if self.shape()[axis] == 1 { self.select(axis, 0) } else { Ok(self) }
+            if self.shape()[axis] == 1 { self.select(axis, 0) } else { Ok(self.unchanged()) }
         })
     }
 

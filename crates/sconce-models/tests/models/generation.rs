@@ -30,6 +30,8 @@ fn tokens_match_pytorch() {
             assert_eq!(found.unwrap(), wanted, "on {device} with {dtype:?}");
         }
     }
+    let after_a_mark = generate("a broken \u{fffd}", &["--max-tokens", "1"]).unwrap();
+    assert!(!after_a_mark["text"].as_str().unwrap().starts_with('\u{fffd}'), "{after_a_mark}");
     let streamed = run(&mut command("generate", &[prompt, "--max-tokens", "3"])).unwrap();
     assert_eq!(streamed, format!("{prompt} the primary colors\n"));
 }
@@ -98,9 +100,9 @@ fn a_seed_gives_one_text_on_every_backend() {
 
 #[test]
 fn what_cannot_be_generated_is_one_message() {
-    let long = "a ".repeat(41);
+    let long = "a ".repeat(40);
     let table: [(Value, &str, &[&str], &str); 8] = [
-        (json!({}), &long, &[], "41 tokens"),
+        (json!({}), &long, &[], "40 tokens leaves no room"),
         (json!({}), "a", &["--temperature", "-1"], "temperature"),
         (json!({}), "a", &["--top-p", "0"], "top-p"),
         (json!({"bos_token_id": null}), "", &[], "prompt is empty"),

@@ -97,7 +97,8 @@ impl<B: Backend> BatchNorm<B> {
         if self.mode.training().is_some() {
             return self.forward_train(x);
         }
-        self.normalize(x, &self.running_mean.get()?, &self.running_var.get()?)
+        let (mean, var) = (self.running_mean.get(), self.running_var.get());
+        x.batch_norm(mean, var, self.weight.get(), value_of(&self.bias)?.as_ref(), self.eps)
     }
 
     /// In any mode, normalises by the batch's own statistics, and updates the running ones.
@@ -111,21 +112,22 @@ impl<B: Backend> BatchNorm<B> {
             );
             return Err(Error::new(ErrorKind::Shape, message));
         }
+        // A variance soon overflows `F16`.
+        let (dtype, wide) = (x.dtype(), x.dtype().widened());
+        let widen = |x: Tensor<B>| if x.dtype() == dtype { x.cast(wide) } else { Ok(x) };
+        let (x, weight, bias) =
+            (widen(x)?, widen(self.weight.get()?)?, value_of(&self.bias)?.map(widen).transpose()?);
         let (mean, var) = (x.clone().mean(&axes)?, x.clone().var(&axes, 0)?);
-        let y = self.normalize(x, &mean, &var)?;
+        let y = x.batch_norm(&mean, &var, weight, bias.as_ref(), self.eps)?.cast(dtype)?;
         let unbiased = (var.detach() * (count as f64 / (count - 1) as f64))?;
         for (running, batch) in [(&self.running_mean, mean), (&self.running_var, unbiased)] {
             running.update(|running| {
-                let step = ((batch - &*running)? * self.momentum)?;
-                running.add_assign(step)
+                let step = ((batch - widen(running.clone()))? * self.momentum)?;
+                running.add_assign(step.cast(dtype))
             })?;
         }
         self.num_batches_tracked.update(|batches| batches.add_assign(1))?;
         Ok(y)
-    }
-
-    fn normalize(&self, x: Tensor<B>, mean: &Tensor<B>, var: &Tensor<B>) -> Result<Tensor<B>> {
-        x.batch_norm(mean, var, self.weight.get(), value_of(&self.bias)?.as_ref(), self.eps)
     }
 }
 

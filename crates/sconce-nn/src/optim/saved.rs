@@ -12,8 +12,8 @@ use std::str::FromStr;
 use sconce_core::{Backend, Error, ErrorKind, Generator, Result, Tensor};
 use sconce_io::{Budget, Weights};
 
-use super::{Optimizer, Slot, State, checked_rate};
-use crate::module::saved_members;
+use super::{Optimizer, Slot, State, checked_rate, invalid};
+use crate::module::{Member, saved_members};
 use crate::{LoadOptions, Module, SharedGenerator, checkpoint};
 
 const PREFIX: &str = "sconce.optimizer.";
@@ -57,17 +57,19 @@ impl<B: Backend> Optimizer<B> {
             (RATE, &rate),
             (GENERATOR, &state),
         ];
-        checkpoint::save(&saved_members(module), tensors, &metadata, path.as_ref())
+        checkpoint::save(&self.members_of(module)?, tensors, &metadata, path.as_ref())
     }
 
     /// Puts back what [`save_training`](Self::save_training) wrote. The algorithm and the names of
-    /// the parameters must be the same. After an error, all three are as they were.
+    /// the parameters must be the same. Settings other than the rate stay as they are now.
+    /// After an error, all three are as they were.
     pub fn load_training(
         &mut self,
         path: impl AsRef<Path>,
         module: &impl Module<B>,
         generator: &SharedGenerator,
     ) -> Result<()> {
+        self.members_of(module)?;
         let weights = Weights::open(path)?;
         self.check_kind(&weights)?;
         let (steps, stream) = (number::<i64>(&weights, STEP)?, number(&weights, GENERATOR)?);
@@ -80,6 +82,19 @@ impl<B: Backend> Optimizer<B> {
         (self.steps, self.algorithm.rate, *generator.lock()) =
             (steps, rate, Generator::seed(stream));
         Ok(())
+    }
+
+    /// What is saved of `module`, which must have every parameter that this updates.
+    fn members_of(&self, module: &impl Module<B>) -> Result<Vec<Member<B>>> {
+        let members = saved_members(module);
+        let ids: HashSet<_> = members.iter().map(|member| member.cell().id).collect();
+        match self.slots.iter().find(|slot| !ids.contains(&slot.param.id())) {
+            Some(slot) => Err(invalid(format!(
+                "the optimiser updates {:?}, which is not in the module",
+                slot.name
+            ))),
+            None => Ok(members),
+        }
     }
 
     fn check_kind(&self, weights: &Weights) -> Result<()> {

@@ -77,6 +77,35 @@ fn a_leaf_that_is_updated_without_recording_stays_the_leaf() {
 }
 
 #[test]
+fn an_op_with_nothing_to_do_is_tracked_only_while_recording() {
+    type Op = fn(Tensor<AnyBackend>) -> Result<Tensor<AnyBackend>>;
+    let ops: [Op; 12] = [
+        Tensor::contiguous,
+        Tensor::compact,
+        |x| x.cast(DType::F64),
+        |x| x.clone().to_device(&x.device()),
+        |x| x.squeeze(1),
+        |x| Tensor::cat([x], 0),
+        |x| x.flip(0),
+        |x| x.pad([(0, 0); 2], 0),
+        |x| x.tile(()),
+        |x| x.repeat_interleave(1, 0),
+        |x| x.sum_keepdim(0),
+        |x| x.dropout(0.0, &mut Generator::seed(0)),
+    ];
+    on_each(|device| {
+        let x = leaf([1.0, 2.0], device)?.unsqueeze(0)?;
+        for (number, op) in ops.into_iter().enumerate() {
+            assert!(
+                op(x.clone())?.is_tracked() && !no_grad(|| op(x.clone()))?.is_tracked(),
+                "op {number}"
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_tracked_op_reuses_what_no_gradient_needs() {
     on_each(|device| {
         let x = leaf([0.0, 0.0], device)?;

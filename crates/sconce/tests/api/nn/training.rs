@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use sconce::nn::{
-    AdamW, BatchNorm, Dropout, Linear, Module, Optimizer, Schedule, Sgd, SharedGenerator,
+    AdamW, BatchNorm, Dropout, Linear, Module, Optimizer, Param, Schedule, Sgd, SharedGenerator,
 };
 use sconce::prelude::*;
 use sconce::{AnyBackend, ErrorKind, memory};
@@ -131,6 +131,8 @@ fn a_checkpoint_of_another_run_changes_nothing() {
                 path.display()
             );
         }
+        let lacking = run.optimizer.save_training(&probe, &run.network.first, &run.generator);
+        assert_eq!(lacking.unwrap_err().kind(), ErrorKind::InvalidArgument);
         assert!(run.save(&probe)? == before);
         Ok(())
     });
@@ -146,6 +148,34 @@ fn modes_and_tracking_can_be_turned_off() {
         assert!(is_repeatable()? && run.forward(x.clone())?.is_tracked());
         run.network.requires_grad(false)?;
         assert!(!run.forward(x)?.is_tracked());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_copy_of_a_parameter_is_a_leaf_of_its_own() {
+    on_each(|device| {
+        let original = Param::new(Tensor::scalar(1.0f32, device)?.requires_grad()?, "original");
+        let copy = Param::new(original.get()?, "copy");
+        let gradients = (original.get()? + copy.get()? * 2.0)?.backward()?;
+        let found = |it: &Param<_>| gradients.get(&it.get()?).unwrap().item::<f32>();
+        assert_eq!((found(&original)?, found(&copy)?), (1.0, 2.0));
+        Ok(())
+    });
+}
+
+#[test]
+fn batch_statistics_may_exceed_half_precision() {
+    on_each(|device| {
+        let norm = BatchNorm::new(1, 1e-5, device)?.without_bias();
+        norm.weight.set(norm.weight.get()?.cast(DType::F16)?)?;
+        for buffer in [&norm.running_mean, &norm.running_var] {
+            buffer.set(buffer.get()?.cast(DType::F16)?)?;
+        }
+        let y =
+            norm.forward_train(Tensor::from_array([[-300], [300]], device)?.cast(DType::F16)?)?;
+        assert_eq!(y.cast(DType::F32)?.to_vec::<f32>()?, [-1.0, 1.0]);
+        assert_eq!(norm.running_var.get()?.cast(DType::F32)?.item::<f32>()?, 18_000.0);
         Ok(())
     });
 }

@@ -1,0 +1,69 @@
+//! Running `sconce-kernels` on copies of buffers that are on a GPU.
+
+use candle_core::Storage;
+use candle_core::backend::BackendStorage;
+use sconce_core::Result;
+use sconce_core::backend::{Operand, ViewMut, report_host_fallback, unsupported};
+
+use super::{Cells, resident, upload, uploaded};
+use crate::native::failed;
+use crate::{Candle, CandleStorage};
+
+/// A copy of a whole buffer.
+pub(crate) fn on_host(storage: &CandleStorage) -> Result<CandleStorage> {
+    let resident = storage.resident().ok_or_else(|| unsupported("a download from the host"))?;
+    let cells = match &*resident.flat().storage_and_layout().0 {
+        Storage::Cpu(cells) => cells.to_cpu_storage(),
+        Storage::Cuda(cells) => cells.to_cpu_storage(),
+        Storage::Metal(cells) => cells.to_cpu_storage(),
+    };
+    CandleStorage::from_gpu(cells.map_err(failed)?, storage.info())
+}
+
+/// Lends `kernel` the same views over copies on the host.
+fn staged<const N: usize, R>(
+    op: &str,
+    views: [Cells<'_>; N],
+    kernel: impl FnOnce([Cells<'_>; N]) -> Result<R>,
+) -> Result<R> {
+    report_host_fallback(op);
+    let copies = try_map(views, |view| on_host(view.storage()))?;
+    kernel(try_map(std::array::from_fn(|at| at), |at| views[at].project(|_| Ok(&copies[at])))?)
+}
+
+pub(super) fn through_host<const N: usize>(
+    op: &str,
+    views: [Cells<'_>; N],
+    kernel: impl FnOnce([Cells<'_>; N]) -> Result<CandleStorage>,
+) -> Result<CandleStorage> {
+    upload(resident(views[0])?.gpu, staged(op, views, kernel)?)
+}
+
+pub(super) fn update_on_host<const N: usize>(
+    op: &str,
+    target: ViewMut<'_, Candle>,
+    views: [Cells<'_>; N],
+    kernel: impl FnOnce(ViewMut<'_, Candle>, [Cells<'_>; N]) -> Result<()>,
+) -> Result<()> {
+    let (gpu, flat) = resident(target.as_view()).map(|it| (it.gpu, it.flat().clone()))?;
+    let mut copy = on_host(target.as_view().storage())?;
+    let target = target.project(|_| Ok(&mut copy))?;
+    staged(op, views, |views| kernel(target, views))?;
+    flat.slice_set(&uploaded(gpu, copy)?, 0, 0).map_err(failed)
+}
+
+/// `operand`, with `view` in place of its own.
+pub(super) fn replaced<'a>(operand: Operand<'_, Candle>, view: Cells<'a>) -> Operand<'a, Candle> {
+    match operand {
+        Operand::View(_) => Operand::View(view),
+        Operand::Scalar(value) => Operand::Scalar(value),
+    }
+}
+
+pub(super) fn try_map<T, U, const N: usize>(
+    items: [T; N],
+    function: impl FnMut(T) -> Result<U>,
+) -> Result<[U; N]> {
+    let mapped = items.into_iter().map(function).collect::<Result<Vec<_>>>()?;
+    mapped.try_into().map_err(|_| unsupported("an array that changed its length"))
+}
