@@ -8,8 +8,9 @@ use crate::harness::{Race, Timing};
 pub(crate) fn details(race: &Race) -> String {
     let fastest = race.timings.iter().map(|it| it.median).fold(f64::INFINITY, f64::min);
     let row = |Timing { contender, median, quartiles: [low, high], peak_bytes }: &Timing| {
-        let peak =
-            peak_bytes.map(|bytes| format!("  peak {} MB", bytes / 1_000_000)).unwrap_or_default();
+        let peak = peak_bytes
+            .map(|bytes| format!("  peak {:.1} MB", bytes as f64 / 1e6))
+            .unwrap_or_default();
         let spread = format!("{} to {}", duration(*low), duration(*high));
         format!(
             "{contender:16} {:>10} {spread:>22} {:>11.2}x{peak}\n",

@@ -146,6 +146,8 @@ impl Backend for Candle {
             x: View<'_, Self>, weight: View<'_, Self>, bias: Option<View<'_, Self>>,
             sliding: Convolution
         ) -> Option<CandleStorage>, x => kernels;
+        adam(step: AdamStep, state: [ViewMut<'_, Self>; 3], gradient: View<'_, Self>)
+            -> bool, gradient => kernels;
         attention(op: Attention<'_, Self>) -> Option<CandleStorage>, op.queries => kernels;
     }
 }

@@ -7,6 +7,7 @@
 //! The functions are thin: they unwrap their views and call loops that are not generic over the
 //! backend, and so compile once.
 
+mod adam;
 mod attention;
 mod binary;
 mod cast;
@@ -34,8 +35,8 @@ mod transpose;
 mod unary;
 
 use sconce_core::backend::{
-    Attention, BinaryOp, CompareOp, Convolution, HostData, HostSliceMut, Operand, ReduceOp, RowOp,
-    ScatterOp, Side, UnaryOp, View, ViewMut, unsupported,
+    AdamStep, Attention, BinaryOp, CompareOp, Convolution, HostData, HostSliceMut, Operand,
+    ReduceOp, RowOp, ScatterOp, Side, UnaryOp, View, ViewMut, unsupported,
 };
 use sconce_core::{Backend, DType, Element, Result, Scalar, match_dtype};
 
@@ -220,6 +221,19 @@ pub fn attention<B: HostBackend>(op: Attention<'_, B>) -> Result<Option<B::Stora
         scale: op.scale as f32,
     };
     produce::<B>(dtype, len, |out| attention.run(out)).map(Some)
+}
+
+/// See [`Backend::adam`]. It declines all but `F32` on the host.
+pub fn adam<B: HostBackend>(
+    step: AdamStep,
+    state: [ViewMut<'_, B>; 3],
+    gradient: View<'_, B>,
+) -> Result<bool> {
+    if gradient.dtype() != DType::F32 || B::as_host(gradient.storage()).is_none() {
+        return Ok(false);
+    }
+    let [value, mean, square] = state.map(|part| span(part)?.typed());
+    adam::run(step, [value?, mean?, square?], source(gradient)?.typed()?).map(|()| true)
 }
 
 /// See [`Backend::gather`].

@@ -46,6 +46,10 @@ macro_rules! host_methods {
                 sliding: $crate::__backend::Convolution
             ) -> Option<Self::Storage>;
             attention(op: $crate::__backend::Attention<'_, Self>) -> Option<Self::Storage>;
+            adam(
+                step: $crate::__backend::AdamStep, state: [ViewMut<'_, Self>; 3],
+                gradient: View<'_, Self>
+            ) -> bool;
             gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Self::Storage;
             scatter(
                 op: ScatterOp, target: ViewMut<'_, Self>, axis: usize, indices: View<'_, Self>,

@@ -204,6 +204,15 @@ impl Backend for LibTorch {
         linalg::attention(op)
     }
 
+    // tch has no binding for LibTorch's own.
+    fn adam(
+        step: AdamStep,
+        state: [ViewMut<'_, Self>; 3],
+        gradient: View<'_, Self>,
+    ) -> Result<bool> {
+        kernels::adam(step, state, gradient)
+    }
+
     fn gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Result<LibTorchStorage> {
         LibTorchStorage::adopt(strided(x)?.f_gather(axis as i64, &strided(indices)?, false))
     }

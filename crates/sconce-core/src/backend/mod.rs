@@ -3,6 +3,7 @@
 //! The core owns shapes, views, validation and the decision to reuse a buffer. A [`Backend`] owns
 //! flat buffers and the loops over them. The `sconce-backend-tests` crate holds one to the rules.
 
+mod adam;
 mod fused;
 pub(crate) mod host;
 mod native;
@@ -15,6 +16,7 @@ use std::str::FromStr;
 
 pub use crate::layout::Layout;
 pub use crate::memory::report_host_fallback;
+pub use adam::AdamStep;
 pub use fused::{Attention, Convolution};
 pub use host::{HostData, HostSlice, HostSliceMut, checked_bytes, out_of_memory};
 pub use native::{from_storage, into_storage};
@@ -220,6 +222,16 @@ pub trait Backend: Copy + Default + Debug + Send + Sync + 'static {
         indices: View<'_, Self>,
     ) -> Result<Option<Self::Storage>> {
         Ok(None)
+    }
+
+    /// Updates three vectors of floats, the value, the mean and the square, from as many elements
+    /// of `gradient`.
+    fn adam(
+        step: AdamStep,
+        state: [ViewMut<'_, Self>; 3],
+        gradient: View<'_, Self>,
+    ) -> Result<bool> {
+        Ok(false)
     }
 
     /// Accumulates along the last axis, whose dtype is `I64`, `F32` or `F64`.

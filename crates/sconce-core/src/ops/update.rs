@@ -237,7 +237,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Swaps this tensor for a copy if the write gate refuses it. A dense one keeps its strides.
-    fn make_writable(&mut self, name: &'static str) -> Result<()> {
+    pub(crate) fn make_writable(&mut self, name: &'static str) -> Result<()> {
         match self.storage.write(&self.layout) {
             Ok(_) => memory::record_reuse(),
             Err(why) => {
@@ -255,7 +255,7 @@ impl<B: Backend> Tensor<B> {
         Ok(())
     }
 
-    fn view_mut<'a>(&'a mut self, cells: &'a Layout) -> Result<ViewMut<'a, B>> {
+    pub(crate) fn view_mut<'a>(&'a mut self, cells: &'a Layout) -> Result<ViewMut<'a, B>> {
         let refused = |why| error!(Backend, "the write gate refused a new buffer: {why:?}");
         ViewMut::new(self.storage.write(&self.layout).map_err(refused)?, cells)
     }

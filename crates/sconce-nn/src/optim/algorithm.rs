@@ -1,5 +1,6 @@
 //! The rules of the updates. Each is PyTorch's, with PyTorch's defaults.
 
+use sconce_core::backend::AdamStep;
 use sconce_core::{Backend, Result, Tensor};
 
 use super::{State, checked_rate};
@@ -182,35 +183,23 @@ impl Algorithm {
         moments: &mut [Tensor<B>],
         update: u64,
     ) -> Result<()> {
-        match self.rule {
-            _ if self.weight_decay == 0.0 => {}
-            Rule::Adam { is_decoupled: true, .. } => {
-                value.mul_assign(1.0 - self.rate * self.weight_decay)?
-            }
-            _ => g.add_assign(&*value * self.weight_decay)?,
+        let is_decoupled = matches!(self.rule, Rule::Adam { is_decoupled: true, .. });
+        if self.weight_decay > 0.0 && !is_decoupled {
+            g.add_assign(&*value * self.weight_decay)?;
         }
-        let change = match (self.rule, moments) {
+        match (self.rule, moments) {
+            (Rule::Adam { betas, eps, .. }, [mean, square]) => {
+                let shrink = if is_decoupled { 1.0 - self.rate * self.weight_decay } else { 1.0 };
+                AdamStep::new(update, betas, self.rate, eps, shrink).apply([value, mean, square], g)
+            }
             (Rule::Sgd { momentum, nesterov }, [velocity]) => {
                 velocity.mul_assign(momentum)?;
                 velocity.add_assign(&g)?;
-                if nesterov {
-                    (g + &*velocity * momentum)? * self.rate
-                } else {
-                    &*velocity * self.rate
-                }
+                let direction =
+                    if nesterov { (g + &*velocity * momentum)? } else { velocity.clone() };
+                value.sub_assign(direction * self.rate)
             }
-            (Rule::Adam { betas: [first, second], eps, .. }, [mean, square]) => {
-                let [first_share, second_share] =
-                    [first, second].map(|beta| 1.0 - beta.powf(update as f64));
-                mean.mul_assign(first)?;
-                mean.add_assign(&g * (1.0 - first))?;
-                square.mul_assign(second)?;
-                square.add_assign(g.square()? * (1.0 - second))?;
-                let divisor = (square.clone().sqrt()? + eps * second_share.sqrt())?;
-                (&*mean / divisor)? * (self.rate * second_share.sqrt() / first_share)
-            }
-            _ => g * self.rate,
-        };
-        value.sub_assign(change)
+            _ => value.sub_assign(g * self.rate),
+        }
     }
 }

@@ -180,6 +180,17 @@ impl Backend for AnyBackend {
         on!(op.queries, E => Ok(E::attention(op.project(E::inner)?)?.map(E::wrap)))
     }
 
+    fn adam(
+        step: AdamStep,
+        state: [ViewMut<'_, Self>; 3],
+        gradient: View<'_, Self>,
+    ) -> Result<bool> {
+        on!(gradient, E => {
+            let [value, mean, square] = state.map(|part| part.project(E::inner_mut));
+            E::adam(step, [value?, mean?, square?], gradient.project(E::inner)?)
+        })
+    }
+
     fn gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Result<AnyStorage> {
         on!(x, E => E::gather(x.project(E::inner)?, axis, indices.project(E::inner)?).map(E::wrap))
     }

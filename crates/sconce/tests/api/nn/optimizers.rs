@@ -49,6 +49,27 @@ fn five_steps_match_pytorch_and_stay_in_place() {
     });
 }
 
+/// `F32` has a fused kernel, and `F64` is composed.
+#[test]
+fn adam_agrees_between_dtypes_and_leaves_snapshots_alone() {
+    on_each(|device| {
+        let start = Tensor::randn([300, 301], DType::F32, &mut Generator::seed(0), device)?;
+        let trained = |dtype| {
+            let x = Param::new(start.clone().cast(dtype)?.requires_grad()?, "x");
+            let mut optimizer = Optimizer::new([("x", x.clone())], AdamW::new(0.1).eps(1e-3))?;
+            for _ in 0..3 {
+                optimizer.step(
+                    &mut x.get()?.transpose(0, 1)?.contiguous()?.sin()?.sum(..)?.backward()?,
+                )?;
+            }
+            x.get()?.cast(DType::F32)
+        };
+        let (single, double) = (trained(DType::F32)?, trained(DType::F64)?);
+        assert!(single.allclose(double, 0.0, 1e-4)? && !single.allclose(&start, 0.0, 0.1)?);
+        Ok(())
+    });
+}
+
 #[test]
 fn losses_and_their_gradients_match_pytorch() {
     on_each(|device| {
