@@ -125,7 +125,6 @@ impl<B: Backend> Tensor<B> {
     /// Makes a tensor from the new buffer that `kernel` returns. `layout` is dense, at offset 0.
     ///
     /// `inputs` are all the tensors that the kernel reads. It is not run for an empty result.
-    #[inline]
     pub(crate) fn compute(
         device: &B::Device,
         inputs: &[&Self],
@@ -144,6 +143,21 @@ impl<B: Backend> Tensor<B> {
         dtype: DType,
         layout: Layout,
         kernel: impl FnOnce() -> Result<Option<B::Storage>>,
+    ) -> Result<Option<Self>> {
+        let mut kernel = Some(kernel);
+        Self::run_kernel(device, inputs, dtype, layout, &mut || {
+            kernel.take().map_or(Ok(None), |it| it())
+        })
+    }
+
+    /// `kernel` is `dyn`, so that a user's crate compiles this once and not for each op.
+    #[inline(never)]
+    fn run_kernel(
+        device: &B::Device,
+        inputs: &[&Self],
+        dtype: DType,
+        layout: Layout,
+        kernel: &mut dyn FnMut() -> Result<Option<B::Storage>>,
     ) -> Result<Option<Self>> {
         let len = layout.numel();
         let node =

@@ -53,6 +53,17 @@ fn gelu(bencher: Bencher, rows: usize) {
     bencher.bench(|| x.clone().gelu().map(drop));
 }
 
+/// The time for each row should not grow with their number.
+#[cfg(feature = "nn")]
+#[divan::bench(args = [256, 1024, 4096])]
+fn kv_cache(bencher: Bencher, rows: usize) {
+    let row = random(&[1, 3, 1, 64]);
+    bencher.counter(ItemsCount::new(rows)).bench(|| {
+        let mut cache = sconce::nn::KvCache::new();
+        (0..rows).try_for_each(|_| cache.append(&row, &row).map(drop))
+    });
+}
+
 #[divan::bench]
 fn batch_norm(bencher: Bencher) {
     let (x, each) = (random(&[1, 64, 112, 112]), random(&[64]).abs().unwrap());

@@ -65,13 +65,12 @@ impl Packages {
 
 impl User<'_> {
     fn unpack(&self) -> Result<Packages> {
-        let excluded = ["--exclude", "xtask", "--exclude", "sconce-benches"];
         // Building the dependents below is the verification.
-        run(self
-            .workspace
-            .command("package")
-            .args(["--workspace", "--no-verify", "--allow-dirty"])
-            .args(excluded))?;
+        run(self.workspace.command("package").args([
+            "--workspace",
+            "--no-verify",
+            "--allow-dirty",
+        ]))?;
         let packages =
             Packages { root: self.home.join("packages"), config: self.home.join("packages.toml") };
         let (mut config, ending) =

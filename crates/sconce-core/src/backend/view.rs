@@ -20,6 +20,7 @@ impl<B: Backend> Clone for View<'_, B> {
 impl<B: Backend> Copy for View<'_, B> {}
 
 impl<'a, B: Backend> View<'a, B> {
+    #[inline]
     pub(crate) fn new(storage: &'a B::Storage, layout: &'a Layout) -> Result<Self> {
         Ok(Self { dtype: check_bounds(B::describe(storage), layout)?, storage, layout })
     }

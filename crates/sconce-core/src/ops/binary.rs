@@ -5,11 +5,12 @@ use smallvec::SmallVec;
 use super::index_check::Rule;
 use crate::args::{Arg, IntoOperand};
 use crate::autodiff::{Call, recorder};
-use crate::backend::{BinaryOp, CompareOp, Operand, Side};
+use crate::backend::{BinaryOp, CompareOp, Operand, Side, View};
 use crate::dtype::Domain;
 use crate::error::op;
 use crate::layout::{Layout, Plan};
 use crate::memory::Refusal;
+use crate::storage::Shared;
 use crate::{Backend, DType, Result, Scalar, Tensor, memory};
 
 macro_rules! binary_ops {
@@ -185,12 +186,17 @@ impl<B: Backend> Tensor<B> {
             domain(function).check(self.dtype)?;
             self.check_same_kind(other)?;
             memory::record_refusal(name, Refusal::Shared);
-            let ours = self.layout.as_flat();
-            let theirs = Layout::flat(ours.shape()[0]).at(other.layout.offset());
-            let kernel =
-                || B::binary(function, self.view(&ours)?.into(), other.view(&theirs)?.into());
-            let output = self.layout.packed_row_major();
-            Self::compute(self.storage.device(), &[self, other], self.dtype, output, kernel)
+            let (dtype, len) = (self.dtype, self.numel());
+            let flat = |x: &Self| Layout::flat(len).at(x.layout.offset());
+            let (ours, theirs) = (flat(self), flat(other));
+            let (lhs, rhs) = (
+                View::new(self.storage.read()?, &ours)?,
+                View::new(other.storage.read()?, &theirs)?,
+            );
+            let result = memory::isolated(|| B::binary(function, lhs.into(), rhs.into()))?;
+            let inputs = [&self.storage, &other.storage].into_iter();
+            let storage = Shared::admit(result, self.storage.device(), dtype, len, inputs)?;
+            Ok(Self { storage, layout: self.layout.packed_row_major(), dtype, node: None })
         })
     }
 

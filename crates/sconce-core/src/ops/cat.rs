@@ -55,6 +55,7 @@ impl<B: Backend> Tensor<B> {
         Ok(list)
     }
 
+    #[inline(never)]
     fn join(mut tensors: Vec<Self>, axis: usize) -> Result<Self> {
         if let Some(record) = recorder(&tensors) {
             return record(Call::Cat(tensors, axis));

@@ -1,0 +1,58 @@
+//! What the models keep resident. That belongs to the whole process, so this is one test, in a binary
+//! of its own. `EMBED_CALLS` sets how many calls are watched.
+
+#![cfg(target_os = "linux")]
+
+use sconce::nn::Module;
+use sconce::prelude::*;
+use sconce::{AnyBackend, memory};
+use sconce_models::{Embedder, Llama, ModelFiles};
+
+#[test]
+fn memory_is_as_promised() -> Result<()> {
+    let names =
+        [("ndarray", true), ("candle", cfg!(feature = "candle")), ("tch", cfg!(feature = "tch"))];
+    let devices = names.iter().filter(|name| name.1).map(|name| name.0.parse());
+    let devices: Vec<Device<AnyBackend>> = devices.collect::<Result<_>>()?;
+    // Each model is kept, or the next would fill the space that the allocator had held on to.
+    let _models = devices.iter().map(a_model_is_its_weights).collect::<Result<Vec<_>>>()?;
+    devices.iter().try_for_each(embedding_does_not_grow)
+}
+
+fn a_model_is_its_weights(device: &Device<AnyBackend>) -> Result<Llama<AnyBackend>> {
+    let files = ModelFiles::open("HuggingFaceTB/SmolLM2-135M-Instruct")?;
+    files.path("model.safetensors")?;
+    memory::release_pool();
+    let before = resident_mb();
+    let model = Llama::load(&files, None, device)?;
+    model
+        .logits(model.forward(&Tensor::from_array([[1i64]], device)?, &mut model.new_caches())?)?;
+    let bytes = model
+        .parameters()
+        .into_iter()
+        .map(|(_, it)| it.shape().iter().product::<usize>() * it.dtype().size());
+    let ratio = (resident_mb() - before) / (bytes.sum::<usize>() as f64 / 1e6);
+    println!("{device}: a loaded model is resident in {ratio:.3} of its weights' bytes");
+    assert!((0.9..=1.15).contains(&ratio), "{ratio} on {device}");
+    Ok(model)
+}
+
+fn embedding_does_not_grow(device: &Device<AnyBackend>) -> Result<()> {
+    let calls = std::env::var("EMBED_CALLS").map_or(100, |calls| calls.parse().unwrap());
+    let model =
+        Embedder::load(&ModelFiles::open("sentence-transformers/all-MiniLM-L6-v2")?, device)?;
+    let embed = |call: usize| model.embed(&["word ".repeat(call * 37 % 61)]).map(drop);
+    (0..61).try_for_each(embed)?;
+    let before = resident_mb();
+    (0..calls).try_for_each(embed)?;
+    let growth = resident_mb() - before;
+    println!("{device}: {calls} calls of 2 to 62 tokens add {growth:.1} MB");
+    assert!(growth < 5.0, "{growth} MB on {device}");
+    Ok(())
+}
+
+fn resident_mb() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+    line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() * 1024.0 / 1e6
+}
