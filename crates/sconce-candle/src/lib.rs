@@ -44,7 +44,7 @@ impl HostBackend for Candle {
         CandleStorage::from_pool(HostData::pooled_zeros(dtype, len)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn uncleared(dtype: DType, len: usize) -> Result<CandleStorage> {
         CandleStorage::from_pool(HostData::pooled(dtype, len)?)
     }

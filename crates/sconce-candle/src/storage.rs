@@ -52,20 +52,22 @@ macro_rules! same_variant {
 impl CandleStorage {
     #[inline]
     pub(crate) fn from_pool(data: HostData) -> Result<Self> {
-        let mut storage = Self::from_host(data)?;
-        storage.pooled = true;
-        Ok(storage)
+        Self::of(data.suits_pool(), data)
     }
 
-    #[inline]
     pub(crate) fn from_host(data: HostData) -> Result<Self> {
+        Self::of(false, data)
+    }
+
+    #[inline(always)]
+    fn of(pooled: bool, data: HostData) -> Result<Self> {
         let info = data.as_slice().info();
         let cells = same_variant!(data, HostData => CpuStorage, |bytes| CpuStorage::U8(bytes),
             HostData::Bool(cells) => CpuStorage::U8(cast_vec(cells)),
             HostData::I8(cells) => CpuStorage::U8(cast_vec(cells)),
             _ => return Err(unsupported(info.dtype)),
         );
-        Ok(Self { cells, resident: None, info, pooled: false })
+        Ok(Self { cells, resident: None, info, pooled })
     }
 
     /// Takes cells that were made or copied from those of a buffer of `dtype`.

@@ -71,7 +71,7 @@ impl HostBackend for NdArray {
         Ok(NdArrayStorage { data: HostData::pooled_zeros(dtype, len)?, pooled: true })
     }
 
-    #[inline]
+    #[inline(always)]
     fn uncleared(dtype: DType, len: usize) -> Result<NdArrayStorage> {
         Ok(NdArrayStorage { data: HostData::pooled(dtype, len)?, pooled: true })
     }

@@ -103,11 +103,17 @@ impl HostData {
         match_dtype!(dtype, T => from_pool::<T>(len, true).map(Self::from))
     }
 
+    /// Whether the pool would keep this buffer, which it does not if that is small.
+    #[inline]
+    pub fn suits_pool(&self) -> bool {
+        self.capacity_bytes() >= SMALLEST
+    }
+
     /// Gives the pool a buffer that came from [`pooled`](Self::pooled) or its twin.
     #[inline]
     pub fn recycle(self) {
-        let capacity = self.capacity_bytes();
-        if capacity >= SMALLEST {
+        if self.suits_pool() {
+            let capacity = self.capacity_bytes();
             pool().put(self, capacity);
         }
     }

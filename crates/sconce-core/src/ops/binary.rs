@@ -196,7 +196,9 @@ impl<B: Backend> Tensor<B> {
             let result = memory::isolated(|| B::binary(function, lhs.into(), rhs.into()))?;
             let inputs = [&self.storage, &other.storage].into_iter();
             let storage = Shared::admit(result, self.storage.device(), dtype, len, inputs)?;
-            Ok(Self { storage, layout: self.layout.packed_row_major(), dtype, node: None })
+            let layout =
+                if self.rank() == 1 { Layout::flat(len) } else { self.layout.packed_row_major() };
+            Ok(Self { storage, layout, dtype, node: None })
         })
     }
 
