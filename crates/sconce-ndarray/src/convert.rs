@@ -10,10 +10,11 @@ impl NdArray {
     /// Takes over an array's buffer, with no copy unless an axis runs backwards in it.
     ///
     /// ```
-    /// use sconce_ndarray::{NdArray, ndarray::array};
+    /// use sconce_ndarray::{NdArray, ndarray::Array1, ndarray::array};
     ///
     /// let x = NdArray::from_native(array![[1.0f32, 2.0], [3.0, 4.0]])?;
-    /// assert_eq!(NdArray::into_native(x.sum(0)?)?, array![4.0f32, 6.0]);
+    /// let sums: Array1<f32> = NdArray::into_native(x.sum(0)?)?;
+    /// assert_eq!(sums.to_vec(), [4.0, 6.0]);
     /// # sconce_core::Result::<()>::Ok(())
     /// ```
     pub fn from_native<T: Element, D: Dimension>(mut array: Array<T, D>) -> Result<Tensor<Self>> {
