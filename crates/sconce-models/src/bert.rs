@@ -5,7 +5,8 @@ use sconce::prelude::*;
 use sconce::{AttentionOptions, Error, ErrorKind};
 
 use crate::ModelFiles;
-use crate::bert_config::{Activation, Config};
+use crate::bert_config::Config;
+use crate::config::Activation;
 
 /// A BERT encoder in `F32`, with the names that the `transformers` library gives its tensors.
 #[derive(Clone, Debug, Module)]
@@ -139,7 +140,8 @@ impl<B: Backend> Bert<B> {
                 true => load_options().prefix("bert"),
                 false => load_options(),
             }
-        })
+        })?;
+        Ok(())
     }
 }
 

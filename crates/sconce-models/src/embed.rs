@@ -1,5 +1,6 @@
 //! Sentence embeddings.
 
+use std::fmt;
 use std::path::Path;
 
 use sconce::nn::{Module, Visitor};
@@ -33,6 +34,12 @@ pub struct Embedder<B: Backend> {
 impl<B: Backend> Module<B> for Embedder<B> {
     fn visit(&self, visitor: &mut Visitor<B>) {
         self.encoder.visit(visitor);
+    }
+}
+
+impl<B: Backend> fmt::Debug for Embedder<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Embedder").field("device", &self.device).finish_non_exhaustive()
     }
 }
 

@@ -1,11 +1,11 @@
 //! A model's files, in a folder or on the Hugging Face Hub.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use sconce::io::{Budget, Weights, shard_files};
-use sconce::nn::{LoadOptions, Module};
+use sconce::nn::{LoadOptions, LoadReport, Module};
 use sconce::{Backend, Device, Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -73,7 +73,7 @@ impl ModelFiles {
         module: &impl Module<B>,
         device: &Device<B>,
         options: impl FnOnce(&Weights) -> LoadOptions,
-    ) -> Result<()> {
+    ) -> Result<LoadReport> {
         let path = match &self.place {
             Place::Folder(folder) => folder.clone(),
             Place::Hub(_) => {
@@ -81,7 +81,7 @@ impl ModelFiles {
             }
         };
         let weights = Weights::open(path)?.with_origin(&self.name);
-        module.load_weights(&weights, &options(&weights).budget(self.budget)).map(drop)
+        module.load_weights(&weights, &options(&weights).budget(self.budget))
     }
 
     /// The path of the weights, or of their index once each shard is there too.
@@ -156,6 +156,12 @@ impl ModelFiles {
     /// The error for a model that is whole, but needs something that this crate lacks.
     pub(crate) fn unsupported(&self, what: impl Display) -> Error {
         Error::new(ErrorKind::Unsupported, format!("the model {} {what}", self.name))
+    }
+}
+
+impl fmt::Debug for ModelFiles {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ModelFiles").field(&self.name).finish()
     }
 }
 

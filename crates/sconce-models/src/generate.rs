@@ -1,10 +1,13 @@
 //! Continuing a text.
 
+use std::fmt;
+
 use sconce::nn::KvCache;
 use sconce::prelude::*;
 use sconce::{Error, ErrorKind};
 use serde::Deserialize;
 
+use crate::stream::TextStream;
 use crate::text::{read_tokenizer, untokenizable};
 use crate::{Llama, ModelFiles, Sampler};
 
@@ -43,6 +46,12 @@ struct SpecialTokens {
 enum OneOrMany {
     One(u32),
     Many(Vec<u32>),
+}
+
+impl<B: Backend> fmt::Debug for TextGenerator<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TextGenerator").field("device", &self.device).finish_non_exhaustive()
+    }
 }
 
 impl<B: Backend> TextGenerator<B> {
@@ -85,14 +94,7 @@ impl<B: Backend> TextGenerator<B> {
         mut sampler: Sampler,
     ) -> Result<impl Iterator<Item = Result<Piece>> + use<'_, B>> {
         let mut unread = self.tokenize(prompt)?;
-        // How a token reads can depend on those before it.
-        let mut decoder = self.tokenizer.decode_stream(true);
-        unread
-            .iter()
-            .try_for_each(|&token| decoder.step(token).map(drop))
-            .map_err(untokenizable)?;
-        // It holds these back as part of a character, and gives them with the next text.
-        let mut held_back = prompt[prompt.trim_end_matches('\u{fffd}').len()..].to_owned();
+        let mut stream = TextStream::after(&unread, &self.tokenizer);
         let mut caches = self.model.new_caches();
         Ok(std::iter::from_fn(move || {
             let tokens = std::mem::take(&mut unread);
@@ -101,11 +103,9 @@ impl<B: Backend> TextGenerator<B> {
             }
             Some(self.next_logits(&tokens, &mut caches).and_then(|logits| {
                 let token = sampler.choose(logits)? as u32;
-                let text = decoder.step(token).map_err(untokenizable)?.map(|text| {
-                    text.strip_prefix(&std::mem::take(&mut held_back)).unwrap_or(&text).to_owned()
-                });
+                let text = stream.step(token)?;
                 unread.extend((!self.ends.contains(&token)).then_some(token));
-                Ok(Piece { token, text: text.unwrap_or_default() })
+                Ok(Piece { token, text })
             }))
         }))
     }

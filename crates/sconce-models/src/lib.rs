@@ -14,6 +14,7 @@
 
 mod bert;
 mod bert_config;
+mod config;
 mod embed;
 mod files;
 mod generate;
@@ -25,6 +26,7 @@ mod pipeline;
 mod rerank;
 mod resnet;
 mod sample;
+mod stream;
 mod text;
 
 pub use bert::Bert;

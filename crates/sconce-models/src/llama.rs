@@ -5,7 +5,7 @@ use sconce::prelude::*;
 use sconce::{AttentionOptions, Error, ErrorKind};
 
 use crate::ModelFiles;
-use crate::bert_config::Activation;
+use crate::config::Activation;
 use crate::llama_config::Config;
 
 /// A Llama decoder, with the names that the `transformers` library gives its tensors.
@@ -143,11 +143,16 @@ impl<B: Backend> Llama<B> {
         dtype: Option<DType>,
         device: &Device<B>,
     ) -> Result<()> {
-        // Older checkpoints also hold each layer's rotary frequencies.
         let options = LoadOptions::default().allow_unused(true);
-        files.load(self, device, |_| {
+        let report = files.load(self, device, |_| {
             if dtype.is_some() { options } else { options.stored_dtypes() }
         })?;
+        // Older checkpoints also hold each layer's rotary frequencies.
+        if let Some(name) = report.unused.iter().find(|name| !name.ends_with(".inv_freq")) {
+            return Err(
+                files.unsupported(format!("has {name}, which its config.json has no use for"))
+            );
+        }
         self.parameters().iter().try_for_each(|(_, parameter)| {
             let stays = parameter.shape().len() == 2 && parameter.dtype().widened() == DType::F32;
             if stays { Ok(()) } else { parameter.set(parameter.get()?.cast(DType::F32)?) }

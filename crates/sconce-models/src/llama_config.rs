@@ -6,7 +6,7 @@ use sconce::{DType, Result};
 use serde::Deserialize;
 
 use crate::ModelFiles;
-use crate::bert_config::{Activation, MOST_LAYERS};
+use crate::config::{Activation, MOST_LAYERS};
 
 /// The rotary frequencies are listed before the weights are read, so this needs a bound too.
 const WIDEST_HEAD: usize = 1 << 16;
@@ -132,7 +132,8 @@ impl Config {
 impl Rope {
     fn scale(&self, frequency: f64) -> Result<f64, String> {
         match self.rope_type.as_ref().or(self.older_type.as_ref()).map(String::as_str) {
-            None | Some("default") => Ok(frequency),
+            // "dynamic" departs from this only beyond the model's greatest length.
+            None | Some("default" | "dynamic") => Ok(frequency),
             Some("linear") => Ok(frequency / self.factor),
             // Pairs that turned often in the first context are kept, slow ones are stretched, and
             // those between get a blend.
@@ -143,8 +144,24 @@ impl Rope {
                 Ok(frequency * (kept + (1.0 - kept) / self.factor))
             }
             Some(other) => Err(format!(
-                "scales its positions by {other:?}, and only \"linear\" and \"llama3\" are supported"
+                "scales its positions by {other:?}, and only \"linear\", \"dynamic\" and \"llama3\" are supported"
             )),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::Config;
+
+    #[test]
+    fn linear_scaling_slows_each_pair_and_dynamic_none() {
+        for (kind, expected) in [("linear", [0.25, 0.0025]), ("dynamic", [1.0, 0.01])] {
+            let config = json!({"head_dim": 4, "rope_scaling": {"type": kind, "factor": 4}});
+            let config: Config = serde_json::from_value(config).unwrap();
+            assert_eq!(config.frequencies().unwrap(), expected, "{kind}");
         }
     }
 }

@@ -108,7 +108,8 @@ impl Generate {
 
 #[derive(Args)]
 struct Options {
-    /// Where to run: ndarray, or with the cargo feature of its name, candle, tch or tch:cuda:0
+    /// Where to run: ndarray, or with their cargo features, candle, candle:cuda:N, candle:metal:N,
+    /// tch, tch:cuda:N or tch:mps
     #[arg(long, global = true, default_value = "ndarray")]
     device: String,
     /// A repository on huggingface.co, or a folder [default: sentence-transformers/all-MiniLM-L6-v2

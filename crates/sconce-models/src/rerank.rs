@@ -1,5 +1,7 @@
 //! Scoring passages against a query.
 
+use std::fmt;
+
 use sconce::nn::{Linear, Module};
 use sconce::prelude::*;
 
@@ -21,6 +23,12 @@ struct Classifier<B: Backend> {
     #[module(rename = "bert.pooler.dense")]
     pooler: Linear<B>,
     classifier: Linear<B>,
+}
+
+impl<B: Backend> fmt::Debug for Reranker<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reranker").field("device", &self.device).finish_non_exhaustive()
+    }
 }
 
 impl<B: Backend> Reranker<B> {

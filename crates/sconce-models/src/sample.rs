@@ -48,21 +48,24 @@ impl Sampler {
         Ok(Self { top_p, ..self })
     }
 
-    /// Chooses a position in a vector of scores.
+    /// Chooses a position in a vector of scores. To draw one, it brings them to the host.
     pub fn choose<B: Backend>(&mut self, logits: Tensor<B>) -> Result<i64> {
         let [len] = logits.dims()?;
         // Nearer to 0 than this, the quotients would be infinite.
         if self.temperature < 1e-20 {
             return logits.argmax(0)?.item();
         }
-        let logits = logits.div(self.temperature)?;
+        let logits = logits.to_device(&Device::default())?;
+        let wide = logits.dtype().widened();
+        let logits = logits.cast(wide)?.div(self.temperature)?;
         if self.top_k >= len && self.top_p == 1.0 {
             return logits.softmax(0)?.multinomial(1, &mut self.generator)?.item();
         }
         let (best, tokens) = logits.topk(self.top_k.min(len), 0)?;
         let chances = best.softmax(0)?;
         let likelier = (chances.clone().cumsum(0)? - &chances)?;
-        let chances = chances.masked_fill(likelier.gt(self.top_p), 0)?;
+        let is_spare = likelier.clone().ge(self.top_p)?.and(likelier.gt(0))?;
+        let chances = chances.masked_fill(is_spare, 0)?;
         tokens.index_select(0, chances.multinomial(1, &mut self.generator))?.item()
     }
 }
@@ -94,6 +97,23 @@ mod tests {
         assert_eq!(tenths(seeded().top_k(2)?), [0, 6, 0, 4]);
         assert_eq!(tenths(seeded().top_p(0.75)?), [0, 4, 2, 3]);
         assert_eq!(tenths(seeded().top_p(1e-9)?), [0, 10, 0, 0]);
+        assert_eq!(tenths(seeded().top_p(1e-300)?), [0, 10, 0, 0]);
+        Ok(())
+    }
+
+    #[test]
+    fn a_tie_at_top_p_and_a_cold_half_precision_draw_give_the_first() -> Result<()> {
+        let table = [
+            (Sampler::seeded(0).top_p(0.5)?, [0.0f32, 0.0]),
+            (Sampler::seeded(0).temperature(1e-4)?, [10.0, 0.0]),
+        ];
+        for (mut sampler, logits) in table {
+            let logits =
+                Tensor::<NdArray>::from_array(logits, &Device::default())?.cast(DType::F16)?;
+            for _ in 0..20 {
+                assert_eq!(sampler.choose(logits.clone())?, 0);
+            }
+        }
         Ok(())
     }
 }

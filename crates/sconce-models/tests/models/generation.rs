@@ -4,7 +4,7 @@ use std::fs;
 
 use sconce::prelude::*;
 use sconce::{AnyBackend, ErrorKind};
-use sconce_models::{Llama, ModelFiles};
+use sconce_models::{Llama, ModelFiles, Sampler, TextGenerator};
 use serde_json::{Value, json};
 
 use crate::folders::name;
@@ -99,15 +99,43 @@ fn a_seed_gives_one_text_on_every_backend() {
 }
 
 #[test]
+fn a_prompt_that_is_read_in_parts_gives_what_the_whole_would() -> Result<()> {
+    let folder = tiny_with(&json!({"max_position_embeddings": 2000, "eos_token_id": null}));
+    let (files, device) = (ModelFiles::open(name(&folder))?, Device::<AnyBackend>::default());
+    let (model, writer) =
+        (Llama::load(&files, None, &device)?, TextGenerator::load(&files, None, &device)?);
+    for len in [512, 513, 1100] {
+        let mut ids: Vec<i64> = (0..len).map(|at| at * at / 7 % 5).collect();
+        let prompt: String =
+            ids.iter().map(|&id| ["a ", "b ", "c ", "d ", "e "][id as usize]).collect();
+        let mut sampler = Sampler::seeded(1);
+        for piece in writer.generate(&prompt, sampler.clone())?.take(6) {
+            let whole = Tensor::from_slice(&ids, [1, ids.len()], &device)?;
+            let last = model.forward(&whole, &mut model.new_caches())?.slice(s![0, -1])?;
+            ids.push(sampler.choose(model.logits(last)?)?);
+            assert_eq!(Some(&piece?.token.into()), ids.last(), "after {len} tokens");
+        }
+        assert_eq!(ids.len() as i64, len + 6);
+    }
+    Ok(())
+}
+
+#[test]
 fn what_cannot_be_generated_is_one_message() {
     let long = "a ".repeat(40);
-    let table: [(Value, &str, &[&str], &str); 8] = [
+    let table: [(Value, &str, &[&str], &str); 9] = [
         (json!({}), &long, &[], "40 tokens leaves no room"),
         (json!({}), "a", &["--temperature", "-1"], "temperature"),
         (json!({}), "a", &["--top-p", "0"], "top-p"),
         (json!({"bos_token_id": null}), "", &[], "prompt is empty"),
         (json!({"model_type": "gpt2"}), "a", &[], "gpt2"),
         (json!({"num_key_value_heads": 0}), "a", &[], "0 key heads"),
+        (
+            json!({"attention_bias": false}),
+            "a",
+            &[],
+            "_proj.bias, which its config.json has no use",
+        ),
         (json!({"rope_scaling": {"type": "yarn"}}), "a", &[], "yarn"),
         (json!({"rope_scaling": {"type": "linear"}}), "a", &[], "factor"),
     ];
