@@ -6,19 +6,28 @@ use sconce_core::{Backend, DType, Device, Result, Tensor, s};
 ///
 /// [`check`](Self::check) shows that a write on either side is never seen on the other.
 pub struct Bridge<B: Backend, N> {
-    /// Gives a tensor to the engine.
-    pub export: fn(Tensor<B>) -> Result<N>,
-    /// Takes a tensor that the engine goes on holding.
-    pub import: fn(&N) -> Result<Tensor<B>>,
-    /// The elements, in row-major order.
-    pub read: fn(&N) -> Vec<f32>,
-    /// Sets every element to -1, in place.
-    pub overwrite: fn(&mut N),
+    export: fn(Tensor<B>) -> Result<N>,
+    import: fn(&N) -> Result<Tensor<B>>,
+    read: fn(&N) -> Vec<f32>,
+    overwrite: fn(&mut N),
 }
 
 type Arrange<B> = fn(Tensor<B>) -> Result<Tensor<B>>;
 
 impl<B: Backend, N> Bridge<B, N> {
+    /// - `export` gives a tensor to the engine.
+    /// - `import` takes a tensor that the engine goes on holding.
+    /// - `read` lists the elements, in row-major order.
+    /// - `overwrite` sets every element to -1, in place.
+    pub fn new(
+        export: fn(Tensor<B>) -> Result<N>,
+        import: fn(&N) -> Result<Tensor<B>>,
+        read: fn(&N) -> Vec<f32>,
+        overwrite: fn(&mut N),
+    ) -> Self {
+        Self { export, import, read, overwrite }
+    }
+
     /// Tries each layout, with and without other handles.
     ///
     /// # Panics

@@ -94,7 +94,10 @@ fn update<B: Backend>(
     Ok(methods! { op, x, args;
         operand: add_assign sub_assign mul_assign div_assign;
         scatter: scatter scatter_add;
-        "index_add" => x.index_add(args.int()?, args.tensor()?, args.tensor()?),
+        "index_add" => {
+            let (axis, indices) = (args.int()?, args.tensor()?);
+            operand!(args, source => x.index_add(axis, indices, source))
+        },
         "slice_assign" => {
             let slices = slices(args)?;
             operand!(args, source => x.slice_assign(slices, source))

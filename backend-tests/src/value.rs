@@ -1,6 +1,6 @@
 //! A tensor's contents as plain data.
 
-use sconce_core::{DType, Scalar};
+use sconce_core::{DType, Element, Scalar};
 
 /// A dtype, a shape, and every element in row-major order.
 #[derive(Clone, Debug)]
@@ -87,6 +87,7 @@ pub(crate) fn real(value: Scalar) -> f64 {
         Scalar::Bool(value) => f64::from(u8::from(value)),
         Scalar::Int(value) => value as f64,
         Scalar::Float(value) => value,
+        other => f64::from_scalar(other),
     }
 }
 
@@ -95,6 +96,7 @@ pub(crate) fn integer(value: Scalar) -> i64 {
         Scalar::Bool(value) => value.into(),
         Scalar::Int(value) => value,
         Scalar::Float(value) => value as i64,
+        other => i64::from_scalar(other),
     }
 }
 

@@ -204,7 +204,7 @@ pub(crate) fn scalar_json(value: Scalar) -> Json {
         Scalar::Bool(value) => json!(value),
         Scalar::Int(value) => json!(value),
         Scalar::Float(value) if value.is_finite() => json!(value),
-        Scalar::Float(value) => json!(value.to_string().to_lowercase()),
+        other => json!(other.to_string().to_lowercase()),
     }
 }
 

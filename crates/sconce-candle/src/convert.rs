@@ -2,7 +2,7 @@
 
 use candle_core::op::BackpropOp;
 use candle_core::{DType as Kind, Storage};
-use sconce_core::backend::{from_storage, into_storage, unsupported};
+use sconce_core::backend::{from_storage, into_storage, report_host_fallback, unsupported};
 use sconce_core::{DType, Device, Error, ErrorKind, Result, Tensor};
 
 use crate::gpu::{self, Resident};
@@ -78,8 +78,14 @@ fn copy(
 ) -> Result<CandleStorage> {
     let (mut tensor, ours) = (tensor.detach().to_dtype(kind).map_err(failed)?, device.native()?);
     device.0.map_or(Ok(()), |gpu| gpu::check_dtype(gpu, dtype))?;
-    // Two handles to one GPU share no queue, and there some dtypes have no strided copy.
-    if !ours.same_device(tensor.device()) || !(gpu::has_kernels(dtype) || tensor.is_contiguous()) {
+    // Two handles to one GPU share no queue, and only CUDA can copy between them.
+    if ours.is_cuda() && !ours.same_device(tensor.device()) {
+        let moved = tensor.device().synchronize().and_then(|()| tensor.to_device(&ours));
+        tensor = moved.and_then(|moved| ours.synchronize().map(|()| moved)).map_err(failed)?;
+    }
+    let has_copy = ours.is_cpu() || gpu::has_kernels(dtype) || tensor.is_contiguous();
+    if !ours.same_device(tensor.device()) || !has_copy {
+        report_host_fallback("from_native");
         let on_host = tensor.to_device(&candle_core::Device::Cpu).and_then(|it| it.contiguous());
         tensor = on_host.and_then(|it| it.to_device(&ours)).map_err(failed)?;
     }

@@ -32,12 +32,12 @@ impl CandleDevice {
             DeviceLocation::Cpu => return Ok(Self(None)),
             DeviceLocation::Cuda { gpu_id } => Gpu::Cuda(gpu_id as u32),
             // This id is the system's, and not the device's place in the list.
-            wanted @ DeviceLocation::Metal { .. } => {
-                let mut index = 0;
-                while Gpu::Metal(index).handle(None)?.location() != wanted {
-                    index += 1;
-                }
-                Gpu::Metal(index)
+            DeviceLocation::Metal { gpu_id } => {
+                let place = metal_ids().iter().position(|&id| id == gpu_id);
+                let message =
+                    "this Metal device is not listed: enable the cargo feature `candle-metal`";
+                let unlisted = || Error::new(ErrorKind::Device, message);
+                Gpu::Metal(place.ok_or_else(unlisted)? as u32)
             }
         };
         gpu.handle(Some(handle)).map(|_| Self(Some(gpu)))
@@ -67,21 +67,35 @@ impl Gpu {
             Self::Cuda(_) if !candle_core::utils::cuda_is_available() => {
                 return Err("enable the cargo feature `candle-cuda`".to_owned());
             }
-            Self::Metal(_) if !candle_core::utils::metal_is_available() => {
+            Self::Metal(_) if !cfg!(feature = "metal") => {
                 return Err("enable the cargo feature `candle-metal`, on a Mac".to_owned());
             }
-            // candle panics on a missing Metal device, and on a missing CUDA driver.
+            // candle would panic on a missing Metal device, and does on a missing CUDA driver.
+            Self::Metal(index) if index as usize >= metal_ids().len() => {
+                return Err(format!("Metal sees {} devices", metal_ids().len()));
+            }
+            Self::Metal(index) => {
+                Ok(Device::new_metal(index as usize).map_err(|it| it.to_string()))
+            }
             Self::Cuda(index) => std::panic::catch_unwind(|| {
                 Device::new_cuda(index as usize).map_err(|it| it.to_string())
-            }),
-            Self::Metal(index) => std::panic::catch_unwind(|| {
-                Device::new_metal(index as usize).map_err(|it| it.to_string())
             }),
             #[cfg(test)]
             Self::Emulated => return Ok(Device::Cpu),
         };
         opened.unwrap_or_else(|_| Err("candle found no such device".to_owned()))
     }
+}
+
+/// The system's id of each Metal device, in candle's order.
+#[cfg(feature = "metal")]
+fn metal_ids() -> Vec<usize> {
+    candle_metal_kernels::metal::Device::all().iter().map(|it| it.registry_id() as usize).collect()
+}
+
+#[cfg(not(feature = "metal"))]
+fn metal_ids() -> Vec<usize> {
+    Vec::new()
 }
 
 impl fmt::Display for CandleDevice {

@@ -48,11 +48,6 @@ impl HostBackend for Candle {
     fn uncleared(dtype: DType, len: usize) -> Result<CandleStorage> {
         CandleStorage::from_pool(HostData::pooled(dtype, len)?)
     }
-
-    #[inline]
-    fn as_host_mut(storage: &mut CandleStorage) -> Option<HostSliceMut<'_>> {
-        storage.cells_mut()
-    }
 }
 
 impl Backend for Candle {
@@ -69,7 +64,8 @@ impl Backend for Candle {
         storage.cells()
     }
 
-    fn host_cells_mut(storage: &mut CandleStorage) -> Option<HostSliceMut<'_>> {
+    #[inline]
+    fn as_host_mut(storage: &mut CandleStorage) -> Option<HostSliceMut<'_>> {
         storage.cells_mut()
     }
 

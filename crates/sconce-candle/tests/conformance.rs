@@ -10,12 +10,12 @@ sconce_backend_tests::conformance_tests!(Candle);
 
 #[test]
 fn no_write_crosses_a_conversion() -> Result<()> {
-    let bridge = Bridge::<Candle, candle_core::Tensor> {
-        export: Candle::into_native,
-        import: Candle::from_native,
-        read: |native| native.flatten_all().unwrap().to_vec1().unwrap(),
-        overwrite: |native| native.const_set((-1.0f32).into()).unwrap(),
-    };
+    let bridge = Bridge::<Candle, candle_core::Tensor>::new(
+        Candle::into_native,
+        Candle::from_native,
+        |native| native.flatten_all().unwrap().to_vec1().unwrap(),
+        |native| native.const_set((-1.0f32).into()).unwrap(),
+    );
     bridge.check(&Device::default())
 }
 

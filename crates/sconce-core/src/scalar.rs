@@ -9,6 +9,7 @@ use crate::{DType, Element, match_dtype};
 
 /// A Rust number or `bool` on its way into an op. Every primitive converts into it.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Scalar {
     /// A truth value.
     Bool(bool),

@@ -1,4 +1,6 @@
 //! What a file may ask of a reader. Beyond these it is refused with a `Format` error.
+//!
+//! A later release may raise a limit.
 
 /// The bytes in a safetensors header, a shard index, or a PyTorch file's pickle.
 pub const HEADER_BYTES: u64 = 100_000_000;

@@ -20,7 +20,6 @@ mod gather;
 mod gemm;
 mod matmul;
 mod matrix;
-mod methods;
 mod pages;
 mod parallel;
 mod reduce;
@@ -41,11 +40,11 @@ use sconce_core::backend::{
 use sconce_core::{Backend, DType, Element, Result, Scalar, match_dtype};
 
 pub use pages::advise_huge_pages;
-#[doc(hidden)]
-pub use sconce_core::backend as __backend;
 use strided::{Input, Source};
+pub use team::{Threads, on_threads};
 
-/// A backend that can have buffers in host memory. It also implements [`Backend::as_host`].
+/// A backend that can have buffers in host memory. It also implements [`Backend::as_host`] and
+/// [`Backend::as_host_mut`].
 pub trait HostBackend: Backend {
     /// A new buffer of `len` zeros on the host.
     fn zeros(dtype: DType, len: usize) -> Result<Self::Storage>;
@@ -55,9 +54,6 @@ pub trait HostBackend: Backend {
     fn uncleared(dtype: DType, len: usize) -> Result<Self::Storage> {
         Self::zeros(dtype, len)
     }
-
-    /// A buffer's cells, if they are in host memory.
-    fn as_host_mut(storage: &mut Self::Storage) -> Option<HostSliceMut<'_>>;
 }
 
 /// See [`Backend::download`].

@@ -6,6 +6,7 @@
 //!
 //! Rayon still says how many threads there are. It also does the work when the caller is one of
 //! its own, so that a user's pool is respected. A caller that finds the helpers taken works alone.
+//! An engine whose own threads spin lends them instead, or the two sets would fight for the cores.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -23,6 +24,25 @@ const AWAKE: Duration = Duration::from_micros(500);
 struct Job<'a> {
     work: &'a (dyn Fn(usize) + Sync),
     panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl<'a> Job<'a> {
+    fn new(work: &'a (dyn Fn(usize) + Sync)) -> Self {
+        Self { work, panic: Mutex::new(None) }
+    }
+
+    /// Does a thread's part, and keeps a panic for [`finish`](Self::finish) to pass on.
+    fn run(&self, seat: usize) {
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| (self.work)(seat))) {
+            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
+        }
+    }
+
+    fn finish(self) {
+        if let Some(payload) = self.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            panic::resume_unwind(payload);
+        }
+    }
 }
 
 /// Whether a caller has the helpers.
@@ -46,11 +66,40 @@ static HELPERS: LazyLock<Vec<Thread>> = LazyLock::new(|| {
 
 thread_local! {
     static IN_JOB: Cell<bool> = const { Cell::new(false) };
+    static LENT: Cell<Option<&'static dyn Threads>> = const { Cell::new(None) };
+}
+
+/// An engine's own threads, for [`on_threads`].
+pub trait Threads {
+    /// How many there are, with the caller.
+    fn count(&self) -> usize;
+
+    /// Calls `work` on the caller and on any of the others, each with its own number below
+    /// [`count`](Self::count), and waits for them. `work` does not unwind.
+    fn run(&self, work: &(dyn Fn(usize) + Sync));
+}
+
+/// Has the kernels that `body` calls share their work among `threads`, in place of this crate's.
+pub fn on_threads<R>(threads: &'static dyn Threads, body: impl FnOnce() -> R) -> R {
+    struct Restore(Option<&'static dyn Threads>);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            LENT.set(self.0);
+        }
+    }
+
+    let _restore = Restore(LENT.replace(Some(threads)));
+    body()
 }
 
 /// How many threads [`share`] can use from here. Inside a job, the others are busy.
 pub(crate) fn threads() -> usize {
-    if IN_JOB.get() { 1 } else { rayon::current_num_threads() }
+    if IN_JOB.get() {
+        1
+    } else {
+        LENT.get().map_or_else(rayon::current_num_threads, Threads::count)
+    }
 }
 
 /// Calls `work` on this thread, and on others that are free, to have about `wanted` in all.
@@ -61,6 +110,17 @@ pub(crate) fn share(wanted: usize, work: &(dyn Fn(usize) + Sync)) {
     let others = wanted.min(threads()).saturating_sub(1);
     if others == 0 {
         return work(0);
+    }
+    if let Some(threads) = LENT.get() {
+        let job = Job::new(work);
+        threads.run(&|seat| {
+            if seat <= others {
+                let was_in_job = IN_JOB.replace(true);
+                job.run(seat);
+                IN_JOB.set(was_in_job);
+            }
+        });
+        return job.finish();
     }
     if rayon::current_thread_index().is_some() {
         return rayon::in_place_scope(|scope| {
@@ -73,14 +133,12 @@ pub(crate) fn share(wanted: usize, work: &(dyn Fn(usize) + Sync)) {
         return work(0);
     }
     SEATS.store(others + 1, Relaxed);
-    let job = Job { work, panic: Mutex::new(None) };
+    let job = Job::new(work);
     let posting = Posting::new(&job);
     HELPERS.iter().take(others).for_each(Thread::unpark);
     work(0);
     drop(posting);
-    if let Some(payload) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
-        panic::resume_unwind(payload);
-    }
+    job.finish();
 }
 
 /// Offers a job to the helpers until it is dropped, and then waits for them to leave it.
@@ -122,10 +180,8 @@ fn visit(seat: usize) {
     VISITORS.fetch_add(1, SeqCst);
     // SAFETY: a `Posting` is dropped before its job. It clears `JOB` and then waits for `VISITORS`
     // to be 0. This thread counted itself first, so it reads null or a job that waits for it.
-    if let Some(job) = unsafe { JOB.load(SeqCst).as_ref() }
-        && let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| (job.work)(seat)))
-    {
-        *job.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
+    if let Some(job) = unsafe { JOB.load(SeqCst).as_ref() } {
+        job.run(seat);
     }
     VISITORS.fetch_sub(1, SeqCst);
 }
@@ -158,6 +214,34 @@ mod tests {
         thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(many))));
         rayon::join(many, many);
         share(2, &|_| assert_eq!(total(100), 4950));
+    }
+
+    #[test]
+    fn lent_threads_do_the_work_and_pass_a_panic_on() {
+        struct Three;
+
+        impl Threads for Three {
+            fn count(&self) -> usize {
+                3
+            }
+
+            fn run(&self, work: &(dyn Fn(usize) + Sync)) {
+                thread::scope(|scope| {
+                    (1..3).for_each(|seat| drop(scope.spawn(move || work(seat))));
+                    work(0);
+                });
+            }
+        }
+
+        for (wanted, expected) in [(2, 0b011), (9, 0b111)] {
+            let seats = AtomicUsize::new(0);
+            let sit = |seat| _ = seats.fetch_or(threads() << seat, Relaxed);
+            on_threads(&Three, || share(wanted, &sit));
+            assert_eq!(seats.into_inner(), expected);
+        }
+        let fail = || on_threads(&Three, || share(3, &|_| panic::resume_unwind(Box::new(()))));
+        assert!(panic::catch_unwind(fail).is_err());
+        assert!(LENT.get().is_none() && !IN_JOB.get());
     }
 
     #[test]

@@ -75,11 +75,15 @@ impl HostBackend for NdArray {
     fn uncleared(dtype: DType, len: usize) -> Result<NdArrayStorage> {
         Ok(NdArrayStorage { data: HostData::pooled(dtype, len)?, pooled: true })
     }
+}
 
-    #[inline]
-    fn as_host_mut(storage: &mut NdArrayStorage) -> Option<HostSliceMut<'_>> {
-        Some(storage.data.as_mut_slice())
-    }
+/// Defines methods as calls to the functions of their names in `sconce-kernels`.
+macro_rules! in_kernels {
+    ($($method:ident($($argument:ident: $Type:ty),+) -> $Output:ty;)+) => {$(
+        fn $method($($argument: $Type),+) -> Result<$Output> {
+            kernels::$method($($argument),+)
+        }
+    )+};
 }
 
 impl Backend for NdArray {
@@ -94,6 +98,11 @@ impl Backend for NdArray {
     #[inline]
     fn as_host(storage: &NdArrayStorage) -> Option<HostSlice<'_>> {
         Some(storage.data.as_slice())
+    }
+
+    #[inline]
+    fn as_host_mut(storage: &mut NdArrayStorage) -> Option<HostSliceMut<'_>> {
+        Some(storage.data.as_mut_slice())
     }
 
     fn upload(_: &NdArrayDevice, data: HostData) -> Result<NdArrayStorage> {
@@ -111,17 +120,50 @@ impl Backend for NdArray {
         }
     }
 
-    fn matmul(lhs: View<'_, Self>, rhs: View<'_, Self>) -> Result<NdArrayStorage> {
-        kernels::matmul(lhs, rhs)
+    fn fill(_: &NdArrayDevice, dtype: DType, len: usize, value: Scalar) -> Result<NdArrayStorage> {
+        kernels::fill::<Self>(dtype, len, value)
     }
 
-    fn index_select(
-        x: View<'_, Self>,
-        axis: usize,
-        indices: View<'_, Self>,
-    ) -> Result<Option<NdArrayStorage>> {
-        kernels::index_select(x, axis, indices)
+    fn reuses_storage(_: &NdArrayDevice) -> bool {
+        true
     }
 
-    kernels::host_methods!();
+    in_kernels! {
+        download(x: View<'_, Self>) -> HostData;
+        cast(x: View<'_, Self>, dtype: DType) -> Self::Storage;
+        unary(op: UnaryOp, x: View<'_, Self>) -> Self::Storage;
+        unary_in_place(op: UnaryOp, x: ViewMut<'_, Self>) -> bool;
+        binary(op: BinaryOp, lhs: Operand<'_, Self>, rhs: Operand<'_, Self>) -> Self::Storage;
+        binary_in_place(
+            op: BinaryOp, x: ViewMut<'_, Self>, side: Side, other: Operand<'_, Self>
+        ) -> bool;
+        compare(op: CompareOp, lhs: View<'_, Self>, rhs: Operand<'_, Self>) -> Self::Storage;
+        select(mask: View<'_, Self>, a: View<'_, Self>, b: View<'_, Self>) -> Self::Storage;
+        select_in_place(
+            mask: View<'_, Self>, x: ViewMut<'_, Self>, side: Side, other: View<'_, Self>
+        ) -> bool;
+        reduce(op: ReduceOp, x: View<'_, Self>, axes: usize) -> Self::Storage;
+        rows(op: RowOp<'_, Self>, x: View<'_, Self>) -> Option<Self::Storage>;
+        rows_in_place(op: RowOp<'_, Self>, x: ViewMut<'_, Self>) -> bool;
+        matmul(lhs: View<'_, Self>, rhs: View<'_, Self>) -> Self::Storage;
+        linear(
+            x: View<'_, Self>, weight: View<'_, Self>, bias: Option<View<'_, Self>>
+        ) -> Option<Self::Storage>;
+        conv2d(
+            x: View<'_, Self>, weight: View<'_, Self>, bias: Option<View<'_, Self>>,
+            sliding: Convolution
+        ) -> Option<Self::Storage>;
+        attention(op: Attention<'_, Self>) -> Option<Self::Storage>;
+        adam(
+            step: AdamStep, state: [ViewMut<'_, Self>; 3],
+            gradient: View<'_, Self>
+        ) -> bool;
+        gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Self::Storage;
+        index_select(x: View<'_, Self>, axis: usize, indices: View<'_, Self>)
+            -> Option<Self::Storage>;
+        scatter(
+            op: ScatterOp, target: ViewMut<'_, Self>, axis: usize, indices: View<'_, Self>,
+            source: View<'_, Self>
+        ) -> ();
+    }
 }

@@ -10,12 +10,12 @@ sconce_backend_tests::conformance_tests!(NdArray);
 
 #[test]
 fn no_write_crosses_a_conversion() -> Result<()> {
-    let bridge = Bridge::<NdArray, ArrayD<f32>> {
-        export: NdArray::into_native,
-        import: |array| NdArray::from_native(array.clone()),
-        read: |array| array.iter().copied().collect(),
-        overwrite: |array| array.fill(-1.0),
-    };
+    let bridge = Bridge::<NdArray, ArrayD<f32>>::new(
+        NdArray::into_native,
+        |array| NdArray::from_native(array.clone()),
+        |array| array.iter().copied().collect(),
+        |array| array.fill(-1.0),
+    );
     bridge.check(&Device::default())
 }
 

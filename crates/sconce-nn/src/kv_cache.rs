@@ -2,6 +2,7 @@
 
 use std::iter;
 
+use sconce_core::args::IntoTensor;
 use sconce_core::{Backend, Error, ErrorKind, Result, Slice, Tensor};
 
 /// One attention layer's keys and values, each `[.., length, width]`.
@@ -28,7 +29,7 @@ pub struct KvCache<B: Backend> {
 }
 
 impl<B: Backend> KvCache<B> {
-    /// An empty cache. The first append gives it its other lengths, dtypes and device.
+    /// An empty cache. Its first rows give it its other lengths, dtypes and device.
     pub fn new() -> Self {
         Self::default()
     }
@@ -49,10 +50,11 @@ impl<B: Backend> KvCache<B> {
     /// append copy the cache.
     pub fn append(
         &mut self,
-        keys: &Tensor<B>,
-        values: &Tensor<B>,
+        keys: impl IntoTensor<B>,
+        values: impl IntoTensor<B>,
     ) -> Result<(Tensor<B>, Tensor<B>)> {
-        self.try_append([keys, values]).map_err(|error| error.in_op("KvCache::append"))
+        let (keys, values) = (keys.into_tensor()?, values.into_tensor()?);
+        self.try_append([&keys, &values]).map_err(|error| error.in_op("KvCache::append"))
     }
 
     /// Keeps the first `len` rows, if there are more, and all the room. With none left, it also
@@ -65,7 +67,13 @@ impl<B: Backend> KvCache<B> {
     }
 
     fn try_append(&mut self, new: [&Tensor<B>; 2]) -> Result<(Tensor<B>, Tensor<B>)> {
-        let axis = self.check(new)?;
+        let axis = self.check(new).or_else(|misfit| {
+            if !self.is_empty() {
+                return Err(misfit);
+            }
+            self.room = None;
+            self.check(new)
+        })?;
         let (start, end) = (self.len, self.len.saturating_add(new[0].shape()[axis]));
         let rows = |range| iter::repeat_n(Slice::from(..), axis).chain([Slice::from(range)]);
         let room = match &mut self.room {

@@ -5,10 +5,11 @@
 //! use sconce::{NdArray, prelude::*};
 //!
 //! let x = Tensor::<NdArray>::from_array([1.0f32, 3.0], &Device::default())?;
-//! assert_eq!(loss::mse(x.clone(), &x.zeros_like()?, Reduction::Mean)?.item::<f32>()?, 5.0);
+//! assert_eq!(loss::mse(x.clone(), x.zeros_like(), Reduction::Mean)?.item::<f32>()?, 5.0);
 //! # Result::<()>::Ok(())
 //! ```
 
+use sconce_core::args::IntoTensor;
 use sconce_core::{Backend, DType, Error, ErrorKind, Result, Tensor};
 
 use crate::check::in_range;
@@ -29,7 +30,7 @@ pub enum Reduction {
 /// The squared difference. The shapes must be equal: a broadcast here is nearly always a mistake.
 pub fn mse<B: Backend>(
     predictions: Tensor<B>,
-    targets: &Tensor<B>,
+    targets: impl IntoTensor<B>,
     reduction: Reduction,
 ) -> Result<Tensor<B>> {
     of_pairs(predictions, targets, reduction, |x, t| (x - t)?.square())
@@ -41,7 +42,7 @@ pub fn mse<B: Backend>(
 /// As in PyTorch, each logarithm is at least -100, and a chance outside 0 to 1 is an error.
 pub fn binary_cross_entropy<B: Backend>(
     chances: Tensor<B>,
-    targets: &Tensor<B>,
+    targets: impl IntoTensor<B>,
     reduction: Reduction,
 ) -> Result<Tensor<B>> {
     let each = |chances: Tensor<B>, targets: Tensor<B>| {
@@ -64,7 +65,7 @@ pub fn binary_cross_entropy<B: Backend>(
 /// [`binary_cross_entropy`] of the sigmoid of `logits`, which stays accurate for large ones.
 pub fn binary_cross_entropy_with_logits<B: Backend>(
     logits: Tensor<B>,
-    targets: &Tensor<B>,
+    targets: impl IntoTensor<B>,
     reduction: Reduction,
 ) -> Result<Tensor<B>> {
     let each = |x: Tensor<B>, t: Tensor<B>| ((1.0 - t)? * &x)? + x.neg()?.softplus();
@@ -109,9 +110,10 @@ impl CrossEntropyOptions {
 /// [`Tensor::cross_entropy`], with options.
 pub fn cross_entropy<B: Backend>(
     logits: Tensor<B>,
-    targets: &Tensor<B>,
+    targets: impl IntoTensor<B>,
     options: CrossEntropyOptions,
 ) -> Result<Tensor<B>> {
+    let targets = &targets.into_tensor()?;
     let loss = || {
         let smoothing = in_range("the label smoothing", options.label_smoothing, 0.0..=1.0)?;
         let (dtype, classes) = (logits.dtype(), logits.rank().clamp(1, 2) - 1);
@@ -155,13 +157,14 @@ impl Reduction {
 /// Checks that the two go together, and computes in their widened dtype.
 fn of_pairs<B: Backend>(
     predictions: Tensor<B>,
-    targets: &Tensor<B>,
+    targets: impl IntoTensor<B>,
     reduction: Reduction,
     each: impl FnOnce(Tensor<B>, Tensor<B>) -> Result<Tensor<B>>,
 ) -> Result<Tensor<B>> {
+    let targets = targets.into_tensor()?;
     let (dtype, theirs) = (predictions.dtype(), targets.dtype());
     if predictions.shape() != targets.shape() {
-        return Err(mismatch(&predictions, targets));
+        return Err(mismatch(&predictions, &targets));
     }
     if dtype != theirs || !dtype.is_float() {
         return Err(Error::new(
@@ -170,7 +173,7 @@ fn of_pairs<B: Backend>(
         ));
     }
     let wide = dtype.widened();
-    reduction.apply(each(predictions.cast(wide)?, targets.clone().cast(wide)?)?)?.cast(dtype)
+    reduction.apply(each(predictions.cast(wide)?, targets.cast(wide)?)?)?.cast(dtype)
 }
 
 fn mismatch<B: Backend>(predictions: &Tensor<B>, targets: &Tensor<B>) -> Error {

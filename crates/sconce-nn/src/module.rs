@@ -13,6 +13,12 @@ use crate::{Buffer, LoadOptions, LoadReport, Mode, Param, SharedGenerator, check
 ///
 /// Each has PyTorch's dotted name, such as `layers.0.weight`. One that is reached by several paths
 /// comes once, under the first.
+///
+/// Implement only [`visit`](Self::visit). A parent reaches its parts through that alone, so it would
+/// not call another method that a part had replaced.
+///
+/// A clone of a module shares its parameters, buffers and mode, since [`Param`] clones do. So
+/// `vec![layer; 3]` is one layer used three times: call the constructor for each that should differ.
 pub trait Module<B: Backend> {
     /// Calls [`Visitor::child`] for each part.
     fn visit(&self, visitor: &mut Visitor<B>);

@@ -56,7 +56,7 @@ impl<B: Backend> Param<B> {
     }
 
     /// Says whether gradients are found for it. While they are, [`get`](Self::get) always gives
-    /// the same leaf, whatever values it is given.
+    /// the same leaf, whatever floats it is given. A value of another dtype ends that.
     pub fn requires_grad(&self, requires_grad: bool) -> Result<()> {
         self.cell.track(requires_grad)
     }

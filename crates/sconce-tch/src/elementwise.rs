@@ -12,12 +12,13 @@ use tch::{Device, TchError, Tensor};
 use crate::error::OrError;
 use crate::host::{Staged, update_on_host};
 use crate::storage::{Handle, handle, number, strided, strided_mut};
+use crate::threads::lent;
 use crate::{LibTorch, LibTorchStorage, faults};
 
 pub(crate) fn unary(op: UnaryOp, x: View<'_, LibTorch>) -> Result<LibTorchStorage> {
     if faults::in_unary(op, x.dtype(), x.storage().device()) {
         let x = Staged::new("unary", x)?;
-        return x.send_back(kernels::unary(op, x.view()?)?);
+        return x.send_back(lent(|| kernels::unary(op, x.view()?))?);
     }
     let input = handle(x)?;
     match op {
@@ -30,7 +31,7 @@ pub(crate) fn unary(op: UnaryOp, x: View<'_, LibTorch>) -> Result<LibTorchStorag
 
 pub(crate) fn unary_in_place(op: UnaryOp, x: ViewMut<'_, LibTorch>) -> Result<()> {
     if faults::in_unary(op, x.dtype(), x.as_view().storage().device()) {
-        return update_on_host("unary", x, |x| kernels::unary_in_place(op, x));
+        return update_on_host("unary", x, |x| lent(|| kernels::unary_in_place(op, x)));
     }
     let x = strided_mut(x)?;
     unary_into(op, &x, &x)
@@ -45,7 +46,7 @@ pub(crate) fn binary(
     let (dtype, device) = (x.dtype(), x.storage().device());
     if faults::in_binary(op, dtype, lhs.view().is_none() || rhs.view().is_none(), device) {
         let (lhs, rhs) = (Staged::of_operand("binary", lhs)?, Staged::of_operand("binary", rhs)?);
-        return kernels::binary(op, lhs.operand()?, rhs.operand()?)?.moved_to(device);
+        return lent(|| kernels::binary(op, lhs.operand()?, rhs.operand()?))?.moved_to(device);
     }
     let (lhs, rhs) = (operand(lhs, dtype, device)?, operand(rhs, dtype, device)?);
     match allocating(op, x) {
@@ -78,7 +79,7 @@ pub(crate) fn binary_in_place(
     if faults::in_binary(op, dtype, other.view().is_none(), device) {
         let other = Staged::of_operand("binary", other)?;
         return update_on_host("binary", x, |x| {
-            kernels::binary_in_place(op, x, side, other.operand()?)
+            lent(|| kernels::binary_in_place(op, x, side, other.operand()?))
         });
     }
     let (x, other) = (strided_mut(x)?, operand(other, dtype, device)?);

@@ -14,6 +14,7 @@ mod host;
 mod linalg;
 mod reduce;
 mod storage;
+mod threads;
 
 pub use device::LibTorchDevice;
 use error::OrError;
@@ -24,6 +25,7 @@ use sconce_kernels::{self as kernels, HostBackend};
 pub use storage::LibTorchStorage;
 use storage::{strided, strided_mut};
 pub use tch;
+use threads::lent;
 
 /// The LibTorch backend. Its devices are `tch` (the CPU), `tch:cuda:N` and `tch:mps`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -32,10 +34,6 @@ pub struct LibTorch;
 impl HostBackend for LibTorch {
     fn zeros(dtype: DType, len: usize) -> Result<LibTorchStorage> {
         LibTorchStorage::filled(tch::Device::Cpu, dtype, len, Scalar::Int(0))
-    }
-
-    fn as_host_mut(storage: &mut LibTorchStorage) -> Option<HostSliceMut<'_>> {
-        storage.cells_mut()
     }
 }
 
@@ -52,7 +50,7 @@ impl Backend for LibTorch {
         storage.cells()
     }
 
-    fn host_cells_mut(storage: &mut LibTorchStorage) -> Option<HostSliceMut<'_>> {
+    fn as_host_mut(storage: &mut LibTorchStorage) -> Option<HostSliceMut<'_>> {
         storage.cells_mut()
     }
 
@@ -77,7 +75,7 @@ impl Backend for LibTorch {
 
     fn download(x: View<'_, Self>) -> Result<HostData> {
         match x.storage().cells() {
-            Some(_) => kernels::download(x),
+            Some(_) => lent(|| kernels::download(x)),
             None => Self::cast(x, x.dtype())?.moved_to(tch::Device::Cpu)?.to_host(),
         }
     }
@@ -94,7 +92,7 @@ impl Backend for LibTorch {
     fn cast(x: View<'_, Self>, dtype: DType) -> Result<LibTorchStorage> {
         if faults::in_cast(x.dtype(), dtype) {
             let x = Staged::new("cast", x)?;
-            return x.send_back(kernels::cast(x.view()?, dtype)?);
+            return x.send_back(lent(|| kernels::cast(x.view()?, dtype))?);
         }
         LibTorchStorage::written(x, dtype, |out| out.f_copy_(&strided(x)?).or_error())
     }
@@ -210,7 +208,7 @@ impl Backend for LibTorch {
         state: [ViewMut<'_, Self>; 3],
         gradient: View<'_, Self>,
     ) -> Result<bool> {
-        kernels::adam(step, state, gradient)
+        lent(|| kernels::adam(step, state, gradient))
     }
 
     fn gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Result<LibTorchStorage> {
@@ -241,7 +239,7 @@ impl Backend for LibTorch {
             let (indices, source) =
                 (Staged::new("scatter", indices)?, Staged::new("scatter", source)?);
             return update_on_host("scatter", target, |x| {
-                kernels::scatter(op, x, axis, indices.view()?, source.view()?)
+                lent(|| kernels::scatter(op, x, axis, indices.view()?, source.view()?))
             });
         }
         let (mut target, indices, source) =

@@ -9,6 +9,7 @@ use crate::error::OrError;
 use crate::host::Staged;
 use crate::reduce::{rounded, widened};
 use crate::storage::{signed, strided};
+use crate::threads::lent;
 use crate::{LibTorch, LibTorchStorage};
 
 /// What LibTorch aligns a new buffer to, in bytes.
@@ -18,7 +19,7 @@ pub(crate) fn matmul(lhs: View<'_, LibTorch>, rhs: View<'_, LibTorch>) -> Result
     // LibTorch has no integer product on a GPU, and a scalar one on the CPU.
     if !lhs.dtype().is_float() {
         let (lhs, rhs) = (Staged::new("matmul", lhs)?, Staged::new("matmul", rhs)?);
-        return lhs.send_back(kernels::matmul(lhs.view()?, rhs.view()?)?);
+        return lhs.send_back(lent(|| kernels::matmul(lhs.view()?, rhs.view()?))?);
     }
     rounded(factor(lhs)?.f_matmul(&factor(rhs)?), lhs.dtype())
 }
@@ -36,7 +37,7 @@ pub(crate) fn linear(
     let is_one_row = x.layout().shape()[0] == 1 && weight.layout().numel() >= 1 << 16;
     let is_ours = x.dtype() == DType::F32 && (weight.dtype() != x.dtype() || is_one_row);
     if is_ours && x.storage().device() == Device::Cpu {
-        return kernels::linear(x, weight, bias);
+        return lent(|| kernels::linear(x, weight, bias));
     }
     let product = factor(x)?.f_linear(&factor(weight)?, bias.map(factor).transpose()?);
     rounded(product, x.dtype()).map(Some)

@@ -66,15 +66,16 @@ impl LibTorchStorage {
         let tensor =
             if tensor.is_contiguous() { tensor } else { tensor.f_contiguous().or_error()? };
         let dtype = dtype_of(tensor.f_kind().or_error()?)?;
-        let info = BufferInfo::new(dtype, tensor.numel(), tensor.data_ptr().expose_provenance());
-        Ok(Self { device: tensor.device(), tensor, is_flat: false, info })
+        let device = tensor.device();
+        let info = BufferInfo::new(dtype, tensor.numel(), address(&tensor, device));
+        Ok(Self { tensor, is_flat: false, info, device })
     }
 
     /// Takes a new vector that LibTorch returned, with the dtype, length and device of `like`.
     pub(crate) fn adopt_vector(tensor: Tensor, like: View<'_, LibTorch>) -> Self {
-        let address = tensor.data_ptr().expose_provenance();
-        let info = BufferInfo::new(like.dtype(), like.layout().numel(), address);
-        Self { tensor, is_flat: true, info, device: like.storage().device }
+        let device = like.storage().device;
+        let info = BufferInfo::new(like.dtype(), like.layout().numel(), address(&tensor, device));
+        Self { tensor, is_flat: true, info, device }
     }
 
     /// A buffer of `dtype` with the shape and device of `like`, all of which `write` fills.
@@ -96,8 +97,7 @@ impl LibTorchStorage {
     /// The caller writes every cell, which restores the invariant.
     fn unwritten(device: Device, dtype: DType, shape: &[usize]) -> Result<Self> {
         let tensor = Tensor::f_empty(&*signed(shape), (kind(dtype)?, device)).or_error()?;
-        let info =
-            BufferInfo::new(dtype, shape.iter().product(), tensor.data_ptr().expose_provenance());
+        let info = BufferInfo::new(dtype, shape.iter().product(), address(&tensor, device));
         if device == Device::Cpu {
             sconce_kernels::advise_huge_pages(info);
         }
@@ -190,6 +190,16 @@ impl LibTorchStorage {
     }
 }
 
+/// Where a buffer starts. On MPS, LibTorch's pointer is to a small object that stands for it, so
+/// neighbours would seem to overlap. Scattering those pointers keeps equal ones equal.
+#[inline]
+fn address(tensor: &Tensor, device: Device) -> usize {
+    /// 2⁶⁴ over the golden ratio, which sends near numbers farthest apart.
+    const SCATTER: usize = 0x9e37_79b9_7f4a_7c15_u64 as usize;
+    let pointer = tensor.data_ptr().expose_provenance();
+    if device == Device::Mps { pointer.wrapping_mul(SCATTER) } else { pointer }
+}
+
 /// A view as a tensor, which must only be read.
 pub(crate) fn strided(view: View<'_, LibTorch>) -> Result<Tensor> {
     view.storage().under(view.layout())
@@ -232,6 +242,7 @@ pub(crate) fn number(value: Scalar, dtype: DType) -> Result<Tensor> {
         Scalar::Bool(value) => tch::Scalar::int(value.into()),
         Scalar::Int(value) => tch::Scalar::int(value),
         Scalar::Float(value) => tch::Scalar::float(value),
+        other => return Err(unsupported(other)),
     };
     Tensor::f_scalar_tensor(value, (kind(dtype)?, Device::Cpu)).or_error()
 }

@@ -10,12 +10,12 @@ sconce_backend_tests::conformance_tests!(LibTorch);
 
 #[test]
 fn no_write_crosses_a_conversion() -> Result<()> {
-    let bridge = Bridge::<LibTorch, tch::Tensor> {
-        export: LibTorch::into_native,
-        import: LibTorch::from_native,
-        read: |native| Vec::try_from(native.flatten(0, -1).contiguous()).unwrap(),
-        overwrite: |native| drop(native.fill_(-1.0)),
-    };
+    let bridge = Bridge::<LibTorch, tch::Tensor>::new(
+        LibTorch::into_native,
+        LibTorch::from_native,
+        |native| Vec::try_from(native.flatten(0, -1).contiguous()).unwrap(),
+        |native| drop(native.fill_(-1.0)),
+    );
     bridge.check(&Device::default())
 }
 

@@ -136,11 +136,7 @@ pub(crate) fn gather(x: Cells<'_>, axis: usize, indices: Cells<'_>) -> Result<Ca
             kernels::gather(x, axis, indices)
         });
     }
-    // Metal has no gather of bytes.
-    let kind = kind(if x.dtype().size() == 1 { DType::I64 } else { x.dtype() })?;
-    run([x, indices], x.dtype(), |[x, indices]| {
-        x.to_dtype(kind)?.contiguous()?.gather(&indices.contiguous()?, axis)
-    })
+    run([x, indices], x.dtype(), |[x, indices]| indexable(x)?.gather(&indices.contiguous()?, axis))
 }
 
 pub(crate) fn index_select(
@@ -154,7 +150,7 @@ pub(crate) fn index_select(
     let len = x.layout().numel() / x.layout().shape()[axis] * indices.layout().numel();
     check_room(resident(x)?.flat().device(), x.dtype(), len)?;
     run([x, indices], x.dtype(), |[x, indices]| {
-        x.contiguous()?.index_select(&indices.contiguous()?, axis)
+        indexable(x)?.index_select(&indices.contiguous()?, axis)
     })
     .map(Some)
 }
@@ -208,6 +204,12 @@ fn tensor(view: Cells<'_>) -> Result<Tensor> {
 fn widened(x: Tensor) -> candle_core::Result<Tensor> {
     let is_half = matches!(x.dtype(), candle_core::DType::F16 | candle_core::DType::BF16);
     if is_half { x.to_dtype(candle_core::DType::F32) } else { Ok(x) }
+}
+
+/// candle indexes only contiguous tensors, and on Metal none of bytes.
+fn indexable(x: Tensor) -> candle_core::Result<Tensor> {
+    let is_bytes = x.dtype() == candle_core::DType::U8;
+    if is_bytes { x.to_dtype(candle_core::DType::I64) } else { x.contiguous() }
 }
 
 fn uploaded(gpu: Gpu, mut host: CandleStorage) -> Result<Tensor> {

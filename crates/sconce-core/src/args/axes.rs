@@ -13,6 +13,7 @@ impl<A: sealed::ListAxes> Axes for A {}
 
 mod sealed {
     pub trait ListAxes {
+        #[doc(hidden)]
         fn list(&self, rank: usize) -> super::Lengths;
     }
 }

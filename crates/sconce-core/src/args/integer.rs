@@ -6,6 +6,7 @@ pub trait Integer: sealed::Widen + Copy {}
 mod sealed {
     pub trait Widen {
         /// Every value fits, with room for the arithmetic that checks it.
+        #[doc(hidden)]
         fn widen(self) -> i128;
     }
 }

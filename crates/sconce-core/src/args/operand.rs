@@ -7,9 +7,10 @@ use crate::{Backend, Result, Scalar, Tensor};
 /// A `Tensor`, a `&Tensor`, a `&&Tensor` or a `Result<Tensor>`.
 ///
 /// Only an operand that is given away can have its buffer reused. An `Err` becomes the op's error.
-pub trait IntoTensor<B: Backend>: sealed::ToTensor<B> {}
-
-impl<B: Backend, T: sealed::ToTensor<B>> IntoTensor<B> for T {}
+pub trait IntoTensor<B: Backend>: sealed::TensorForm {
+    /// The tensor, for a function of your own that takes its operands as the ops do.
+    fn into_tensor(self) -> Result<Tensor<B>>;
+}
 
 /// An operand of an element-wise op: any [`IntoTensor`], a Rust number or a `bool`.
 pub trait IntoOperand<B: Backend>: sealed::ToArg<B> {}
@@ -26,14 +27,14 @@ mod sealed {
         Number(Scalar),
     }
 
-    pub trait ToTensor<B: Backend> {
-        fn into_tensor(self) -> Result<Tensor<B>>;
-    }
+    pub trait TensorForm {}
 
     pub trait ToArg<B: Backend> {
+        #[doc(hidden)]
         fn into_arg(self) -> Result<Arg<B>>;
 
         /// The tensor, if the caller keeps it.
+        #[doc(hidden)]
         #[inline]
         fn borrowed(&self) -> Option<&Tensor<B>> {
             None
@@ -43,7 +44,9 @@ mod sealed {
 
 macro_rules! tensors {
     ($($form:ty: |$tensor:ident| $convert:expr $(, borrowed $borrowed:expr)?);+ $(;)?) => {$(
-        impl<B: Backend> sealed::ToTensor<B> for $form {
+        impl<B: Backend> sealed::TensorForm for $form {}
+
+        impl<B: Backend> IntoTensor<B> for $form {
             #[inline]
             fn into_tensor(self) -> Result<Tensor<B>> {
                 let $tensor = self;
@@ -54,7 +57,7 @@ macro_rules! tensors {
         impl<B: Backend> sealed::ToArg<B> for $form {
             #[inline]
             fn into_arg(self) -> Result<Arg<B>> {
-                sealed::ToTensor::into_tensor(self).map(Arg::Tensor)
+                self.into_tensor().map(Arg::Tensor)
             }
 
             $(#[inline]

@@ -17,6 +17,7 @@ pub(crate) type Lengths = SmallVec<[i128; 6]>;
 
 mod sealed {
     pub trait ListLengths {
+        #[doc(hidden)]
         fn lengths(&self) -> super::Lengths;
     }
 }

@@ -20,7 +20,7 @@ pub struct Convolution {
 }
 
 /// The operands of [`Tensor::attention`](crate::Tensor::attention), which gives the rules.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Attention<'a, B: Backend> {
     /// `[batch, heads, queries, width]`

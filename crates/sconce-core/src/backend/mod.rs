@@ -133,7 +133,7 @@ pub trait Backend: Copy + Default + Debug + Send + Sync + 'static {
 
     /// A buffer's cells to write, if they are in host memory. [`Tensor::map_host`](crate::Tensor::map_host)
     /// then works in place.
-    fn host_cells_mut(storage: &mut Self::Storage) -> Option<HostSliceMut<'_>> {
+    fn as_host_mut(storage: &mut Self::Storage) -> Option<HostSliceMut<'_>> {
         None
     }
 

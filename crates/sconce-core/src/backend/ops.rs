@@ -173,7 +173,7 @@ impl Side {
 }
 
 /// A function of a whole row. A weight or a bias has rank 1 and the row's length.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum RowOp<'a, B: Backend> {

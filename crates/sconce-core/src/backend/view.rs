@@ -1,5 +1,7 @@
 //! A buffer with a layout that is known to lie inside it.
 
+use std::fmt;
+
 use super::{Backend, BufferInfo, Layout};
 use crate::error::{Result, ensure};
 use crate::{DType, Scalar};
@@ -18,6 +20,12 @@ impl<B: Backend> Clone for View<'_, B> {
 }
 
 impl<B: Backend> Copy for View<'_, B> {}
+
+impl<B: Backend> fmt::Debug for View<'_, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", self.dtype, self.layout)
+    }
+}
 
 impl<'a, B: Backend> View<'a, B> {
     #[inline]
@@ -55,6 +63,12 @@ pub struct ViewMut<'a, B: Backend> {
     storage: &'a mut B::Storage,
     layout: &'a Layout,
     dtype: DType,
+}
+
+impl<B: Backend> fmt::Debug for ViewMut<'_, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_view().fmt(f)
+    }
 }
 
 impl<'a, B: Backend> ViewMut<'a, B> {
@@ -95,7 +109,7 @@ impl<'a, B: Backend> ViewMut<'a, B> {
 }
 
 /// One side of an element-wise op.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Operand<'a, B: Backend> {
     /// An element for each position.
     View(View<'a, B>),

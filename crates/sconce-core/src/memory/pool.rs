@@ -104,6 +104,7 @@ impl HostData {
     }
 
     /// Whether the pool would keep this buffer, which it does not if that is small.
+    #[doc(hidden)]
     #[inline]
     pub fn suits_pool(&self) -> bool {
         self.capacity_bytes() >= SMALLEST

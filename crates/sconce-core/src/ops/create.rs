@@ -233,10 +233,12 @@ fn spaced(ends: [Scalar; 2], count: usize, dtype: DType) -> Result<HostData> {
         return generate(count, dtype, |position| weighted(position as i128) as i64);
     }
     let [start, end] = ends.map(f64::from_scalar);
-    let step = (end - start) / intervals as f64;
+    let (span, parts) = (end - start, intervals as f64);
+    let step = if span.is_finite() { span / parts } else { end / parts - start / parts };
+    let steps = |count: usize| if count == 0 { 0.0 } else { count as f64 * step };
     // Each half counts from its own end, so that both ends are exact.
     generate(count, dtype, |position| match position <= intervals / 2 {
-        true => start + position as f64 * step,
-        false => end - (intervals - position) as f64 * step,
+        true => start + steps(position),
+        false => end - steps(intervals - position),
     })
 }

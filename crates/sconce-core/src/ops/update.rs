@@ -98,7 +98,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// The reverse of [`index_select`](Self::index_select): adds each position of `source` on
-    /// `axis` to the position that the `I64` vector `indices` names.
+    /// `axis` to the position that the `I64` vector `indices` names. `source` may also be a number.
     #[doc = example!(
         x = [1, 2, 3], at = [2i64, 2], new = [7, 8] =>
         x.index_add(0, at, new)?; x.to_vec::<i32>()?, [1, 2, 18]
@@ -107,15 +107,16 @@ impl<B: Backend> Tensor<B> {
         &mut self,
         axis: impl Integer,
         indices: impl IntoTensor<B>,
-        source: impl IntoTensor<B>,
+        source: impl IntoOperand<B>,
     ) -> Result<()> {
-        let (indices, source) = (indices.into_tensor()?, source.into_tensor()?);
+        let (indices, source) = (indices.into_tensor()?, source.into_arg()?);
         op("index_add", || {
             let axis = resolve_axis(axis, self.rank())?;
             Domain::Numbers.check(self.dtype)?;
             let indices = self.check_index_list(axis, indices)?;
             let mut shape = Dims::from_slice(self.shape());
             shape[axis] = indices.numel();
+            let source = self.scatter_source(source, &shape)?;
             self.check_parameter("source", &source, &shape)?;
             self.scatter_unchecked(
                 "index_add",
@@ -175,6 +176,14 @@ impl<B: Backend> Tensor<B> {
         self.write_region(region, &source)
     }
 
+    /// A number stands for a tensor of `shape`.
+    fn scatter_source(&self, source: Arg<B>, shape: &[usize]) -> Result<Self> {
+        match source {
+            Arg::Tensor(source) => Ok(source),
+            number => number.into_tensor_beside(self, self.dtype)?.broadcast_to(shape),
+        }
+    }
+
     fn scatter_grid(
         &mut self,
         name: &'static str,
@@ -190,10 +199,7 @@ impl<B: Backend> Tensor<B> {
             }
             self.check_index_grid(axis, &indices)?;
             let shape = indices.shape();
-            let source = match source {
-                Arg::Tensor(source) => source,
-                number => number.into_tensor_beside(self, self.dtype)?.broadcast_to(shape)?,
-            };
+            let source = self.scatter_source(source, shape)?;
             self.check_same_kind(&source)?;
             let fits = covers(source.shape(), None, shape);
             ensure!(

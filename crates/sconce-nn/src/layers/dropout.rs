@@ -1,7 +1,8 @@
 //! Dropout.
 
-use sconce_core::{Backend, Error, ErrorKind, Generator, Result, Tensor};
+use sconce_core::{Backend, Generator, Result, Tensor};
 
+use crate::check::in_range;
 use crate::{Mode, Module};
 
 /// Zeroes elements at random while training.
@@ -15,13 +16,7 @@ pub struct Dropout {
 impl Dropout {
     /// `p`, from 0 to 1, is the chance that an element is zeroed.
     pub fn new(p: f64) -> Result<Self> {
-        if (0.0..=1.0).contains(&p) {
-            return Ok(Self { p, mode: Mode::default() });
-        }
-        Err(Error::new(
-            ErrorKind::InvalidArgument,
-            format!("dropout's p must be from 0 to 1, got {p}"),
-        ))
+        Ok(Self { p: in_range("dropout's p", p, 0.0..=1.0)?, mode: Mode::default() })
     }
 
     /// Gives `x` as it is, or after [`Module::train`] drops elements by that generator.

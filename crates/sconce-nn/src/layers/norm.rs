@@ -3,6 +3,7 @@
 use sconce_core::{Backend, Device, Error, ErrorKind, Result, Tensor};
 
 use super::{constant, param, value_of};
+use crate::check::in_range;
 use crate::{Buffer, Init, Mode, Module, Param};
 
 /// [`Tensor::layer_norm`] with its weight and bias.
@@ -85,7 +86,7 @@ impl<B: Backend> BatchNorm<B> {
         })
     }
 
-    /// How far each batch moves the running statistics toward its own. The default is 0.1.
+    /// How far each batch moves the running statistics toward its own, from 0 to 1. The default is 0.1.
     #[must_use]
     pub fn momentum(self, momentum: f64) -> Self {
         Self { momentum, ..self }
@@ -103,6 +104,7 @@ impl<B: Backend> BatchNorm<B> {
 
     /// In any mode, normalises by the batch's own statistics, and updates the running ones.
     pub fn forward_train(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+        let momentum = in_range("batch norm's momentum", self.momentum, 0.0..=1.0)?;
         let axes: Vec<_> = (0..x.rank()).filter(|&axis| axis != 1).collect();
         let count: usize = axes.iter().map(|&axis| x.shape()[axis]).product();
         if count < 2 {
@@ -122,7 +124,7 @@ impl<B: Backend> BatchNorm<B> {
         let unbiased = (var.detach() * (count as f64 / (count - 1) as f64))?;
         for (running, batch) in [(&self.running_mean, mean), (&self.running_var, unbiased)] {
             running.update(|running| {
-                let step = ((batch - widen(running.clone()))? * self.momentum)?;
+                let step = ((batch - widen(running.clone()))? * momentum)?;
                 running.add_assign(step.cast(dtype))
             })?;
         }

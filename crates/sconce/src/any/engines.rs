@@ -15,10 +15,12 @@ pub(super) trait Engine: Backend {
 macro_rules! engines {
     ($($feature:literal => $Engine:ident),+) => {
         #[derive(Clone, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
         pub enum AnyDevice {
             $(#[cfg(feature = $feature)] $Engine(<crate::$Engine as Backend>::Device),)+
         }
 
+        #[non_exhaustive]
         pub enum AnyStorage {
             $(#[cfg(feature = $feature)] $Engine(<crate::$Engine as Backend>::Storage),)+
         }

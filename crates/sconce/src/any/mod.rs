@@ -40,8 +40,8 @@ impl Backend for AnyBackend {
         dispatch!(AnyStorage(inner) = storage, E => E::as_host(inner))
     }
 
-    fn host_cells_mut(storage: &mut AnyStorage) -> Option<HostSliceMut<'_>> {
-        dispatch!(AnyStorage(inner) = storage, E => E::host_cells_mut(inner))
+    fn as_host_mut(storage: &mut AnyStorage) -> Option<HostSliceMut<'_>> {
+        dispatch!(AnyStorage(inner) = storage, E => E::as_host_mut(inner))
     }
 
     fn synchronize(device: &AnyDevice) -> Result<()> {

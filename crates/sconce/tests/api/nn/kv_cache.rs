@@ -59,3 +59,15 @@ fn rows_that_do_not_fit_change_nothing() {
         Ok(())
     });
 }
+
+#[test]
+fn an_emptied_cache_takes_any_rows() {
+    on_each(|device| {
+        let mut cache = KvCache::new();
+        cache.append(row(1, device), row(1, device))?;
+        cache.truncate(0);
+        let other = Tensor::ones([3, 5], DType::F32, device)?;
+        assert_eq!(cache.append(&other, &other)?.0.to_vec::<f32>()?, [1.0; 15]);
+        Ok(())
+    });
+}

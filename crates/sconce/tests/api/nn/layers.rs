@@ -58,7 +58,9 @@ fn batch_norm_tracks_its_statistics_only_in_training() {
         let x = Tensor::from_array([[1.0f32], [5.0]], device)?;
         assert_close(norm.forward(x.clone()), &[1.0, 5.0]);
         assert_close(norm.forward_train(x.clone()), &[-1.0, 1.0]);
+        let unchecked = norm.clone().momentum(f64::NAN).forward_train(x.clone());
         assert_eq!(norm.forward_train(x.narrow(0, 0, 1)?).unwrap_err().kind(), ErrorKind::Shape);
+        assert_eq!(unchecked.unwrap_err().kind(), ErrorKind::InvalidArgument);
         assert_close(norm.running_mean.get(), &[1.5]);
         assert_close(norm.running_var.get(), &[4.5]);
         assert_eq!(norm.num_batches_tracked.get()?.item::<i64>()?, 1);
