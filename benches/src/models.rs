@@ -89,13 +89,24 @@ fn decode(dtype: DType) -> Result<(ModelFiles, Input, Vec<Contender>)> {
     Ok((files, ids, contenders))
 }
 
-/// Adds up `bytes` bytes of one buffer, on huge pages and on every thread.
+/// Adds up `bytes` bytes of one buffer, on huge pages and on every thread. Each reads several runs
+/// together, which is quicker than one.
 fn limit(bytes: usize) -> Contender {
+    const RUNS: usize = 4;
     let mut words = vec![0i64; bytes / size_of::<i64>()];
     sconce_kernels::advise_huge_pages(HostSlice::from(words.as_slice()).info());
     words.fill(1);
-    let sum = |part: &[i64]| part.iter().fold(0, |sum: i64, &word| sum.wrapping_add(word));
-    Contender::yardstick("limit", move || Ok(words.par_chunks(1 << 18).map(sum).sum::<i64>()))
+    let sum = |part: &[i64]| {
+        let (lines, mut sums) = (part.as_chunks::<8>().0, [0i64; 8]);
+        let apart = lines.len() / RUNS;
+        for at in 0..apart {
+            for run in 0..RUNS {
+                sums = std::array::from_fn(|word| sums[word] + lines[run * apart + at][word]);
+            }
+        }
+        sums.iter().chain(&part[apart * RUNS * 8..]).sum::<i64>()
+    };
+    Contender::yardstick("limit", move || Ok(words.par_chunks(250_000).map(sum).sum::<i64>()))
 }
 
 /// The scores of one image.

@@ -15,6 +15,13 @@ use crate::{LibTorch, LibTorchStorage};
 /// What LibTorch aligns a new buffer to, in bytes.
 const ALIGNMENT: usize = 64;
 
+/// LibTorch rearranges a weight on every call. From this size on, that takes longer than a small
+/// input's arithmetic, and `sconce-kernels`, which reads it as it lies, runs instead.
+const LARGE_WEIGHT: usize = 1 << 16;
+
+/// The most rows that make a small input for `linear`.
+const FEW_ROWS: usize = 32;
+
 pub(crate) fn matmul(lhs: View<'_, LibTorch>, rhs: View<'_, LibTorch>) -> Result<LibTorchStorage> {
     // LibTorch has no integer product on a GPU, and a scalar one on the CPU.
     if !lhs.dtype().is_float() {
@@ -32,11 +39,9 @@ pub(crate) fn linear(
     if !x.dtype().is_float() {
         return Ok(None);
     }
-    // LibTorch would widen a half-precision weight whole, on every call. And for one row it reads
-    // a large weight at half the speed of the memory.
-    let is_one_row = x.layout().shape()[0] == 1 && weight.layout().numel() >= 1 << 16;
-    let is_ours = x.dtype() == DType::F32 && (weight.dtype() != x.dtype() || is_one_row);
-    if is_ours && x.storage().device() == Device::Cpu {
+    // LibTorch would widen a half-precision weight whole, on every call.
+    let is_short = x.layout().shape()[0] <= FEW_ROWS && weight.layout().numel() >= LARGE_WEIGHT;
+    if is_single_on_cpu(x) && (weight.dtype() != x.dtype() || is_short) {
         return lent(|| kernels::linear(x, weight, bias));
     }
     let product = factor(x)?.f_linear(&factor(weight)?, bias.map(factor).transpose()?);
@@ -54,6 +59,9 @@ pub(crate) fn conv2d(
     // Its kernels count in 32 bits.
     if !x.dtype().is_float() || steps.as_flattened().iter().any(|&step| step > 1 << 15) {
         return Ok(None);
+    }
+    if is_single_on_cpu(x) && weight.layout().numel() >= x.layout().numel().max(LARGE_WEIGHT) {
+        return lent(|| kernels::conv2d(x, weight, bias, sliding));
     }
     let [stride, padding, dilation] = steps.map(|pair| pair.map(|step| step as i64));
     let (weight, bias) = (factor(weight)?, bias.map(factor).transpose()?);
@@ -114,6 +122,10 @@ pub(crate) fn attention(op: Attention<'_, LibTorch>) -> Result<Option<LibTorchSt
         }
     }
     rounded(result.f_transpose(1, 2), queries.dtype()).map(Some)
+}
+
+fn is_single_on_cpu(x: View<'_, LibTorch>) -> bool {
+    x.dtype() == DType::F32 && x.storage().device() == Device::Cpu
 }
 
 /// A view with its broadcast axes at length 1, which LibTorch would otherwise fill out.

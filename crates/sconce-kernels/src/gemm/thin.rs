@@ -1,5 +1,7 @@
 //! A product with a few rows on the left. It reads the right side once, in the order that it lies.
 
+use std::array::from_fn;
+
 use rten_simd::ops::{BitOps, NumOps};
 use rten_simd::{Isa, SimdOp};
 use sconce_core::Result;
@@ -15,7 +17,11 @@ use crate::scratch::{LINE, with_floats};
 const TERMS: usize = 4096;
 
 /// How many bytes ahead of its reading a loop asks for memory.
-const AHEAD: usize = 1024;
+const AHEAD: usize = 512;
+
+/// How many distant runs of memory are read together. A core fetches ahead in each, and one alone
+/// leaves it waiting.
+const STREAMS: usize = 4;
 
 /// Fills `out` with `a` times `b`, plus `bias` on each row. `b` has a stride of 1.
 pub(super) fn multiply<T: Single>(
@@ -67,9 +73,18 @@ impl<T: Single> SimdOp for Thin<'_, T> {
         let ([rows, depth], [_, columns]) = (a.shape(), b.shape());
         if b.strides()[0] == 1 && (depth > 1 || b.strides()[1] != 1) {
             let b = b.transposed();
-            for column in 0..columns {
+            let apart = columns / STREAMS;
+            for column in 0..apart {
+                let weights: [_; STREAMS] = from_fn(|stream| b.row(column + stream * apart));
                 for row in 0..rows {
-                    out.row(row)[column] = dot(isa, a.row(row), b.row(column));
+                    for (stream, sum) in dots(isa, a.row(row), weights).into_iter().enumerate() {
+                        out.row(row)[column + stream * apart] = sum;
+                    }
+                }
+            }
+            for column in apart * STREAMS..columns {
+                for row in 0..rows {
+                    [out.row(row)[column]] = dots(isa, a.row(row), [b.row(column)]);
                 }
             }
             return;
@@ -85,33 +100,31 @@ impl<T: Single> SimdOp for Thin<'_, T> {
     }
 }
 
+/// `a` times each of `b`. The terms of each are added in the same order, whatever `N` is.
 #[inline(always)]
-fn dot<I: Isa, T: Single>(isa: I, a: &[f32], b: &[T]) -> f32 {
+fn dots<I: Isa, T: Single, const N: usize>(isa: I, a: &[f32], b: [&[T]; N]) -> [f32; N] {
     let (ops, pair) = (isa.f32(), 2 * isa.f32().len());
-    let mut sums = [[ops.zero(); 2]; 2];
-    macro_rules! add_pair {
-        ($sums:expr, $a:expr, $b:expr) => {
-            ops.prefetch($b.as_ptr().wrapping_byte_add(AHEAD).cast());
-            let (left, right) = (f32::load_pair(isa, $a), T::load_pair(isa, $b));
-            $sums = [
-                ops.mul_add(left[0], right[0], $sums[0]),
-                ops.mul_add(left[1], right[1], $sums[1]),
-            ];
-        };
+    let (mut sums, mut totals) = ([[ops.zero(); 2]; N], [0.0; N]);
+    let whole = a.len() / pair * pair;
+    assert!(b.iter().all(|b| b.len() == a.len()));
+    let mut first = 0;
+    while first + pair <= a.len() {
+        let left = f32::load_pair(isa, &a[first..first + pair]);
+        for (sums, b) in sums.iter_mut().zip(b) {
+            let b = &b[first..first + pair];
+            ops.prefetch(b.as_ptr().wrapping_byte_add(AHEAD).cast());
+            let right = T::load_pair(isa, b);
+            *sums =
+                [ops.mul_add(left[0], right[0], sums[0]), ops.mul_add(left[1], right[1], sums[1])];
+        }
+        first += pair;
     }
-    let (mut a_runs, mut b_runs) = (a.chunks_exact(2 * pair), b.chunks_exact(2 * pair));
-    for (a, b) in (&mut a_runs).zip(&mut b_runs) {
-        add_pair!(sums[0], a, b);
-        add_pair!(sums[1], &a[pair..], &b[pair..]);
+    for at in 0..N {
+        let rest = a[whole..].iter().zip(&b[at][whole..]);
+        let total = ops.sum(ops.add(sums[at][0], sums[at][1]));
+        totals[at] = rest.fold(total, |total, (a, &b)| total + a * convert::<T, f32>(b));
     }
-    let whole = a.len() / (2 * pair) * (2 * pair);
-    let (mut a, mut b) = (&a[whole..], &b[whole..]);
-    if a.len() >= pair {
-        add_pair!(sums[0], a, b);
-        (a, b) = (&a[pair..], &b[pair..]);
-    }
-    let total = ops.sum(ops.add(ops.add(sums[0][0], sums[0][1]), ops.add(sums[1][0], sums[1][1])));
-    a.iter().zip(b).fold(total, |total, (a, &b)| total + a * convert::<T, f32>(b))
+    totals
 }
 
 /// Sets `out` to `base` plus the sum of the rows of `b`, each times its weight.
