@@ -10,6 +10,9 @@ use crate::sniff::{self, Kind};
 use crate::source::Source;
 use crate::{Budget, decode, folder};
 
+/// Asking the system what is free takes longer than reading a tensor that needs this much.
+const UNCHECKED_BYTES: u64 = 1 << 18;
+
 /// Named tensors in safetensors, NumPy or PyTorch files. The content tells the format, not the name.
 ///
 /// Opening reads only headers, and runs nothing that a file holds. A file with one tensor and no
@@ -75,10 +78,13 @@ impl Weights {
         self.contents.metadata.get(key).map(String::as_str)
     }
 
-    /// Loads the tensor `name`, if it fits the default [`Budget`].
+    /// Loads the tensor `name`, if it fits the default [`Budget`] or needs at most 256 KiB.
     pub fn get<B: Backend>(&self, name: &str, device: &Device<B>) -> Result<Tensor<B>> {
         let wanted = (name, self.dtype(name)?);
-        Budget::default().check(&self.origin, device, self.bytes_needed([wanted])?)?;
+        let needed = self.bytes_needed([wanted])?;
+        if needed > UNCHECKED_BYTES {
+            Budget::default().check(&self.origin, device, needed)?;
+        }
         self.read(wanted, device)
     }
 

@@ -41,12 +41,19 @@ fn embedding_does_not_grow(device: &Device<AnyBackend>) -> Result<()> {
     let calls = std::env::var("EMBED_CALLS").map_or(100, |calls| calls.parse().unwrap());
     let model =
         Embedder::load(&ModelFiles::open("sentence-transformers/all-MiniLM-L6-v2")?, device)?;
-    let embed = |call: usize| model.embed(&["word ".repeat(call * 37 % 61)]).map(drop);
-    (0..61).try_for_each(embed)?;
+    // Every length comes up in time, and the short ones most.
+    let words = |call: usize| (call * 389 % 1009).pow(3) * 255 / 1009usize.pow(3);
+    let embed = |call| model.embed(&["word ".repeat(words(call))]).map(drop);
+    // The pool and the allocator fill first.
+    let warm_up = 100.max(calls / 10);
+    (0..warm_up).try_for_each(embed)?;
     let before = resident_mb();
-    (0..calls).try_for_each(embed)?;
+    (warm_up..warm_up + calls).try_for_each(embed)?;
     let growth = resident_mb() - before;
-    println!("{device}: {calls} calls of 2 to 62 tokens add {growth:.1} MB");
+    let pool = memory::pool_bytes() as f64 / 1e6;
+    println!(
+        "{device}: {calls} calls of 2 to 256 tokens add {growth:.1} MB, with {pool:.1} MB in the pool"
+    );
     assert!(growth < 5.0, "{growth} MB on {device}");
     Ok(())
 }

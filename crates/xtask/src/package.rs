@@ -37,11 +37,11 @@ pub(crate) fn check(workspace: &Cargo) -> Result<()> {
         .arg("--config")
         .arg(&packages.config);
     fs::remove_file(packages.folder("sconce-models").join("Cargo.lock"))?;
-    user.install(&mut from_packages)?;
+    user.install(&mut from_packages, "tch")?;
 
     let url = format!("file://{}", workspace.root.display());
     user.each_backend(&user.dependent("git", &format!("git = {url:?}"), &packages)?)?;
-    user.install(cargo("install").args(["--git", &url, "sconce-models"]))?;
+    user.install(cargo("install").args(["--git", &url, "sconce-models"]), "ndarray")?;
     println!("Every dependent built and ran, from the packages and from git.");
     Ok(())
 }
@@ -138,15 +138,16 @@ impl User<'_> {
         Ok(())
     }
 
-    fn install(&self, command: &mut Command) -> Result<()> {
+    /// Installs `sconce-models` with what `device` needs, and runs it there.
+    fn install(&self, command: &mut Command, device: &str) -> Result<()> {
         let root = self.home.join("installed");
-        run(self
-            .prepared(command)
-            .args(["--debug", "--force", "--features", "tch", "--root"])
-            .arg(&root))?;
+        if device != "ndarray" {
+            command.args(["--features", device]);
+        }
+        run(self.prepared(command).args(["--debug", "--force", "--root"]).arg(&root))?;
         let mut embed = Command::new(root.join("bin").join(executable("sconce-models")));
         embed
-            .args(["embed", "--device", "tch", "some text"])
+            .args(["embed", "--device", device, "some text"])
             .env_remove("LD_LIBRARY_PATH")
             .env_remove("LIBTORCH");
         ensure!(output(&mut embed)?.contains("384 values"), "the installed `embed` is wrong");

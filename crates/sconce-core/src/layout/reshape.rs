@@ -1,6 +1,6 @@
 //! Deciding whether a reshape can be a view.
 
-use super::{Dims, Layout};
+use super::{Dims, Layout, MAX_RANK};
 
 impl Layout {
     /// Gives the same elements a valid `shape` of as many, and says whether strides could express
@@ -13,6 +13,27 @@ impl Layout {
         }
         let Some(strides) = self.strides_for(shape) else { return false };
         (self.shape, self.strides) = (Dims::from_slice(shape), strides);
+        true
+    }
+
+    /// The commonest reshape, with nothing copied: of contiguous elements to a `shape` that is given
+    /// in full. Says whether it was that, and valid. If not, nothing changes.
+    #[inline]
+    pub(crate) fn repack(&mut self, shape: &[i128]) -> bool {
+        let times = |product: usize, &len| product.checked_mul(usize::try_from(len).ok()?);
+        let numel = shape.iter().try_fold(1, times).filter(|&numel| numel > 0);
+        if shape.len() > MAX_RANK || numel != Some(self.numel()) || !self.is_contiguous() {
+            return false;
+        }
+        if shape.len() != self.rank() {
+            self.shape.resize(shape.len(), 0);
+            self.strides.resize(shape.len(), 0);
+        }
+        let mut cells = 1;
+        for ((len, stride), &new) in self.shape.iter_mut().zip(&mut self.strides).zip(shape).rev() {
+            (*len, *stride) = (new as usize, cells);
+            cells *= *len;
+        }
         true
     }
 

@@ -4,6 +4,7 @@
 //! longer than most ops do.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::backend::{HostData, host};
@@ -30,10 +31,20 @@ impl Pool {
     }
 
     /// The newest buffer that fits is the likeliest to be in a cache. At most a third is spare.
+    ///
+    /// If none fits, one that is a little too small is freed, since the buffer that is made instead
+    /// can do its work. So inputs of ever new sizes do not fill the pool.
     fn take(&mut self, dtype: DType, bytes: usize) -> Option<HostData> {
+        let found = self.remove(dtype, bytes..=bytes.saturating_add(bytes / 2));
+        if found.is_none() {
+            self.remove(dtype, bytes - bytes / 3..=bytes);
+        }
+        found
+    }
+
+    fn remove(&mut self, dtype: DType, capacities: RangeInclusive<usize>) -> Option<HostData> {
         let fits = |(data, capacity): &(HostData, usize)| {
-            (bytes..=bytes.saturating_add(bytes / 2)).contains(capacity)
-                && data.as_slice().info().dtype == dtype
+            capacities.contains(capacity) && data.as_slice().info().dtype == dtype
         };
         let (data, capacity) = self.waiting.remove(self.waiting.iter().rposition(fits)?)?;
         self.bytes -= capacity;
@@ -157,10 +168,20 @@ mod tests {
     }
 
     #[test]
+    fn growing_sizes_leave_one_buffer() {
+        let mut pool = Pool::new(1 << 20);
+        for len in 100..1000 {
+            assert!(pool.take(DType::U8, len).is_none());
+            pool.put(bytes(len), len);
+        }
+        assert_eq!(pool.bytes, 999);
+    }
+
+    #[test]
     fn a_buffer_serves_its_own_dtype_and_about_its_size() {
         let mut pool = Pool::new(100);
         pool.put(bytes(60), 60);
-        for (dtype, len) in [(DType::I8, 60), (DType::U8, 61), (DType::U8, 39)] {
+        for (dtype, len) in [(DType::I8, 60), (DType::U8, 99), (DType::U8, 39)] {
             assert!(pool.take(dtype, len).is_none());
         }
         assert_eq!((pool.take(DType::U8, 40), pool.bytes), (Some(bytes(60)), 0));

@@ -70,7 +70,11 @@ impl<B: Backend> Tensor<B> {
     /// ```
     pub fn reshape(mut self, shape: impl Shape) -> Result<Self> {
         op("reshape", || {
-            let shape = resolve_reshape(&shape.lengths(), &self.layout)?;
+            let shape = shape.lengths();
+            if self.node.is_none() && self.layout.repack(&shape) {
+                return Ok(());
+            }
+            let shape = resolve_reshape(&shape, &self.layout)?;
             if let Some(record) = recorder([&self]) {
                 self =
                     record(Call::Copy("reshape", self.take(), &|x| x.reshape(shape.as_slice())))?;
