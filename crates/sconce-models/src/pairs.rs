@@ -68,7 +68,7 @@ fn pair(line: &str) -> Result<[String; 2], String> {
     let value: Value = serde_json::from_str(line).map_err(|cause| {
         let text = cause.to_string();
         let what = text.rsplit_once(" at line ").map_or(&*text, |(what, _)| what);
-        format!("it is not JSON: {what}, at column {}", cause.column())
+        format!("it is not one whole JSON value: {what}, at column {}", cause.column())
     })?;
     let mut verdicts =
         ["label", "score"].into_iter().filter_map(|key| Some((key, value.get(key)?)));
