@@ -7,11 +7,11 @@ use sconce_core::backend::{
 };
 use sconce_core::{DType, Result};
 use sconce_kernels as kernels;
-use tch::{Device, TchError, Tensor};
+use tch::{Device, Tensor};
 
 use crate::error::OrError;
 use crate::host::{Staged, update_on_host};
-use crate::storage::{Handle, handle, number, strided, strided_mut};
+use crate::storage::{FEW_CELLS, Handle, handle, is_single_on_cpu, number, strided, strided_mut};
 use crate::threads::lent;
 use crate::{LibTorch, LibTorchStorage, faults};
 
@@ -43,30 +43,16 @@ pub(crate) fn binary(
     rhs: Operand<'_, LibTorch>,
 ) -> Result<LibTorchStorage> {
     let x = lhs.view_or(rhs)?;
+    if is_small_arithmetic(op, x) {
+        return lent(|| kernels::binary(op, lhs, rhs));
+    }
     let (dtype, device) = (x.dtype(), x.storage().device());
     if faults::in_binary(op, dtype, lhs.view().is_none() || rhs.view().is_none(), device) {
         let (lhs, rhs) = (Staged::of_operand("binary", lhs)?, Staged::of_operand("binary", rhs)?);
         return lent(|| kernels::binary(op, lhs.operand()?, rhs.operand()?))?.moved_to(device);
     }
     let (lhs, rhs) = (operand(lhs, dtype, device)?, operand(rhs, dtype, device)?);
-    match allocating(op, x) {
-        Some(function) => Ok(LibTorchStorage::adopt_vector(function(&lhs, &rhs).or_error()?, x)),
-        None => LibTorchStorage::written(x, dtype, |out| binary_into(op, &lhs, &rhs, out)),
-    }
-}
-
-type Allocating = fn(&Tensor, &Tensor) -> Result<Tensor, TchError>;
-
-/// The twin of an `_out` function that makes its own result, for a vector so short that one call
-/// fewer counts.
-fn allocating(op: BinaryOp, x: View<'_, LibTorch>) -> Option<Allocating> {
-    const SHORT: usize = 1 << 16;
-    match (op, x.layout().shape()) {
-        (BinaryOp::Add, &[len]) if len < SHORT => Some(Tensor::f_add),
-        (BinaryOp::Sub, &[len]) if len < SHORT => Some(Tensor::f_sub),
-        (BinaryOp::Mul, &[len]) if len < SHORT => Some(Tensor::f_mul),
-        _ => None,
-    }
+    LibTorchStorage::written(x, dtype, |out| binary_into(op, &lhs, &rhs, out))
 }
 
 pub(crate) fn binary_in_place(
@@ -75,6 +61,9 @@ pub(crate) fn binary_in_place(
     side: Side,
     other: Operand<'_, LibTorch>,
 ) -> Result<()> {
+    if is_small_arithmetic(op, x.as_view()) {
+        return lent(|| kernels::binary_in_place(op, x, side, other)).map(drop);
+    }
     let (dtype, device) = (x.dtype(), x.as_view().storage().device());
     if faults::in_binary(op, dtype, other.view().is_none(), device) {
         let other = Staged::of_operand("binary", other)?;
@@ -85,6 +74,14 @@ pub(crate) fn binary_in_place(
     let (x, other) = (strided_mut(x)?, operand(other, dtype, device)?);
     let (lhs, rhs) = side.order(&x, &*other);
     binary_into(op, lhs, rhs, &x)
+}
+
+/// Whether `sconce-kernels` would be done before LibTorch had begun. These ops are correctly
+/// rounded, so a tensor's size does not change an element's value.
+fn is_small_arithmetic(op: BinaryOp, x: View<'_, LibTorch>) -> bool {
+    matches!(op, BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div)
+        && is_single_on_cpu(x)
+        && x.layout().numel() <= FEW_CELLS
 }
 
 pub(crate) fn compare(

@@ -3,7 +3,7 @@
 //! It holds a `tch::Tensor` that never escapes, and calls only tch's fallible functions. Each op
 //! runs LibTorch's own kernel, in place where it may. The few cases in which LibTorch breaks
 //! Sconce's rules run in `sconce-kernels` instead: on the CPU over the same memory, and from a GPU
-//! through the host, which the memory report counts.
+//! through the host, which the memory report counts. So do a few `F32` cases on the CPU, for speed.
 
 mod convert;
 mod device;
@@ -33,7 +33,7 @@ pub struct LibTorch;
 
 impl HostBackend for LibTorch {
     fn zeros(dtype: DType, len: usize) -> Result<LibTorchStorage> {
-        LibTorchStorage::filled(tch::Device::Cpu, dtype, len, Scalar::Int(0))
+        LibTorchStorage::zeros_on_cpu(dtype, len)
     }
 }
 

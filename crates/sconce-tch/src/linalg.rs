@@ -8,7 +8,7 @@ use tch::{Device, Tensor};
 use crate::error::OrError;
 use crate::host::Staged;
 use crate::reduce::{rounded, widened};
-use crate::storage::{signed, strided};
+use crate::storage::{is_single_on_cpu, signed, strided};
 use crate::threads::lent;
 use crate::{LibTorch, LibTorchStorage};
 
@@ -122,10 +122,6 @@ pub(crate) fn attention(op: Attention<'_, LibTorch>) -> Result<Option<LibTorchSt
         }
     }
     rounded(result.f_transpose(1, 2), queries.dtype()).map(Some)
-}
-
-fn is_single_on_cpu(x: View<'_, LibTorch>) -> bool {
-    x.dtype() == DType::F32 && x.storage().device() == Device::Cpu
 }
 
 /// A view with its broadcast axes at length 1, which LibTorch would otherwise fill out.

@@ -26,6 +26,9 @@ const KINDS: [(DType, Kind); 10] = [
     (DType::F64, Kind::Double),
 ];
 
+/// Up to this many cells, a pass over them takes less time than a call to LibTorch.
+pub(crate) const FEW_CELLS: usize = 1 << 12;
+
 /// A buffer of [`LibTorch`].
 // Invariant: `tensor` is contiguous from the start of its storage, `info` describes it, its cells
 // are initialised, and no handle to it outlives a backend call.
@@ -71,13 +74,6 @@ impl LibTorchStorage {
         Ok(Self { tensor, is_flat: false, info, device })
     }
 
-    /// Takes a new vector that LibTorch returned, with the dtype, length and device of `like`.
-    pub(crate) fn adopt_vector(tensor: Tensor, like: View<'_, LibTorch>) -> Self {
-        let device = like.storage().device;
-        let info = BufferInfo::new(like.dtype(), like.layout().numel(), address(&tensor, device));
-        Self { tensor, is_flat: true, info, device }
-    }
-
     /// A buffer of `dtype` with the shape and device of `like`, all of which `write` fills.
     pub(crate) fn written<R>(
         like: View<'_, LibTorch>,
@@ -92,6 +88,17 @@ impl LibTorchStorage {
     pub(crate) fn filled(device: Device, dtype: DType, len: usize, value: Scalar) -> Result<Self> {
         let mut storage = Self::unwritten(device, dtype, &[len])?;
         storage.tensor.f_fill_tensor_(&number(value, dtype)?).or_error().map(|_| storage)
+    }
+
+    pub(crate) fn zeros_on_cpu(dtype: DType, len: usize) -> Result<Self> {
+        if len > FEW_CELLS {
+            return Self::filled(Device::Cpu, dtype, len, Scalar::Int(0));
+        }
+        let storage = Self::unwritten(Device::Cpu, dtype, &[len])?;
+        // SAFETY: the tensor is new, is on the CPU, and has this many bytes. Cleared, they are a
+        // valid zero of every dtype.
+        unsafe { storage.first_cell::<u8>().write_bytes(0, len * dtype.size()) };
+        Ok(storage)
     }
 
     /// The caller writes every cell, which restores the invariant.
@@ -218,6 +225,10 @@ pub(crate) fn handle(view: View<'_, LibTorch>) -> Result<Handle<'_>> {
 pub(crate) fn strided_mut(view: ViewMut<'_, LibTorch>) -> Result<Tensor> {
     let layout = view.layout();
     view.into_storage().under(layout)
+}
+
+pub(crate) fn is_single_on_cpu(x: View<'_, LibTorch>) -> bool {
+    x.dtype() == DType::F32 && x.storage().device() == Device::Cpu
 }
 
 pub(crate) fn dtype_of(kind: Kind) -> Result<DType> {

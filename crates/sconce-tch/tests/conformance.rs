@@ -1,4 +1,4 @@
-//! The conformance suite, and the conversions, on the CPU.
+//! The conformance suite, the conversions, and the choice of kernel, on the CPU.
 
 use sconce_backend_tests::Bridge;
 use sconce_core::ErrorKind;
@@ -45,5 +45,38 @@ fn every_dtype_converts_and_odd_tensors_are_tamed_or_refused() -> Result<()> {
     let complex = bytes.to_kind(Kind::ComplexFloat);
     assert_eq!(LibTorch::from_native(&complex).unwrap_err().kind(), ErrorKind::Unsupported);
     assert!(LibTorch::from_native(&tch::Tensor::new()).is_err());
+    Ok(())
+}
+
+/// Small tensors and large ones take different kernels.
+#[test]
+fn arithmetic_is_correctly_rounded_at_every_size() -> Result<()> {
+    type T = Tensor<LibTorch>;
+    const VALUES: [f32; 9] =
+        [0.0, -0.0, 0.1, -3.0, 1e-40, 7e37, f32::MAX, f32::NEG_INFINITY, f32::NAN];
+    let bits = |cell: f32| (!cell.is_nan()).then(|| cell.to_bits());
+    for len in [81, 4096, 4097, 40_000] {
+        let [a, b] = [1, VALUES.len()]
+            .map(|run| Vec::from_iter((0..len).map(|at| VALUES[at / run % VALUES.len()])));
+        let new = |cells: &[f32]| T::from_vec(cells.to_vec(), [len], &Device::default());
+        let (x, y) = (new(&a)?, new(&b)?);
+        let check = |result: Result<T>, rule: &dyn Fn(f32, f32) -> f32| -> Result<()> {
+            let expected = a.iter().zip(&b).map(|(&a, &b)| bits(rule(a, b)));
+            assert!(result?.to_vec::<f32>()?.into_iter().map(bits).eq(expected), "{len} cells");
+            Ok(())
+        };
+        macro_rules! check {
+            ($($op:tt)*) => {$(
+                for result in [&x $op &y, new(&a)? $op &y, &x $op new(&b)?] {
+                    check(result, &|a, b| a $op b)?;
+                }
+                for result in [&x $op 0.3, new(&a)? $op 0.3] {
+                    check(result, &|a, _| a $op 0.3)?;
+                }
+                check(0.3 $op &x, &|a, _| 0.3 $op a)?;
+            )*};
+        }
+        check!(+ - * /);
+    }
     Ok(())
 }
