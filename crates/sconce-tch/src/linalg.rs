@@ -85,9 +85,16 @@ pub(crate) fn conv2d(
     rounded(result, x.dtype()).map(Some)
 }
 
-/// It declines where LibTorch would hold all the scores, or repeat the keys and values.
 pub(crate) fn attention(op: Attention<'_, LibTorch>) -> Result<Option<LibTorchStorage>> {
-    let Attention { queries, keys, values, mask, causal, scale, .. } = op;
+    match native_attention(&op)? {
+        None if op.queries.storage().device() == Device::Cpu => lent(|| kernels::attention(op)),
+        result => Ok(result),
+    }
+}
+
+/// It declines where LibTorch would hold all the scores, or repeat the keys and values.
+fn native_attention(op: &Attention<'_, LibTorch>) -> Result<Option<LibTorchStorage>> {
+    let Attention { queries, keys, values, mask, causal, scale, .. } = *op;
     let [q, k, v] = [queries, keys, values].map(|view| view.layout());
     let (is_grouped, on_cpu) =
         (q.shape()[1] != k.shape()[1], queries.storage().device() == Device::Cpu);

@@ -40,6 +40,16 @@ fn memory_is_as_promised() -> Result<()> {
     check::<sconce::Candle>(true)?;
     #[cfg(feature = "tch")]
     check::<sconce::LibTorch>(false)?;
+
+    // These come last, since the free heap that they leave would blur the other figures.
+    #[cfg(target_os = "linux")]
+    {
+        attention_holds_neither_all_scores_nor_repeated_keys::<sconce::NdArray>()?;
+        #[cfg(feature = "candle")]
+        attention_holds_neither_all_scores_nor_repeated_keys::<sconce::Candle>()?;
+        #[cfg(feature = "tch")]
+        attention_holds_neither_all_scores_nor_repeated_keys::<sconce::LibTorch>()?;
+    }
     Ok(())
 }
 
@@ -50,8 +60,6 @@ fn check<B: Backend>(keeps_vecs: bool) -> Result<()> {
     }
     #[cfg(target_os = "linux")]
     shadowing_peaks_at_one_tensor::<B>()?;
-    #[cfg(target_os = "linux")]
-    attention_holds_neither_all_scores_nor_repeated_keys::<B>()?;
     #[cfg(all(target_os = "linux", feature = "nn"))]
     loading_peaks_at_the_model_and_one_tensor::<B>()?;
     Ok(())
@@ -113,6 +121,14 @@ fn attention_holds_neither_all_scores_nor_repeated_keys<B: Backend>() -> Result<
         assert!(mib < 100.0, "{:?} on {} took {mib} MiB", mixed.shape(), mixed.device());
         assert!(mixed.allclose(mixed.ones_like(), 1e-3, 0.0)?);
     }
+
+    // All the weights and their gradient would take 1 GiB.
+    let (x, baseline) = (ones([1, 2, 8192, 8])?.requires_grad()?, reset_peak());
+    let options = sconce::AttentionOptions::default().causal(true);
+    x.clone().attention(&x, &x, options)?.sum(..)?.backward()?;
+    let mib = (kib("VmHWM:") - baseline) / 1024.0;
+    println!("{}: attention's gradient peaks at {mib:.0} MiB", x.device());
+    assert!(mib < 384.0, "the gradient on {} took {mib} MiB", x.device());
     Ok(())
 }
 
@@ -170,6 +186,14 @@ fn loading_peaks_at_the_model_and_one_tensor<B: Backend>() -> Result<()> {
 #[cfg(target_os = "linux")]
 fn reset_peak() -> f64 {
     memory::release_pool();
+    // What is measured could otherwise hide in the free pages that the allocator has kept.
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            safe fn malloc_trim(pad: usize) -> i32;
+        }
+        malloc_trim(0);
+    }
     std::fs::write("/proc/self/clear_refs", "5").expect("the peak can be reset");
     kib("VmRSS:")
 }

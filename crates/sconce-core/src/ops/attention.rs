@@ -10,6 +10,7 @@ use crate::autodiff::{Call, recorder};
 use crate::backend::{Attention, Layout};
 use crate::dtype::Domain;
 use crate::error::{ensure, error, op};
+use crate::layout::Dims;
 use crate::{Backend, DType, Result, Tensor};
 
 /// The options of [`Tensor::attention`].
@@ -180,13 +181,20 @@ impl<B: Backend> Operands<B> {
 
     fn composed(&self) -> Result<Tensor<B>> {
         let (keys, values) = (self.keys.clone().widen()?, self.values.clone().widen()?);
-        let mix = |band: Range<usize>| {
+        let mut output = self.by_bands();
+        for band in self.bands() {
             let shape = [self.sizes.batch, self.sizes.heads, band.len(), self.sizes.value_width];
-            let (weights, sees) = self.weights(band, &keys)?;
+            let (weights, sees) = self.weights(band.clone(), &keys)?;
             let mixed = self.by_key_head(weights)?.matmul(&values)?.reshape(shape)?;
-            sees.into_iter().try_fold(mixed, |mixed, sees| sees.where_cond(mixed, 0))
-        };
-        Tensor::cat(self.bands().map(mix), 2)?.cast(self.queries.dtype)
+            let mixed = sees.into_iter().try_fold(mixed, |it, sees| sees.where_cond(it, 0))?;
+            output.put(band.start, mixed)?;
+        }
+        output.whole()?.cast(self.queries.dtype)
+    }
+
+    /// Starts a tensor with a row for each query.
+    pub(crate) fn by_bands(&self) -> Banded<B> {
+        Banded { rows: self.sizes.queries, whole: None }
     }
 
     /// Runs of queries whose scores are held at once, so that memory grows only with the length.
@@ -237,6 +245,36 @@ impl<B: Backend> Operands<B> {
         let (scores, visible) = scores.masked(mask.transpose()?, order.transpose()?)?;
         let sees = visible.map(|it| if it.rank() == 0 { Ok(it) } else { it.any_keepdim(-1) });
         Ok((scores.softmax(-1)?, sees.transpose()?))
+    }
+}
+
+/// A tensor that is filled a band of rows at a time.
+///
+/// Keeping the bands to join them at the end would leave a small allocation beside each band's
+/// freed scores. glibc then finds those too short for LibTorch's next aligned buffer, and the heap
+/// grows with the square of the length.
+pub(crate) struct Banded<B: Backend> {
+    rows: usize,
+    whole: Option<Tensor<B>>,
+}
+
+impl<B: Backend> Banded<B> {
+    pub(crate) fn put(&mut self, first: usize, band: Tensor<B>) -> Result<()> {
+        let (axis, mut shape) = (band.rank() - 2, Dims::from_slice(band.shape()));
+        let len = std::mem::replace(&mut shape[axis], self.rows);
+        let whole = match &mut self.whole {
+            Some(whole) => whole,
+            None if len == self.rows => {
+                self.whole = Some(band);
+                return Ok(());
+            }
+            None => self.whole.insert(Tensor::zeros(&*shape, band.dtype, &band.device())?),
+        };
+        whole.write_region(whole.layout.clone().narrowed(axis, first, len), &band)
+    }
+
+    pub(crate) fn whole(self) -> Result<Tensor<B>> {
+        self.whole.ok_or_else(|| error!(Shape, "there are no queries"))
     }
 }
 

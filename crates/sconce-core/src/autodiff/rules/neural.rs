@@ -116,7 +116,7 @@ fn through_attention<B: Backend>(
         let mut inputs = op.tensors().enumerate();
         return inputs.try_for_each(|(input, x)| sink.give(input, || zeros(x.shape(), g)));
     }
-    let (mut of_queries, mut of_mask) = (Vec::new(), Vec::new());
+    let (mut of_queries, mut of_mask) = (op.by_bands(), op.by_bands());
     for band in op.bands() {
         let rows = |x: &Tensor<B>| x.clone().narrow(2, band.start, band.len());
         let (weights, sees) = op.weights(band.clone(), keys)?;
@@ -127,22 +127,22 @@ fn through_attention<B: Backend>(
         sink.give(2, || weights.clone().transpose(2, 3)?.matmul(&g))?;
         let scores = through_softmax(g.matmul(values.clone().transpose(2, 3))?, weights)?;
         if let Some(mask) = op.mask_of(&band).filter(|_| sink.wants(3)) {
-            of_mask.push(summed_to(scores.clone().reshape(shape)?, mask?.shape())?);
+            let part = summed_to(scores.clone().reshape(shape)?, mask?.shape())?;
+            if op.masks_each_query() {
+                of_mask.put(band.start, part)?;
+            } else {
+                sink.give(3, || Ok(part))?;
+            }
         }
         let scores = (scores * *scale)?;
         sink.give(1, || scores.clone().transpose(2, 3)?.matmul(op.by_key_head(rows(queries)?)))?;
         if sink.wants(0) {
-            of_queries.push(scores.matmul(keys)?.reshape([
-                shape[0],
-                shape[1],
-                shape[2],
-                keys.shape()[3],
-            ])?);
+            let shape = [shape[0], shape[1], shape[2], keys.shape()[3]];
+            of_queries.put(band.start, scores.matmul(keys)?.reshape(shape)?)?;
         }
     }
-    // A mask that all queries share has had a gradient from each band.
-    sink.give(3, || {
-        if op.masks_each_query() { Tensor::cat(of_mask, -2) } else { Tensor::stack(of_mask, 0) }
-    })?;
-    sink.give(0, || Tensor::cat(of_queries, 2))
+    if op.masks_each_query() {
+        sink.give(3, || of_mask.whole())?;
+    }
+    sink.give(0, || of_queries.whole())
 }
