@@ -3,10 +3,15 @@
 
 #![cfg(target_os = "linux")]
 
+use std::ops::Range;
+
 use sconce::nn::Module;
 use sconce::prelude::*;
 use sconce::{AnyBackend, memory};
 use sconce_models::{Embedder, Llama, ModelFiles};
+
+/// The calls after which the lengths of the texts repeat.
+const ROUND: usize = 1009;
 
 #[test]
 fn memory_is_as_promised() -> Result<()> {
@@ -38,18 +43,21 @@ fn a_model_is_its_weights(device: &Device<AnyBackend>) -> Result<Llama<AnyBacken
 }
 
 fn embedding_does_not_grow(device: &Device<AnyBackend>) -> Result<()> {
-    let calls = std::env::var("EMBED_CALLS").map_or(100, |calls| calls.parse().unwrap());
+    let calls = std::env::var("EMBED_CALLS").map_or(300, |calls| calls.parse().unwrap());
     let model =
         Embedder::load(&ModelFiles::open("sentence-transformers/all-MiniLM-L6-v2")?, device)?;
     // Every length comes up in time, and the short ones most.
-    let words = |call: usize| (call * 389 % 1009).pow(3) * 255 / 1009usize.pow(3);
-    let embed = |call| model.embed(&["word ".repeat(words(call))]).map(drop);
-    // The pool and the allocator fill first.
-    let warm_up = 100.max(calls / 10);
-    (0..warm_up).try_for_each(embed)?;
-    let before = resident_mb();
-    (warm_up..warm_up + calls).try_for_each(embed)?;
-    let growth = resident_mb() - before;
+    let words = |call: usize| (call * 389 % ROUND).pow(3) * 255 / ROUND.pow(3);
+    // The allocator gives back and retakes a few MB from one call to the next, so the highs of two
+    // spans of calls are compared, and not two moments.
+    let highest = |mut span: Range<usize>| {
+        span.try_fold(0.0, |high, call| {
+            model.embed(&["word ".repeat(words(call))]).map(|_| resident_mb().max(high))
+        })
+    };
+    // The pool, the heap and LibTorch's own buffers settle within one round of the lengths.
+    let before = highest(0..ROUND)?;
+    let growth = highest(ROUND..ROUND + calls)? - before;
     let pool = memory::pool_bytes() as f64 / 1e6;
     println!(
         "{device}: {calls} calls of 2 to 256 tokens add {growth:.1} MB, with {pool:.1} MB in the pool"
