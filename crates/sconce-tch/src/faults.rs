@@ -18,6 +18,8 @@ pub(crate) fn in_unary(op: UnaryOp, dtype: DType, device: Device) -> bool {
         UnaryOp::Sinh | UnaryOp::Cosh => true,
         // In half precision its error is absolute, so small values give 0.
         UnaryOp::Erf => is_half(dtype),
+        // With AVX-512, oneDNN's kernel overflows early, and gives NaN for infinity.
+        UnaryOp::Gelu => dtype != DType::F64,
         _ => false,
     };
     is_wrong && device == Device::Cpu
