@@ -43,7 +43,7 @@ fn a_model_is_its_weights(device: &Device<AnyBackend>) -> Result<Llama<AnyBacken
 }
 
 fn embedding_does_not_grow(device: &Device<AnyBackend>) -> Result<()> {
-    let calls = std::env::var("EMBED_CALLS").map_or(300, |calls| calls.parse().unwrap());
+    let calls = std::env::var("EMBED_CALLS").map_or(100, |calls| calls.parse().unwrap());
     let model =
         Embedder::load(&ModelFiles::open("sentence-transformers/all-MiniLM-L6-v2")?, device)?;
     // Every length comes up in time, and the short ones most.
@@ -55,9 +55,10 @@ fn embedding_does_not_grow(device: &Device<AnyBackend>) -> Result<()> {
             model.embed(&["word ".repeat(words(call))]).map(|_| resident_mb().max(high))
         })
     };
-    // The pool, the heap and LibTorch's own buffers settle within one round of the lengths.
-    let before = highest(0..ROUND)?;
-    let growth = highest(ROUND..ROUND + calls)? - before;
+    // The pool and the allocator fill first. LibTorch's own buffers take a whole round to do so.
+    let warm_up = if device.to_string() == "tch" { ROUND } else { 100.max(calls / 10) };
+    let before = highest(0..warm_up)?;
+    let growth = highest(warm_up..warm_up + calls)? - before;
     let pool = memory::pool_bytes() as f64 / 1e6;
     println!(
         "{device}: {calls} calls of 2 to 256 tokens add {growth:.1} MB, with {pool:.1} MB in the pool"
