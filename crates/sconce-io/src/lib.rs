@@ -19,6 +19,7 @@ mod save;
 mod sniff;
 mod source;
 mod weights;
+mod zip_members;
 
 pub use budget::Budget;
 pub use folder::shard_files;

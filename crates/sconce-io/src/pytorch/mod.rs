@@ -12,10 +12,10 @@ use pickle::Pickle;
 use sconce_core::Result;
 use tensors::{Found, Storage};
 
-use crate::archive::Members;
 use crate::entry::{Contents, Data, Entry, Region};
 use crate::limits::HEADER_BYTES;
 use crate::source::{Source, invalid};
+use crate::zip_members::Members;
 
 pub(crate) const PICKLE_START: u8 = 0x80;
 
