@@ -7,7 +7,7 @@ use std::path::Path;
 use sconce_core::{Backend, Error, ErrorKind, Result, Tensor};
 use sconce_io::{Weights, save_safetensors};
 
-use crate::module::Member;
+use crate::member::Member;
 
 pub(crate) const VERSION_KEY: &str = "sconce.format_version";
 pub(crate) const VERSION: &str = "1";

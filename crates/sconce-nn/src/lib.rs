@@ -29,11 +29,13 @@ mod init;
 mod kv_cache;
 mod layers;
 mod load;
+mod member;
 mod mode;
 mod module;
 mod optim;
 mod options;
 mod state;
+mod training_format;
 
 pub use cell::StateId;
 pub use init::Init;

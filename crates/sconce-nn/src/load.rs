@@ -6,9 +6,9 @@ use sconce_core::{Backend, DType, Device, Error, ErrorKind, Result};
 use sconce_io::Weights;
 
 use crate::cell::Description;
-use crate::module::Member;
+use crate::member::Member;
 use crate::options::Floats;
-use crate::{LoadOptions, checkpoint, optim};
+use crate::{LoadOptions, checkpoint, training_format};
 
 /// What a load left out, where its options allowed that.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -61,7 +61,7 @@ fn match_names<'a, B: Backend>(
     options: &LoadOptions,
 ) -> Result<(Vec<Option<&'a str>>, LoadReport)> {
     let mut offered = BTreeMap::new();
-    let names = weights.names().filter(|name| !optim::is_state(weights, name));
+    let names = weights.names().filter(|name| !training_format::is_state(weights, name));
     for (name, stored) in names.filter_map(|stored| Some((options.translate(stored)?, stored))) {
         if let Some(other) = offered.insert(name, stored) {
             let message =

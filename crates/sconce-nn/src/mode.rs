@@ -2,9 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use sconce_core::{Backend, Generator};
-
-use crate::{Module, Visitor};
+use sconce_core::Generator;
 
 /// One stream of random numbers for a whole training run. Clones draw from the same stream.
 #[derive(Clone, Debug)]
@@ -29,7 +27,8 @@ impl SharedGenerator {
 
 /// A field that tells a layer whether its module is training. It starts as not.
 ///
-/// [`Module::train`] and [`Module::eval`] set it, and clones share it.
+/// [`Module::train`](crate::Module::train) and [`Module::eval`](crate::Module::eval) set it, and
+/// clones share it.
 #[derive(Clone, Debug, Default)]
 pub struct Mode(Arc<Mutex<Option<SharedGenerator>>>);
 
@@ -41,11 +40,5 @@ impl Mode {
 
     pub(crate) fn set(&self, generator: Option<&SharedGenerator>) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = generator.cloned();
-    }
-}
-
-impl<B: Backend> Module<B> for Mode {
-    fn visit(&self, visitor: &mut Visitor<B>) {
-        visitor.modes.push(self.clone());
     }
 }

@@ -6,7 +6,8 @@ use std::path::Path;
 use sconce_core::{Backend, Device, Generator, Result};
 use sconce_io::Weights;
 
-use crate::cell::{Cell, StateId};
+use crate::cell::StateId;
+use crate::member::{Member, State};
 use crate::{Buffer, LoadOptions, LoadReport, Mode, Param, SharedGenerator, checkpoint, load};
 
 /// Something that holds parameters and buffers. [Derive it](derive@crate::Module).
@@ -107,7 +108,7 @@ pub struct Visitor<B: Backend> {
     path: String,
     members: Vec<Member<B>>,
     positions: HashMap<StateId, usize>,
-    pub(crate) modes: Vec<Mode>,
+    modes: Vec<Mode>,
 }
 
 impl<B: Backend> Visitor<B> {
@@ -151,31 +152,9 @@ impl<B: Backend> Module<B> for Buffer<B> {
     }
 }
 
-/// One cell of a module, with each path that reaches it. There is at least one.
-pub(crate) struct Member<B: Backend> {
-    pub(crate) names: Vec<String>,
-    state: State<B>,
-}
-
-enum State<B: Backend> {
-    Param(Param<B>),
-    Buffer(Buffer<B>),
-}
-
-impl<B: Backend> Member<B> {
-    pub(crate) fn cell(&self) -> &Cell<B> {
-        match &self.state {
-            State::Param(param) => &param.cell,
-            State::Buffer(buffer) => &buffer.cell,
-        }
-    }
-
-    pub(crate) fn is_optional(&self) -> bool {
-        matches!(&self.state, State::Buffer(buffer) if buffer.optional)
-    }
-
-    fn is_saved(&self) -> bool {
-        !matches!(&self.state, State::Buffer(buffer) if !buffer.is_saved())
+impl<B: Backend> Module<B> for Mode {
+    fn visit(&self, visitor: &mut Visitor<B>) {
+        visitor.modes.push(self.clone());
     }
 }
 

@@ -4,7 +4,7 @@ use sconce_core::{
     Backend, Conv1dOptions, Conv2dOptions, Device, Error, ErrorKind, Result, Tensor,
 };
 
-use super::{value_of, weight_and_bias};
+use super::params::{value_of, weight_and_bias};
 use crate::{Module, Param};
 
 macro_rules! convolution {

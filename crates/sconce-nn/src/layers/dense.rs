@@ -2,7 +2,7 @@
 
 use sconce_core::{Backend, Device, Result, Tensor};
 
-use super::{param, value_of, weight_and_bias};
+use super::params::{param, value_of, weight_and_bias};
 use crate::{Init, Module, Param};
 
 /// `x · weightᵀ + bias`, over the last axis.

@@ -2,7 +2,7 @@
 
 use sconce_core::{Backend, Device, Error, ErrorKind, Result, Tensor};
 
-use super::{constant, param, value_of};
+use super::params::{constant, param, value_of};
 use crate::check::in_range;
 use crate::{Buffer, Init, Mode, Module, Param};
 

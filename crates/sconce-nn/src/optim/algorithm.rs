@@ -3,7 +3,7 @@
 use sconce_core::backend::AdamStep;
 use sconce_core::{Backend, Result, Tensor};
 
-use super::{State, checked_rate};
+use super::state::State;
 use crate::check::in_range;
 
 /// An [`Sgd`], an [`Adam`] or an [`AdamW`].
@@ -125,6 +125,10 @@ adam! {
 adam! {
     /// Adam with a weight decay that shrinks the parameters directly.
     AdamW, 0.01, true
+}
+
+pub(super) fn checked_rate(rate: f64) -> Result<f64> {
+    in_range("the learning rate", rate, 0.0..=f64::MAX)
 }
 
 impl Algorithm {

@@ -1,9 +1,4 @@
-//! The format of a training checkpoint.
-//!
-//! Version 1 is a module's [checkpoint](crate::checkpoint), with more in it. For each parameter
-//! that has been updated, `sconce.optimizer.NAME.step` is an `I64` scalar, and the algorithm's
-//! moments stand beside it under PyTorch's names. The metadata holds the version, the algorithm,
-//! the step, the learning rate and the generator's state, as text.
+//! Saving a training run, and putting it back.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -12,22 +7,15 @@ use std::str::FromStr;
 use sconce_core::{Backend, Error, ErrorKind, Generator, Result, Tensor};
 use sconce_io::{Budget, Weights};
 
-use super::{Optimizer, Slot, State, checked_rate, invalid};
-use crate::module::{Member, saved_members};
+use super::algorithm::checked_rate;
+use super::optimizer::{Optimizer, Slot, invalid};
+use super::state::State;
+use crate::member::Member;
+use crate::module::saved_members;
+use crate::training_format::{
+    ALGORITHM, GENERATOR, PREFIX, RATE, STEP, VERSION, VERSION_KEY, is_state,
+};
 use crate::{LoadOptions, Module, SharedGenerator, checkpoint};
-
-const PREFIX: &str = "sconce.optimizer.";
-const VERSION_KEY: &str = "sconce.training.version";
-const VERSION: &str = "1";
-const ALGORITHM: &str = "sconce.training.algorithm";
-const STEP: &str = "sconce.training.step";
-const RATE: &str = "sconce.training.learning_rate";
-const GENERATOR: &str = "sconce.training.generator";
-
-/// Whether the tensor `name` is an optimiser's, and so no concern of a module that loads the file.
-pub(crate) fn is_state(weights: &Weights, name: &str) -> bool {
-    name.starts_with(PREFIX) && weights.metadata(VERSION_KEY).is_some()
-}
 
 impl<B: Backend> Optimizer<B> {
     /// Writes all that a run needs to go on with the same bits: the parameters and buffers of

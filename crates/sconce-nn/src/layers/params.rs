@@ -1,0 +1,38 @@
+//! Making a layer's parameters, and reading one that it may lack.
+
+use sconce_core::{Backend, Device, Result, Tensor};
+
+use crate::{Init, Param};
+
+/// One cell, broadcast.
+pub(super) fn constant<B: Backend>(
+    value: f32,
+    shape: &[usize],
+    device: &Device<B>,
+) -> Result<Tensor<B>> {
+    Tensor::scalar(value, device)?.expand(shape)
+}
+
+/// It holds zeros until it is initialised, unless `init` is a constant.
+pub(super) fn param<B: Backend>(
+    name: &str,
+    init: Init,
+    shape: &[usize],
+    device: &Device<B>,
+) -> Result<Param<B>> {
+    let value = if let Init::Constant(value) = init { value as f32 } else { 0.0 };
+    Ok(Param::new(constant(value, shape, device)?, name).with_init(init))
+}
+
+/// A weight of `[out, in, window..]` and its bias.
+pub(super) fn weight_and_bias<B: Backend>(
+    shape: &[usize],
+    device: &Device<B>,
+) -> Result<(Param<B>, Option<Param<B>>)> {
+    let init = Init::of_layer(shape)?;
+    Ok((param("weight", init, shape, device)?, Some(param("bias", init, &shape[..1], device)?)))
+}
+
+pub(super) fn value_of<B: Backend>(bias: &Option<Param<B>>) -> Result<Option<Tensor<B>>> {
+    bias.as_ref().map(Param::get).transpose()
+}

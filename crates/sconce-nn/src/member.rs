@@ -1,0 +1,34 @@
+//! A parameter or a buffer, with the names that a module gives it.
+
+use sconce_core::Backend;
+
+use crate::cell::Cell;
+use crate::{Buffer, Param};
+
+/// One cell of a module, with each path that reaches it. There is at least one.
+pub(crate) struct Member<B: Backend> {
+    pub(crate) names: Vec<String>,
+    pub(crate) state: State<B>,
+}
+
+pub(crate) enum State<B: Backend> {
+    Param(Param<B>),
+    Buffer(Buffer<B>),
+}
+
+impl<B: Backend> Member<B> {
+    pub(crate) fn cell(&self) -> &Cell<B> {
+        match &self.state {
+            State::Param(param) => &param.cell,
+            State::Buffer(buffer) => &buffer.cell,
+        }
+    }
+
+    pub(crate) fn is_optional(&self) -> bool {
+        matches!(&self.state, State::Buffer(buffer) if buffer.optional)
+    }
+
+    pub(crate) fn is_saved(&self) -> bool {
+        !matches!(&self.state, State::Buffer(buffer) if !buffer.is_saved())
+    }
+}
