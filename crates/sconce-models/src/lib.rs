@@ -13,28 +13,16 @@
 #![forbid(unsafe_code)]
 
 mod bert;
-mod bert_config;
 mod config;
-mod embed;
 mod files;
-mod generate;
-mod hub;
+mod generation;
 mod llama;
-mod llama_config;
-mod pairs;
-mod pipeline;
-mod rerank;
-mod resnet;
-mod sample;
-mod stream;
 mod text;
+mod vision;
 
-pub use bert::Bert;
-pub use embed::Embedder;
+pub use bert::{Bert, Embedder, Reranker};
 pub use files::ModelFiles;
-pub use generate::{Piece, TextGenerator};
+pub use generation::{Piece, Sampler, TextGenerator};
 pub use llama::Llama;
-pub use pairs::read_pairs;
-pub use rerank::Reranker;
-pub use resnet::ResNet18;
-pub use sample::Sampler;
+pub use text::read_pairs;
+pub use vision::ResNet18;

@@ -1,12 +1,12 @@
-//! The Llama family of decoders.
+//! The Llama decoder.
 
 use sconce::nn::{Embedding, KvCache, Linear, LoadOptions, Module, RmsNorm};
 use sconce::prelude::*;
 use sconce::{AttentionOptions, Error, ErrorKind};
 
+use super::config::Config;
 use crate::ModelFiles;
 use crate::config::Activation;
-use crate::llama_config::Config;
 
 /// A Llama decoder, with the names that the `transformers` library gives its tensors.
 ///

@@ -6,10 +6,11 @@ use std::path::Path;
 use sconce::nn::{Module, Visitor};
 use sconce::prelude::*;
 
-use crate::bert_config::Config;
-use crate::pipeline::{Pipeline, Pooling};
-use crate::text::{self, Batch, Tokenizer};
-use crate::{Bert, ModelFiles};
+use super::batch::{Batch, Tokenizer};
+use super::config::Config;
+use super::model::Bert;
+use super::pipeline::{Pipeline, Pooling};
+use crate::{ModelFiles, text};
 
 /// What a saved model needs beside its weights and its pooling, here or in Python.
 const SETTINGS: [&str; 7] = [

@@ -5,9 +5,9 @@ use std::fmt;
 use sconce::nn::{Linear, Module};
 use sconce::prelude::*;
 
-use crate::bert::{Bert, load_options};
-use crate::bert_config::Config;
-use crate::text::{Batch, Tokenizer};
+use super::batch::{Batch, Tokenizer};
+use super::config::Config;
+use super::model::{Bert, load_options};
 use crate::{ModelFiles, text};
 
 /// A cross-encoder: a BERT that reads a query and a passage together, and gives one score.

@@ -7,9 +7,10 @@ use sconce::prelude::*;
 use sconce::{Error, ErrorKind};
 use serde::Deserialize;
 
-use crate::stream::TextStream;
+use super::sample::Sampler;
+use super::stream::TextStream;
 use crate::text::{read_tokenizer, untokenizable};
-use crate::{Llama, ModelFiles, Sampler};
+use crate::{Llama, ModelFiles};
 
 /// How many tokens of a prompt are read at once. This bounds the memory that a long one takes.
 const CHUNK: usize = 512;

@@ -4,8 +4,8 @@ use sconce::nn::{Embedding, LayerNorm, Linear, LoadOptions, Module};
 use sconce::prelude::*;
 use sconce::{AttentionOptions, Error, ErrorKind};
 
+use super::config::Config;
 use crate::ModelFiles;
-use crate::bert_config::Config;
 use crate::config::Activation;
 
 /// A BERT encoder in `F32`, with the names that the `transformers` library gives its tensors.

@@ -10,7 +10,7 @@ use sconce::{Backend, Device, Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::hub::Repository;
+use super::hub::Repository;
 
 /// What weights are called on the Hub, best first. Each may have an index of shards in its place.
 const WEIGHTS: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];

@@ -1,12 +1,11 @@
 //! Texts as padded batches of token ids.
 
 use sconce::prelude::*;
-use sconce::{Error, ErrorKind};
-use serde::Deserialize;
-use tokenizers::{EncodeInput, Encoding, TruncationParams};
+use tokenizers::{EncodeInput, Encoding};
 
-use crate::files::{damaged, read_json};
-use crate::{Bert, ModelFiles};
+use super::model::Bert;
+use crate::ModelFiles;
+use crate::text::{read_tokenizer, untokenizable};
 
 /// How many texts go through an encoder at once. This bounds the memory that a call takes.
 const BATCH: usize = 16;
@@ -20,40 +19,6 @@ pub(crate) struct Batch<B: Backend> {
     /// False for padding.
     pub(crate) mask: Tensor<B>,
     is_padded: bool,
-}
-
-/// The most tokens that the model's tokenizer is meant to give.
-pub(crate) fn length_limit(files: &ModelFiles) -> Result<usize> {
-    #[derive(Deserialize)]
-    struct Config {
-        /// "No limit" is written as 10³⁰.
-        model_max_length: Option<f64>,
-    }
-    let config = files.optional_json::<Config>("tokenizer_config.json")?;
-    Ok(config
-        .and_then(|config| config.model_max_length)
-        .map_or(usize::MAX, |length| length as usize))
-}
-
-/// Reads `tokenizer.json`, whose own padding and length are those of whichever run saved it.
-pub(crate) fn read_tokenizer(
-    files: &ModelFiles,
-    max_length: Option<usize>,
-) -> Result<tokenizers::Tokenizer> {
-    let path = files.path("tokenizer.json")?;
-    let mut tokenizer = tokenizers::Tokenizer::from_bytes(read_json(&path)?)
-        .map_err(|cause| damaged(&path, cause))?;
-    let truncation =
-        max_length.map(|max_length| TruncationParams { max_length, ..Default::default() });
-    tokenizer
-        .with_padding(None)
-        .with_truncation(truncation)
-        .map_err(|cause| damaged(&path, cause))?;
-    Ok(tokenizer)
-}
-
-pub(crate) fn untokenizable(cause: tokenizers::Error) -> Error {
-    Error::new(ErrorKind::InvalidArgument, format!("cannot tokenize a text: {cause}"))
 }
 
 impl Tokenizer {

@@ -1,0 +1,8 @@
+//! Generating text with a decoder, a token at a time.
+
+mod generator;
+mod sample;
+mod stream;
+
+pub use generator::{Piece, TextGenerator};
+pub use sample::Sampler;

@@ -1,0 +1,6 @@
+//! The Llama family of decoders.
+
+mod config;
+mod model;
+
+pub use model::Llama;

@@ -1,0 +1,5 @@
+//! Models of images.
+
+mod resnet;
+
+pub use resnet::ResNet18;
