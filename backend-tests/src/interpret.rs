@@ -1,11 +1,11 @@
-//! Running a step through Sconce's public API.
+//! Running a step through Sconce's public API, for the ops whose records do not.
 
 use sconce_core::{
     AttentionOptions, Backend, Conv1dOptions, Conv2dOptions, DType, Device, Element, Generator,
-    Pool2dOptions, Scalar, Slice, Tensor, match_dtype,
+    GradOptions, Scalar, Slice, Tensor, match_dtype,
 };
 
-use crate::case::{Args, Fault, Operand, SliceArg, Step};
+use crate::case::{Args, Fault, Operand, SliceArg, Step, set};
 use crate::value::real;
 
 /// Binds the next argument, a tensor or a number, to a name.
@@ -65,19 +65,21 @@ pub(crate) fn call<B: Backend>(
     }
     match op {
         "drop" => drop(args.tensor()?),
-        "grad" => {
+        "grad" | "grad_graph" => {
             let loss = if step.args.first().is_some_and(|it| it.is_array()) {
                 let total = |x: Tensor<B>| x.sum(..)?.cast(DType::F32);
                 Tensor::stack(args.tensors()?.into_iter().map(total), 0)?.sum(..)?
             } else {
                 args.tensor()?
             };
-            *results = gradients(&loss, &args.tensors()?)?;
+            *results = match op {
+                "grad" => gradients(&loss, &args.tensors()?)?,
+                _ => loss.gradients(args.tensors()?, GradOptions::default().create_graph(true))?,
+            };
         }
         "split" => *results = args.tensor()?.split(args.counts()?, args.int()?)?,
         "chunk" => *results = args.tensor()?.chunk(args.count()?, args.int()?)?,
         "chunks" => *results = chunks(args.tensor()?, args.int()?, step.out.len())?,
-        "topk" => results.extend(<[_; 2]>::from(args.tensor()?.topk(args.count()?, args.int()?)?)),
         _ => match function(op, args, device)? {
             Some(result) => results.push(result),
             None => results.push(method(op, args, device)?),
@@ -170,7 +172,7 @@ fn method<B: Backend>(
         operand: add sub mul div floor_div rem pow maximum minimum atan2 hypot logaddexp copysign
             eq ne lt le gt ge and or xor;
         tensor: masked_select matmul cross_entropy;
-        int: squeeze unsqueeze tril triu argmax argmax_keepdim argmin argmin_keepdim cumsum cumprod
+        int: squeeze unsqueeze tril triu argmax argmax_keepdim argmin argmin_keepdim
             softmax log_softmax;
         two_ints: select flatten transpose roll;
         shape: reshape expand tile;
@@ -200,19 +202,14 @@ fn method<B: Backend>(
         },
         "index_select" => x.index_select(args.int()?, args.tensor()?),
         "gather" => x.gather(args.int()?, args.tensor()?),
-        "sort" => x.sort(args.int()?, args.order()?),
-        "argsort" => x.argsort(args.int()?, args.order()?),
         "linear" => x.linear(args.tensor()?, args.optional()?.as_ref()),
         "layer_norm" => x.layer_norm(args.tensor()?, args.optional()?.as_ref(), args.real()?),
         "rms_norm" => x.rms_norm(args.tensor()?, args.real()?),
-        "batch_norm" => x.batch_norm(args.tensor()?, args.tensor()?, args.tensor()?, args.optional()?.as_ref(), args.real()?),
         "rope" => x.rope(args.tensor()?, args.tensor()?),
         "rope_interleaved" => x.rope_interleaved(args.tensor()?, args.tensor()?),
         "attention" => x.attention(args.tensor()?, args.tensor()?, attention_options(args)?),
         "conv1d" => x.conv1d(args.tensor()?, args.optional()?.as_ref(), conv1d_options(args)?),
         "conv2d" => x.conv2d(args.tensor()?, args.optional()?.as_ref(), conv2d_options(args)?),
-        "max_pool2d" => x.max_pool2d(pool_options(args)?),
-        "avg_pool2d" => x.avg_pool2d(pool_options(args)?),
     }?)
 }
 
@@ -262,14 +259,6 @@ fn literal_dtype(values: &[Scalar]) -> DType {
     }
 }
 
-/// Calls `setter` only if the step gives a value, so that the defaults are under test too.
-fn set<O, T>(options: O, value: Option<T>, setter: impl FnOnce(O, T) -> O) -> O {
-    match value {
-        Some(value) => setter(options, value),
-        None => options,
-    }
-}
-
 fn attention_options<B: Backend>(
     args: &mut Args<'_, Tensor<B>>,
 ) -> Result<AttentionOptions<B>, Fault> {
@@ -298,13 +287,6 @@ fn conv2d_options<T>(args: &mut Args<'_, T>) -> Result<Conv2dOptions, Fault> {
     let options = set(options, given.pair("padding")?, Conv2dOptions::padding);
     let options = set(options, given.pair("dilation")?, Conv2dOptions::dilation);
     Ok(set(options, given.count("groups")?, Conv2dOptions::groups))
-}
-
-fn pool_options<T>(args: &mut Args<'_, T>) -> Result<Pool2dOptions, Fault> {
-    let given = args.options(&["size", "stride", "padding"])?;
-    let options = set(Pool2dOptions::default(), given.pair("size")?, Pool2dOptions::size);
-    let options = set(options, given.pair("stride")?, Pool2dOptions::stride);
-    Ok(set(options, given.pair("padding")?, Pool2dOptions::padding))
 }
 
 fn unknown(op: &str) -> Fault {

@@ -18,9 +18,11 @@ mod compare;
 pub mod example;
 mod generate;
 mod interpret;
+mod mismatches;
 mod pool;
 mod records;
 mod reference;
+pub mod spy;
 mod suite;
 mod value;
 mod verify;
@@ -36,11 +38,11 @@ macro_rules! conformance_tests {
         $crate::conformance_tests! {
             $($output)+
             regression_cases op_cases accuracy_cases program_cases semantics_cases
-            gradient_cases kink_cases
+            gradient_cases kink_cases second_derivative_cases function_cases
             creation random views rearrangement unary binary selection reductions indexing updates
-            algebra neural gradients
+            algebra neural gradients second_derivatives
             function_accuracy distributions aliasing no_ops reuse fused_kernels threads
-            bad_arguments programs
+            thread_counts bad_arguments mismatched_views programs
         }
     };
     (@names $($check:ident)+) => { &[$(stringify!($check)),+] };

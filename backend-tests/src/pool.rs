@@ -1,14 +1,16 @@
 //! Named tensors on the backend under test, behind a trait that hides the backend's type.
 //!
-//! Only this module and the interpreter are generic, so the checks compile once.
+//! Only this module and what it calls are generic, so the checks compile once.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use sconce_core::{Backend, Device, Element, Result, Tensor, match_dtype};
+use sconce_core::{Backend, DType, Device, Element, Result, Tensor, match_dtype};
 
 use crate::case::{Args, Fault, Step};
-use crate::interpret;
+use crate::records::structured::{self, Call};
 use crate::value::Value;
+use crate::{interpret, mismatches};
 
 pub(crate) trait Pool: Send + Sync {
     /// Another pool with a clone of each tensor.
@@ -22,17 +24,25 @@ pub(crate) trait Pool: Send + Sync {
     fn shape(&self, name: &str) -> Result<Vec<usize>, Fault>;
     fn address(&self, name: &str) -> Result<Option<usize>, Fault>;
     fn declares_reuse(&self) -> bool;
+    /// Calls the backend's methods directly, on floats of `dtype`, and reports how each call went.
+    fn try_mismatches(&self, dtype: DType, report: mismatches::Report<'_>);
 }
 
 #[derive(Clone)]
 struct Tensors<B: Backend> {
     device: Device<B>,
+    calls: Arc<BTreeMap<&'static str, Call<B>>>,
     live: BTreeMap<String, Tensor<B>>,
     hoard: Option<Vec<Tensor<B>>>,
 }
 
 pub(crate) fn empty<B: Backend>(device: Device<B>) -> Box<dyn Pool> {
-    Box::new(Tensors { device, live: BTreeMap::new(), hoard: None })
+    Box::new(Tensors {
+        device,
+        calls: Arc::new(structured::calls()),
+        live: BTreeMap::new(),
+        hoard: None,
+    })
 }
 
 impl<B: Backend> Tensors<B> {
@@ -62,8 +72,11 @@ impl<B: Backend> Pool for Tensors<B> {
             Some(tensor)
         };
         let (mut args, mut results) = (Args::new(step, &mut fetch), Vec::new());
-        let status = interpret::call(step, &mut args, &self.device, &mut results)
-            .and_then(|()| args.finish());
+        let status = match self.calls.get(&*step.op) {
+            Some(call) => call(&mut args).map(|found| results = found),
+            None => interpret::call(step, &mut args, &self.device, &mut results),
+        };
+        let status = status.and_then(|()| args.finish());
         let (found, named) = (results.len(), step.out.len());
         self.live.extend(step.out.iter().cloned().zip(results));
         status?;
@@ -90,6 +103,10 @@ impl<B: Backend> Pool for Tensors<B> {
 
     fn declares_reuse(&self) -> bool {
         B::reuses_storage(self.device.inner())
+    }
+
+    fn try_mismatches(&self, dtype: DType, report: mismatches::Report<'_>) {
+        mismatches::check(&self.device, dtype, report);
     }
 }
 

@@ -1,16 +1,20 @@
 //! Running the checks on one device.
 
 use std::fmt;
+use std::io::{self, Write};
 use std::path::Path;
 
-use sconce_core::{Backend, Device};
+use sconce_core::{Backend, DType, Device, ErrorKind, Tensor};
 
+use crate::case::Fault;
 use crate::checks::{self, Run};
 use crate::pool::{self, Pool};
+use crate::verify::guarded;
 
 /// The suite, set up for one device.
 pub struct Suite {
     pub(crate) subject: Box<dyn Pool>,
+    pub(crate) missing_dtypes: Vec<DType>,
     pub(crate) seed: u64,
     pub(crate) programs: u32,
 }
@@ -23,6 +27,8 @@ pub struct Outcome {
     pub passed: usize,
     /// The cases that did not.
     pub failures: Vec<Failure>,
+    /// How many cases need one of the [`missing_dtypes`](Suite::missing_dtypes), and were not run.
+    pub skipped: usize,
     /// How many steps of generated programs were checked.
     pub steps: usize,
     /// How many of those wrote over an operand.
@@ -56,7 +62,21 @@ impl fmt::Display for Failure {
 impl Suite {
     /// The suite for `device`, with the seed 0 and 2,000 random programs.
     pub fn new<B: Backend>(device: Device<B>) -> Self {
-        Self { subject: pool::empty(device), seed: 0, programs: 2000 }
+        // Masks, positions and losses need these three, so no device can do without them.
+        let is_optional = |dtype: &DType| !matches!(dtype, DType::Bool | DType::I64 | DType::F32);
+        let is_refused = |&dtype: &DType| {
+            let made = guarded(|| Ok(Tensor::zeros([1], dtype, &device)?));
+            matches!(made, Err(Fault::Op(error)) if error.kind() == ErrorKind::Unsupported)
+        };
+        let missing_dtypes =
+            DType::ALL.iter().copied().filter(is_optional).filter(is_refused).collect();
+        Self { subject: pool::empty(device), missing_dtypes, seed: 0, programs: 2000 }
+    }
+
+    /// The dtypes that the device answers with `Unsupported`. Cases that need one are skipped, and
+    /// without `F64`, gradients are checked in `F32`.
+    pub fn missing_dtypes(&self) -> &[DType] {
+        &self.missing_dtypes
     }
 
     /// Sets the seed that all generated cases follow from.
@@ -87,7 +107,7 @@ impl Suite {
         run.finish()
     }
 
-    /// Runs one of [`CHECKS`](crate::CHECKS) as a test.
+    /// Runs one of [`CHECKS`](crate::CHECKS) as a test, and prints how many cases were skipped.
     ///
     /// # Panics
     ///
@@ -95,7 +115,12 @@ impl Suite {
     #[track_caller]
     pub fn assert(&self, check: &str) {
         const MOST_SHOWN: usize = 10;
-        let Outcome { passed, failures, .. } = self.run(check, &|| {});
+        let Outcome { passed, failures, skipped, .. } = self.run(check, &|| {});
+        if skipped > 0 {
+            // The test harness would swallow what `eprintln!` prints.
+            let missing = &self.missing_dtypes;
+            _ = writeln!(io::stderr(), "{check}: {skipped} cases skipped, for want of {missing:?}");
+        }
         let shown: Vec<_> = failures.iter().take(MOST_SHOWN).map(Failure::to_string).collect();
         assert!(
             failures.is_empty(),

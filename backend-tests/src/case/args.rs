@@ -188,6 +188,14 @@ impl Options<'_> {
     }
 }
 
+/// Calls `setter` only if the step gives a value, so that the defaults are under test too.
+pub(crate) fn set<O, T>(options: O, value: Option<T>, setter: impl FnOnce(O, T) -> O) -> O {
+    match value {
+        Some(value) => setter(options, value),
+        None => options,
+    }
+}
+
 pub(super) fn scalar(json: &Json) -> Result<Scalar, Fault> {
     let value = match json {
         Json::Bool(value) => Some(Scalar::Bool(*value)),

@@ -18,6 +18,13 @@ pub(crate) enum Expect {
     Error(String),
 }
 
+impl Expect {
+    pub(crate) fn dtypes(&self) -> impl Iterator<Item = DType> {
+        let values = if let Self::Values(values) = self { &values[..] } else { &[] };
+        values.iter().map(|(_, value, _)| value.dtype)
+    }
+}
+
 /// A kind as case files write it: `DivideByZero` is `divide_by_zero`.
 pub(crate) fn kind_name(kind: ErrorKind) -> String {
     let mut name = String::new();

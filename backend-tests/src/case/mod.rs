@@ -4,11 +4,11 @@ mod args;
 mod file;
 mod rust;
 
-use sconce_core::{Error, ErrorKind};
+use sconce_core::{DType, Error, ErrorKind};
 use serde_json::Value as Json;
 
 use crate::value::Value;
-pub(crate) use args::{Args, Operand, SliceArg, scalar_json};
+pub(crate) use args::{Args, Operand, SliceArg, scalar_json, set};
 pub(crate) use file::{Expect, kind_name, parse_line, to_line};
 pub(crate) use rust::to_rust;
 
@@ -16,6 +16,26 @@ pub(crate) use rust::to_rust;
 pub(crate) struct Program {
     pub(crate) inputs: Vec<(String, Value)>,
     pub(crate) steps: Vec<Step>,
+}
+
+impl Program {
+    /// The dtypes of the inputs, and those that the steps name or imply.
+    pub(crate) fn dtypes(&self) -> impl Iterator<Item = DType> {
+        let named = self
+            .steps
+            .iter()
+            .flat_map(|step| &step.args)
+            .filter_map(|arg| arg.as_str()?.parse().ok());
+        let is_float = |json: &Json| json.is_f64() || json.is_string();
+        let has_float_literal = |step: &Step| {
+            matches!(&*step.op, "scalar" | "from_vec" | "from_slice")
+                && step.args.first().is_some_and(|it| {
+                    is_float(it) || it.as_array().into_iter().flatten().any(is_float)
+                })
+        };
+        let literal = self.steps.iter().any(has_float_literal).then_some(DType::F64);
+        self.inputs.iter().map(|input| input.1.dtype).chain(named).chain(literal)
+    }
 }
 
 /// A call of a tensor method. An argument `"$a"` moves `a` out of the pool, and `"&a"` clones it.

@@ -4,6 +4,7 @@ use sconce_core::{DType, Scalar};
 use serde_json::Value as Json;
 
 use super::{Program, Step, args, handle};
+use crate::records;
 use crate::value::Value;
 
 /// The functions that have no receiver.
@@ -34,7 +35,7 @@ fn statement(step: &Step) -> String {
         None => String::new(),
     };
     let (outs, first) = (step.out.join(", "), step.out.first().map_or("_", String::as_str));
-    if op == "grad" {
+    if matches!(op, "grad" | "grad_graph") {
         let [loss, leaves] = [0, 1].map(|at| {
             let list = step
                 .args
@@ -45,9 +46,15 @@ fn statement(step: &Step) -> String {
         let total = format!(
             "Tensor::stack([{loss}].map(|x| x.clone().sum(..)?.cast(DType::F32)), 0)?.sum(..)?"
         );
-        return format!(
-            "let found = {total}.backward()?;\nlet [{outs}] = [{leaves}].map(|x| found.get(x));"
-        );
+        return match op {
+            "grad" => format!(
+                "let found = {total}.backward()?;\nlet [{outs}] = [{leaves}].map(|x| found.get(x));"
+            ),
+            _ => format!(
+                "let options = sconce::GradOptions::default().create_graph(true);\n\
+                 let [{outs}] = {total}.gradients([{leaves}], options)?.try_into().unwrap();"
+            ),
+        };
     }
     if receiver.is_empty() {
         args.extend(CONSTRUCTORS.contains(&op).then(|| "device".to_owned()));
@@ -59,10 +66,10 @@ fn statement(step: &Step) -> String {
         "detach" => format!("let {first} = {receiver}.detach();"),
         "clone" => format!("let {first} = {receiver};"),
         "to_device" | "to_backend" => format!("let {first} = {receiver}.{op}(device)?;"),
-        "topk" => format!("let ({outs}) = {receiver}.{call};"),
         "chunks" => format!("let [{outs}] = {receiver}.{call};"),
         "split" | "chunk" => format!("let [{outs}] = {receiver}.{call}.try_into().unwrap();"),
         _ if step.is_update() => format!("let mut {first} = {receiver};\n{first}.{call};"),
+        _ if step.out.len() > 1 => format!("let ({outs}) = {receiver}.{call};"),
         _ => format!("let {first} = {receiver}.{call};"),
     }
 }
@@ -70,13 +77,13 @@ fn statement(step: &Step) -> String {
 fn argument(step: &Step, position: usize) -> String {
     let (op, json) = (&*step.op, &step.args[position]);
     let list = || json.as_array().into_iter().flatten();
-    let is_last = position + 1 == step.args.len();
+    let (record, is_last) = (records::find(op), position + 1 == step.args.len());
     match (op, position) {
         ("slice" | "slice_assign", 1) => format!("s![{}]", join(list().map(slice))),
         ("pad", 1) => {
             format!("[{}]", join(list().map(|pair| format!("({}, {})", pair[0], pair[1]))))
         }
-        ("linear" | "layer_norm" | "conv1d" | "conv2d", 2) | ("batch_norm", 4) => {
+        _ if record.is_some_and(|record| record.optional == Some(position)) => {
             handle(json).map_or("None".to_owned(), |(name, _)| format!("Some(&{name})"))
         }
         (
@@ -86,11 +93,10 @@ fn argument(step: &Step, position: usize) -> String {
             format!("&mut sconce::Generator::seed({json})")
         }
         ("einsum", 0) => json.to_string(),
-        ("attention", 3) => options("Attention", json),
-        ("conv1d", 3) => options("Conv1d", json),
-        ("conv2d", 3) => options("Conv2d", json),
-        ("max_pool2d" | "avg_pool2d", 1) => options("Pool2d", json),
-        _ => plain(json),
+        _ => match record.filter(|record| is_last && position > 0 && !record.options.is_empty()) {
+            Some(record) => options(record.options, json),
+            None => plain(json),
+        },
     }
 }
 
@@ -126,7 +132,7 @@ fn slice(json: &Json) -> String {
 fn options(name: &str, json: &Json) -> String {
     let fields = json.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     let setters: String = fields.map(|(key, value)| format!(".{key}({})", plain(value))).collect();
-    format!("sconce::{name}Options::default(){setters}")
+    format!("sconce::{name}::default(){setters}")
 }
 
 fn literal(value: Scalar, dtype: DType) -> String {

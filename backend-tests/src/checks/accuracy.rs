@@ -69,6 +69,9 @@ pub(super) fn distributions(run: &Run<'_>) {
         builder.input(weights.clone());
         builder.input(ones.clone());
         let result = builder.step(op, args);
+        if run.skips(builder.program.dtypes()) {
+            continue;
+        }
         let drawn =
             complete(run.subject(), &builder.program).and_then(|pool| Ok(pool.read(&result)?));
         run.record(op, drawn.and_then(|drawn| check_moments(&drawn, expected)));

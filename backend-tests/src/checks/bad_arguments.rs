@@ -27,6 +27,9 @@ pub(super) fn check(run: &Run<'_>) {
         for attempt in 0..TRIES {
             let name = format!("{}/{attempt}", record.name);
             let mut program = spoiled(run.builder(&name), record);
+            if run.skips(program.dtypes()) {
+                continue;
+            }
             let Some(step) = program.steps.pop() else { continue };
             let checked = match ending(&*plain, &program, &step) {
                 // Rust's types rule this call out.
@@ -47,7 +50,7 @@ pub(super) fn check(run: &Run<'_>) {
             );
         }
         let cannot_fail = matches!(record.name, "compact" | "to_device");
-        if refused == 0 && !cannot_fail {
+        if refused == 0 && !cannot_fail && run.suite.missing_dtypes.is_empty() {
             run.record(record.name, Err("no spoiled call was refused".to_owned()));
         }
     }

@@ -24,7 +24,14 @@ pub(crate) fn run(text: &str, folder: &Path, run: &Run<'_>) {
             Ok(case) => {
                 let name =
                     format!("{} (line {number})", case["name"].as_str().unwrap_or("unnamed"));
-                run.record(&name, check(run.subject(), &case, folder));
+                match parse_line(&case) {
+                    Ok((program, expect)) if run.skips(program.dtypes().chain(expect.dtypes())) => {
+                    }
+                    Ok((program, expect)) => {
+                        run.record(&name, check(run.subject(), program, expect, folder))
+                    }
+                    Err(fault) => run.record(&name, Err(fault.into())),
+                }
             }
             Err(error) => run
                 .record(&format!("line {number}"), Err(format!("is not one JSON object: {error}"))),
@@ -32,8 +39,12 @@ pub(crate) fn run(text: &str, folder: &Path, run: &Run<'_>) {
     }
 }
 
-fn check(subject: &dyn Pool, case: &Json, folder: &Path) -> Result<(), String> {
-    let (mut program, expect) = parse_line(case)?;
+fn check(
+    subject: &dyn Pool,
+    mut program: Program,
+    expect: Expect,
+    folder: &Path,
+) -> Result<(), String> {
     for step in program.steps.iter_mut().filter(|step| step.op == "load") {
         if let Some(Json::String(path)) = step.args.first_mut() {
             *path = folder.join(&path).to_string_lossy().into_owned();

@@ -55,7 +55,8 @@ pub(super) fn family(family: Family, run: &Run<'_>) {
 pub(super) fn fused_kernels(run: &Run<'_>) {
     let may_fuse = |record: &&Record| {
         record.family == Family::Neural
-            || matches!(record.name, "linear" | "index_select" | "cumsum" | "cumprod" | "argsort")
+            || record.reference.is_some()
+            || matches!(record.name, "linear" | "index_select")
     };
     for record in records::all().iter().filter(may_fuse) {
         for dtype in record.dtypes() {

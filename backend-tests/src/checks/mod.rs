@@ -8,6 +8,7 @@ mod gradients;
 mod matrix;
 mod programs;
 mod reuse;
+mod thread_counts;
 mod threads;
 
 use std::cell::{Cell, RefCell};
@@ -15,7 +16,9 @@ use std::path::Path;
 
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
+use sconce_core::DType;
 
+use self::gradients::Derivative;
 use crate::case::Program;
 use crate::generate::{Builder, Rng};
 use crate::pool::Pool;
@@ -33,6 +36,8 @@ pub(crate) fn run(check: &str, run: &Run<'_>) {
         "semantics_cases" => built_in(include_str!("../../cases/semantics.jsonl")),
         "gradient_cases" => built_in(include_str!("../../cases/gradients.jsonl")),
         "kink_cases" => built_in(include_str!("../../cases/kinks.jsonl")),
+        "second_derivative_cases" => built_in(include_str!("../../cases/second_derivatives.jsonl")),
+        "function_cases" => built_in(include_str!("../../cases/functions.jsonl")),
         "creation" => matrix::family(Family::Creation, run),
         "random" => matrix::family(Family::Random, run),
         "views" => matrix::family(Family::Views, run),
@@ -45,7 +50,8 @@ pub(crate) fn run(check: &str, run: &Run<'_>) {
         "updates" => matrix::family(Family::Updates, run),
         "algebra" => matrix::family(Family::Algebra, run),
         "neural" => matrix::family(Family::Neural, run),
-        "gradients" => gradients::check(run),
+        "gradients" => gradients::check(Derivative::First, run),
+        "second_derivatives" => gradients::check(Derivative::Second, run),
         "fused_kernels" => matrix::fused_kernels(run),
         "function_accuracy" => accuracy::functions(run),
         "distributions" => accuracy::distributions(run),
@@ -53,6 +59,13 @@ pub(crate) fn run(check: &str, run: &Run<'_>) {
         "no_ops" => aliasing::no_ops(run),
         "reuse" => reuse::check(run),
         "threads" => threads::check(run),
+        "thread_counts" => thread_counts::check(run),
+        "mismatched_views" => {
+            let dtypes = [DType::F32, DType::F64, DType::F16].into_iter();
+            for dtype in dtypes.filter(|&dtype| !run.skips([dtype])) {
+                run.subject().try_mismatches(dtype, &|name, result| run.record(name, result));
+            }
+        }
         "bad_arguments" => bad_arguments::check(run),
         "programs" => programs::check(run),
         _ => run.record(
@@ -92,6 +105,13 @@ impl<'a> Run<'a> {
         Builder::new(self.rng(name))
     }
 
+    /// Whether the device lacks one of `dtypes`. If so, a case is counted as skipped.
+    fn skips(&self, dtypes: impl IntoIterator<Item = DType>) -> bool {
+        let lacks = dtypes.into_iter().any(|dtype| self.suite.missing_dtypes.contains(&dtype));
+        self.outcome.borrow_mut().skipped += usize::from(lacks);
+        lacks
+    }
+
     fn record(&self, name: &str, result: Result<(), String>) {
         match result {
             Ok(()) => self.pass(Counts::default()),
@@ -99,8 +119,11 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Verifies a program, and says whether it passed.
+    /// Verifies a program, and says whether all is well.
     fn verify(&self, name: &str, program: Program, oracle: Oracle) -> bool {
+        if self.skips(program.dtypes()) {
+            return true;
+        }
         let verified = verify(self.subject(), &program, oracle).map(|counts| self.pass(counts));
         let passed = verified.is_ok();
         if let Err(mismatch) = verified {
@@ -128,7 +151,11 @@ impl<'a> Run<'a> {
         };
         let shrinking = Cell::new(false);
         let result = TestRunner::new(config).run(&strategy, |input| {
-            let verified = verify(self.subject(), &build(input), Oracle::Reference);
+            let program = build(input);
+            if self.skips(program.dtypes()) {
+                return Ok(());
+            }
+            let verified = verify(self.subject(), &program, Oracle::Reference);
             let counts = verified
                 .inspect_err(|_| shrinking.set(true))
                 .map_err(|mismatch| TestCaseError::fail(mismatch.message))?;

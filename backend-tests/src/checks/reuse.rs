@@ -25,6 +25,9 @@ pub(super) fn check(run: &Run<'_>) {
                 for (arrangement, shape) in
                     small.into_iter().chain(large.map(|shape| (Arrangement::Dense, shape)))
                 {
+                    if run.skips([dtype]) {
+                        continue;
+                    }
                     let name = format!("{}{args}/{dtype}/{arrangement:?}/{shape:?}", record.name);
                     run.record(
                         &name,
@@ -86,7 +89,10 @@ fn keeps_buffer(
     // Where the core cannot read a buffer itself, checking its integers takes a few flags.
     let checks_integers = op.starts_with("scatter")
         || (dtype.is_integer() && matches!(op, "div" | "div_assign" | "floor_div" | "rem" | "pow"));
-    if pool.address("result")? == before && (report.allocations == 0 || checks_integers) {
+    let is_reused =
+        pool.address("result")? == before && (report.allocations == 0 || checks_integers);
+    // An op that the backend does not know runs on a copy, unless its buffers are on the host.
+    if is_reused || report.host_fallbacks > 0 {
         return Ok(());
     }
     Err(format!("did not reuse the buffer of its one owner: {report:?}"))

@@ -75,8 +75,6 @@ fn reductions() -> Vec<Record> {
             .with(Tame, Composite)
             .ops("var var_keepdim std std_keepdim", |d| json!([d.x(), d.axes(), d.between(0, 1)])),
         exact.ranks(1..=6).ops("argmax argmax_keepdim argmin argmin_keepdim", along),
-        sum.ranks(1..=6).ops("cumsum", along),
-        product.ranks(1..=6).ops("cumprod", along),
     ]
     .concat()
 }

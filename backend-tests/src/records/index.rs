@@ -22,14 +22,6 @@ pub(super) fn records() -> Vec<Record> {
             let (axis, indices, _) = grid(d);
             json!([d.x(), axis, indices])
         }),
-        along.ops("sort argsort", |d| {
-            json!([d.x(), d.axis().1, d.rng().pick(&["ascending", "descending"])])
-        }),
-        along.ops("topk", |d| {
-            let (axis, written) = d.axis();
-            d.results = 2;
-            json!([d.x(), d.between(0, d.shape[axis]), written])
-        }),
         update.ops("slice_assign", |d| {
             let (slices, region) = d.slices();
             let shape = d.within(&region);

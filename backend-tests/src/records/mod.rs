@@ -8,6 +8,7 @@ mod elementwise;
 mod index;
 mod neural;
 mod shape;
+pub(crate) mod structured;
 
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
@@ -15,8 +16,10 @@ use std::sync::LazyLock;
 use sconce_core::DType;
 use serde_json::Value as Json;
 
+use crate::case::{Args, Fault};
 use crate::compare::Accuracy;
 use crate::generate::{Draw, Rng, Values};
+use crate::value::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Family {
@@ -45,6 +48,9 @@ const BITS: Domain = |dtype| !dtype.is_float();
 /// Gives all of a call's arguments, as a JSON array.
 type Arguments = fn(&mut Draw<'_>) -> Json;
 
+/// Computes an op's results naively, from all of its arguments.
+type Reference = fn(&mut Args<'_, Value>) -> Result<Vec<Value>, Fault>;
+
 #[derive(Clone)]
 pub(crate) struct Record {
     pub(crate) name: &'static str,
@@ -56,6 +62,12 @@ pub(crate) struct Record {
     /// Any further condition on the receiver's shape.
     fits: fn(&[usize]) -> bool,
     pub(crate) args: Arguments,
+    /// The op's right results, unless the reference finds those by its family.
+    pub(crate) reference: Option<Reference>,
+    /// The type of the op's options, for printing a call as Rust.
+    pub(crate) options: &'static str,
+    /// The position of an argument that is an `Option<&Tensor>`, for the same.
+    pub(crate) optional: Option<usize>,
 }
 
 impl Record {
@@ -71,6 +83,9 @@ impl Record {
             ranks: 0..=6,
             fits: |_| true,
             args: |d| d.x(),
+            reference: None,
+            options: "",
+            optional: None,
         }
     }
 
@@ -88,6 +103,14 @@ impl Record {
 
     fn when(&self, fits: fn(&[usize]) -> bool) -> Self {
         Self { fits, ..self.clone() }
+    }
+
+    fn options(&self, options: &'static str) -> Self {
+        Self { options, ..self.clone() }
+    }
+
+    fn optional(&self, position: usize) -> Self {
+        Self { optional: Some(position), ..self.clone() }
     }
 
     /// A record with these settings for each of the ops in `names`.
@@ -123,6 +146,7 @@ pub(crate) fn all() -> &'static [Record] {
             elementwise::records(),
             index::records(),
             neural::records(),
+            structured::records(),
         ]
         .concat()
     });

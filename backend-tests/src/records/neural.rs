@@ -4,18 +4,17 @@ use sconce_core::DType;
 use serde_json::{Value as Json, json};
 
 use super::{FLOATS, Family, NUMBERS, Record};
-use crate::compare::Accuracy::{Composite, Equal, Summed};
+use crate::compare::Accuracy::{Composite, Summed};
 use crate::generate::Draw;
-use crate::generate::Values::{Bias, Positive, Special, Tame, Wild};
+use crate::generate::Values::{Bias, Special, Tame};
 
 pub(super) fn records() -> Vec<Record> {
     let product = Record::of(Family::Algebra).on(NUMBERS).with(Special, Summed);
     let layer = Record::of(Family::Neural).on(FLOATS).with(Tame, Composite).ranks(1..=6);
-    let convolution = layer.on(NUMBERS).with(Tame, Summed);
-    let pool = layer.ranks(3..=4).when(|shape| !shape[shape.len() - 2..].contains(&0));
+    let convolution = layer.on(NUMBERS).with(Tame, Summed).optional(2);
     [
         product.ranks(1..=6).ops("matmul", matmul),
-        product.ranks(1..=6).ops("linear", |d| {
+        product.ranks(1..=6).optional(2).ops("linear", |d| {
             let shape = [width(d), last(d)];
             let dtype = if d.dtype == DType::F32 {
                 d.rng().pick(&[DType::F32, DType::F32, DType::F16, DType::BF16])
@@ -26,19 +25,10 @@ pub(super) fn records() -> Vec<Record> {
         }),
         product.with(Tame, Summed).ops("einsum", einsum),
         layer.with(Special, Composite).ops("softmax log_softmax", |d| json!([d.x(), d.axis().1])),
-        layer.ops("layer_norm", |d| json!([d.x(), d.tensor(&[last(d)]), d.bias(last(d)), eps(d)])),
+        layer
+            .optional(2)
+            .ops("layer_norm", |d| json!([d.x(), d.tensor(&[last(d)]), d.bias(last(d)), eps(d)])),
         layer.ops("rms_norm", |d| json!([d.x(), d.tensor(&[last(d)]), eps(d)])),
-        layer.ranks(2..=6).ops("batch_norm", |d| {
-            let shape = [d.shape[1]];
-            json!([
-                d.x(),
-                d.tensor(&shape),
-                d.tensor_of(d.dtype, &shape, Positive),
-                d.tensor(&shape),
-                d.bias(shape[0]),
-                eps(d)
-            ])
-        }),
         layer.ranks(2..=6).when(|shape| shape[shape.len() - 1].is_multiple_of(2)).ops(
             "rope rope_interleaved",
             |d| {
@@ -51,11 +41,9 @@ pub(super) fn records() -> Vec<Record> {
             shape.remove(classes);
             json!([d.x(), d.indices(&shape, classes)])
         }),
-        layer.ranks(4..=4).ops("attention", attention),
-        convolution.ranks(2..=3).ops("conv1d", |d| convolve(d, 1)),
-        convolution.ranks(3..=4).ops("conv2d", |d| convolve(d, 2)),
-        pool.on(NUMBERS).with(Wild, Equal).ops("max_pool2d", pooling),
-        pool.with(Special, Summed).ops("avg_pool2d", pooling),
+        layer.ranks(4..=4).options("AttentionOptions").ops("attention", attention),
+        convolution.ranks(2..=3).options("Conv1dOptions").ops("conv1d", |d| convolve(d, 1)),
+        convolution.ranks(3..=4).options("Conv2dOptions").ops("conv2d", |d| convolve(d, 2)),
     ]
     .concat()
 }
@@ -75,7 +63,7 @@ fn width(d: &mut Draw<'_>) -> usize {
 }
 
 /// Large enough that a row of equal values does not magnify its rounding.
-fn eps(d: &mut Draw<'_>) -> f64 {
+pub(super) fn eps(d: &mut Draw<'_>) -> f64 {
     d.rng().pick(&[0.02, 0.5])
 }
 
@@ -167,15 +155,6 @@ fn convolve(d: &mut Draw<'_>, spatial: usize) -> Json {
         |numbers: Vec<usize>| if spatial == 1 { json!(numbers[0]) } else { json!(numbers) };
     let options = json!({"stride": per_axis(stride), "padding": per_axis(padding), "dilation": per_axis(dilation), "groups": groups});
     json!([d.x(), d.tensor(&weight), d.bias(weight[0]), options])
-}
-
-fn pooling(d: &mut Draw<'_>) -> Json {
-    let size = [2, 1].map(|back| d.between(1, d.shape[d.rank() - back].min(3)));
-    let mut options = json!({"size": size, "padding": size.map(|size| d.between(0, size / 2))});
-    if d.chance(0.6) {
-        options["stride"] = json!([d.between(1, 3), d.between(1, 3)]);
-    }
-    json!([d.x(), options])
 }
 
 /// A small number that divides `len`.

@@ -102,7 +102,7 @@ pub(super) fn with_operands(op: &str, args: &mut Values<'_>) -> Result<Value, Fa
     }))
 }
 
-pub(super) fn order(a: Scalar, b: Scalar) -> Option<Ordering> {
+pub(crate) fn order(a: Scalar, b: Scalar) -> Option<Ordering> {
     match a {
         Scalar::Float(a) => a.partial_cmp(&real(b)),
         _ => Some(integer(a).cmp(&integer(b))),

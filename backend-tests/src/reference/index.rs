@@ -1,12 +1,10 @@
-//! Reading and writing by position, and sorting.
+//! Reading and writing by position.
 
-use std::cmp::Ordering;
+use sconce_core::{DType, Scalar};
 
-use sconce_core::{DType, Order, Scalar};
-
-use super::elementwise::{binary, order};
-use super::reduce::{combine, map_lanes};
-use super::shape::{Region, narrow};
+use super::elementwise::binary;
+use super::reduce::combine;
+use super::shape::Region;
 use super::{Values, axis, broadcast, tensor, unknown};
 use crate::case::Fault;
 use crate::value::{Value, each_index, integer, real, with};
@@ -41,17 +39,8 @@ pub(super) fn read(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
             Ok(x.remap(&shape, |index| with(index, axis, integer(indices[index[axis]]) as usize)))
         }
         "gather" => Ok(gather(&x, axis, &args.tensor()?)),
-        "argsort" => Ok(argsort(&x, axis, args.order()?)),
-        "sort" => Ok(gather(&x, axis, &argsort(&x, axis, args.order()?))),
         _ => Err(unknown(op)),
     }
-}
-
-pub(super) fn topk(args: &mut Values<'_>) -> Result<Vec<Value>, Fault> {
-    let (x, k) = (args.tensor()?, args.count()?);
-    let axis = axis(args.int()?, x.rank());
-    let positions = narrow(&argsort(&x, axis, Order::Descending), axis, 0, k);
-    Ok(vec![gather(&x, axis, &positions), positions])
 }
 
 pub(super) fn update(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
@@ -84,20 +73,6 @@ pub(super) fn update(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
     Ok(x.map(x.dtype, |cell| cell))
 }
 
-fn gather(x: &Value, axis: usize, indices: &Value) -> Value {
+pub(crate) fn gather(x: &Value, axis: usize, indices: &Value) -> Value {
     x.remap(&indices.shape, |index| with(index, axis, integer(indices.get(index)) as usize))
-}
-
-fn argsort(x: &Value, axis: usize, direction: Order) -> Value {
-    let is_nan = |cell: Scalar| real(cell).is_nan();
-    let ascending =
-        |a: Scalar, b: Scalar| -> Ordering { order(a, b).unwrap_or(is_nan(a).cmp(&is_nan(b))) };
-    map_lanes(x, axis, DType::I64, |lane| {
-        let mut positions: Vec<_> = (0..lane.len()).collect();
-        positions.sort_by(|&a, &b| match direction {
-            Order::Ascending => ascending(lane[a], lane[b]),
-            Order::Descending => ascending(lane[b], lane[a]),
-        });
-        positions.into_iter().map(Scalar::from).collect()
-    })
 }

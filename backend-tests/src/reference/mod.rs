@@ -16,6 +16,11 @@ use std::collections::BTreeMap;
 
 use sconce_core::{DType, Scalar};
 
+pub(crate) use self::elementwise::order;
+pub(crate) use self::index::gather;
+pub(crate) use self::neural::{pad_last, slid};
+pub(crate) use self::reduce::{combine, first_extreme, identity, map_lanes, mean};
+pub(crate) use self::shape::narrow;
 use crate::case::{Args, Fault, Operand, Step};
 use crate::records::{self, Family};
 use crate::value::{Value, cast};
@@ -26,14 +31,16 @@ type Values<'a> = Args<'a, Value>;
 pub(crate) fn apply(step: &Step, pool: &BTreeMap<String, Value>) -> Result<Vec<Value>, Fault> {
     let mut fetch = |name: &str, _| pool.get(name).cloned();
     let (op, args) = (&*step.op, &mut Args::new(step, &mut fetch));
-    let family = match op {
+    let record = match op {
         "drop" => return args.tensor().map(|_| Vec::new()),
         "clone" | "requires_grad" | "detach" => return Ok(vec![args.tensor()?]),
         "split" | "chunk" | "chunks" => return shape::pieces(op, args, step.out.len()),
-        "topk" => return index::topk(args),
-        _ => records::find(op).ok_or_else(|| unknown(op))?.family,
+        _ => records::find(op).ok_or_else(|| unknown(op))?,
     };
-    let result = match family {
+    if let Some(reference) = record.reference {
+        return reference(args);
+    }
+    let result = match record.family {
         Family::Creation => create::by_rule(op, args),
         Family::Random => create::by_chance(op, args),
         Family::Views => shape::view(op, args),
@@ -51,7 +58,7 @@ pub(crate) fn apply(step: &Step, pool: &BTreeMap<String, Value>) -> Result<Vec<V
 }
 
 /// The position among `rank` axes of one that may be negative.
-fn axis(axis: i64, rank: usize) -> usize {
+pub(crate) fn axis(axis: i64, rank: usize) -> usize {
     axis.rem_euclid(rank as i64) as usize
 }
 

@@ -1,11 +1,9 @@
 //! The layers of neural networks, each straight from its formula.
 
-use std::cmp::Ordering;
-
 use sconce_core::{DType, Scalar};
 
 use super::algebra::Total;
-use super::reduce::{first_extreme, map_lanes, mean};
+use super::reduce::{map_lanes, mean};
 use super::shape::pad;
 use super::{Values, axis, unknown};
 use crate::case::Fault;
@@ -32,16 +30,6 @@ pub(super) fn layer(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
                 (0..row.len())
                     .map(|i| (row[i] - center) / spread * weight.real(&[i]) + at(&bias, i))
                     .collect()
-            })
-        }
-        "batch_norm" => {
-            let (mean, var, weight) = (args.tensor()?, args.tensor()?, args.tensor()?);
-            let (bias, eps) = (args.optional()?, args.real()?);
-            Value::from_fn(dtype, &x.shape, |index| {
-                let channel = &index[1..2];
-                let normal =
-                    (x.real(index) - mean.real(channel)) / (var.real(channel) + eps).sqrt();
-                (normal * weight.real(channel) + at(&bias, index[1])).into()
             })
         }
         "rope" | "rope_interleaved" => {
@@ -72,7 +60,6 @@ pub(super) fn layer(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
         }
         "attention" => attention(&x, args)?,
         "conv1d" | "conv2d" => convolution(&x, args)?,
-        "max_pool2d" | "avg_pool2d" => pooling(op, &x, args)?,
         _ => return Err(unknown(op)),
     })
 }
@@ -128,7 +115,12 @@ fn attention(q: &Value, args: &mut Values<'_>) -> Result<Value, Fault> {
 }
 
 /// The shape of `padded`, with each of its last axes as long as the number of windows along it.
-fn slid(padded: &[usize], size: &[usize], stride: [usize; 2], dilation: [usize; 2]) -> Vec<usize> {
+pub(crate) fn slid(
+    padded: &[usize],
+    size: &[usize],
+    stride: [usize; 2],
+    dilation: [usize; 2],
+) -> Vec<usize> {
     let first = padded.len() - size.len();
     let windows = |axis: usize| {
         (0..padded[first + axis] - (size[axis] - 1) * dilation[axis]).step_by(stride[axis]).count()
@@ -136,7 +128,7 @@ fn slid(padded: &[usize], size: &[usize], stride: [usize; 2], dilation: [usize; 
     padded[..first].iter().copied().chain((0..size.len()).map(windows)).collect()
 }
 
-fn pad_last(x: &Value, padding: &[usize], value: Scalar) -> Value {
+pub(crate) fn pad_last(x: &Value, padding: &[usize], value: Scalar) -> Value {
     let widths = vec![0; x.rank() - padding.len()].into_iter().chain(padding.iter().copied());
     pad(x, &widths.map(|width| (width, width)).collect::<Vec<_>>(), value)
 }
@@ -163,26 +155,5 @@ fn convolution(x: &Value, args: &mut Values<'_>) -> Result<Value, Fault> {
         });
         bias.iter().for_each(|bias| total.add(&[bias.cells[out]]));
         total.take()
-    }))
-}
-
-fn pooling(op: &str, x: &Value, args: &mut Values<'_>) -> Result<Value, Fault> {
-    let options = args.options(&["size", "stride", "padding"])?;
-    let size = options.pair("size")?.unwrap_or([2; 2]);
-    let (stride, first) = (options.pair("stride")?.unwrap_or(size), x.rank() - 2);
-    let fill = if op == "max_pool2d" { f64::NEG_INFINITY } else { 0.0 };
-    let padded = pad_last(x, &options.pair("padding")?.unwrap_or([0; 2]), fill.into());
-    Ok(Value::from_fn(x.dtype, &slid(&padded.shape, &size, stride, [1; 2]), |index| {
-        let (mut place, mut window) = (index.to_vec(), Vec::new());
-        each_index(&size, |tap| {
-            (0..2).for_each(|axis| {
-                place[first + axis] = index[first + axis] * stride[axis] + tap[axis]
-            });
-            window.push(padded.get(&place));
-        });
-        match op {
-            "max_pool2d" => window[first_extreme(&window, Ordering::Greater)],
-            _ => mean(window.iter().map(|&cell| real(cell))).into(),
-        }
     }))
 }

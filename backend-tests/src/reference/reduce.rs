@@ -1,4 +1,4 @@
-//! Reductions and running totals.
+//! Reductions.
 
 use std::cmp::Ordering;
 
@@ -12,18 +12,6 @@ use crate::value::{Value, each_index, integer, real, with};
 pub(super) fn reduce(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
     let x = args.tensor()?;
     let total_dtype = if x.dtype.is_float() { x.dtype } else { DType::I64 };
-    if let Some(kind) = op.strip_prefix("cum") {
-        let (axis, floats) = (axis(args.int()?, x.rank()), x.dtype.is_float());
-        return Ok(map_lanes(&x, axis, total_dtype, |lane| {
-            let mut total = identity(kind, floats);
-            let advance = |&cell| {
-                total = combine(kind, total, cell);
-                total
-            };
-            lane.iter().map(advance).collect()
-        }));
-    }
-
     let (stem, axes) = (op.trim_end_matches("_keepdim"), chosen(args.axes()?, x.rank()));
     let correction = if matches!(stem, "var" | "std") { args.count()? } else { 0 };
     let kept: Vec<_> =
@@ -89,7 +77,7 @@ pub(super) fn chosen(axes: Option<Vec<i64>>, rank: usize) -> Vec<bool> {
 }
 
 /// Replaces each line of elements along `axis` with what `function` makes of it.
-pub(super) fn map_lanes(
+pub(crate) fn map_lanes(
     x: &Value,
     axis: usize,
     dtype: DType,
@@ -105,13 +93,13 @@ pub(super) fn map_lanes(
     result.map(dtype, |cell| cell)
 }
 
-pub(super) fn identity(kind: &str, floats: bool) -> Scalar {
+pub(crate) fn identity(kind: &str, floats: bool) -> Scalar {
     let value = u8::from(kind == "prod");
     if floats { f64::from(value).into() } else { value.into() }
 }
 
 /// The next `"sum"` or `"prod"`, exact for integers but for wrapping, and in `f64` for floats.
-pub(super) fn combine(kind: &str, total: Scalar, cell: Scalar) -> Scalar {
+pub(crate) fn combine(kind: &str, total: Scalar, cell: Scalar) -> Scalar {
     match (kind, total) {
         ("sum", Scalar::Float(total)) => (total + real(cell)).into(),
         ("sum", _) => integer(total).wrapping_add(integer(cell)).into(),
@@ -120,12 +108,12 @@ pub(super) fn combine(kind: &str, total: Scalar, cell: Scalar) -> Scalar {
     }
 }
 
-pub(super) fn mean(values: impl Iterator<Item = f64> + Clone) -> f64 {
+pub(crate) fn mean(values: impl Iterator<Item = f64> + Clone) -> f64 {
     values.clone().sum::<f64>() / values.count() as f64
 }
 
 /// The position of the first NaN, or else of the first element that no other is `beyond`.
-pub(super) fn first_extreme(cells: &[Scalar], beyond: Ordering) -> usize {
+pub(crate) fn first_extreme(cells: &[Scalar], beyond: Ordering) -> usize {
     let further = |best: usize, at: usize| {
         if order(cells[at], cells[best]) == Some(beyond) { at } else { best }
     };

@@ -172,7 +172,7 @@ pub(super) fn pad(x: &Value, widths: &[(usize, usize)], value: Scalar) -> Value 
     })
 }
 
-pub(super) fn narrow(x: &Value, axis: usize, start: usize, len: usize) -> Value {
+pub(crate) fn narrow(x: &Value, axis: usize, start: usize, len: usize) -> Value {
     x.remap(&with(&x.shape, axis, len), |index| with(index, axis, start + index[axis]))
 }
 

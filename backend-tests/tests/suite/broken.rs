@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use sconce_backend_tests::{Failure, Suite};
-use sconce_core::Device;
+use sconce_backend_tests::{CHECKS, Failure, Outcome, Suite, spy};
+use sconce_core::{DType, Device};
 
 use crate::faulty::{ALIASES, Fault, Faulty};
 
@@ -84,6 +84,47 @@ fn a_result_of_the_wrong_length_is_an_error() {
 #[test]
 fn a_panic_is_a_failure() {
     assert_caught(Fault::PanicsInMatmul, "regression_cases", "panicked: on purpose");
+}
+
+#[test]
+fn bits_that_depend_on_the_number_of_threads_are_caught() {
+    assert_caught(Fault::SumsByThread, "thread_counts", "other bits on 2 threads");
+}
+
+#[test]
+fn declaring_checks_and_trusting_views_is_caught() {
+    assert_caught(Fault::TrustsViews, "mismatched_views", "ran on views that do not fit");
+}
+
+#[test]
+fn methods_that_do_not_reach_the_spy_are_listed() {
+    let missed = spy::unforwarded(&Device::<Faulty>::default()).unwrap();
+    assert!(["describe", "rows", "invoke"].iter().all(|name| missed.contains(name)), "{missed:?}");
+}
+
+#[test]
+fn functions_that_a_backend_does_not_know_run_on_the_host() {
+    for check in ["unary", "binary", "updates", "gradient_cases", "reuse", "programs"] {
+        suite(Fault::KnowsNoFunctions).assert(check);
+    }
+}
+
+#[test]
+fn a_device_without_f64_passes_and_its_skips_are_counted() {
+    let suite = suite(Fault::LacksF64).programs(300);
+    assert_eq!(suite.missing_dtypes(), [DType::F64]);
+    for check in CHECKS.iter().filter(|&&check| check != "thread_counts") {
+        let Outcome { passed, failures, skipped, .. } = suite.run(check, &|| {});
+        assert!(failures.is_empty(), "{check}: {}", failures[0]);
+        match *check {
+            "gradients" | "second_derivatives" => assert!(skipped == 0 && passed > 5000),
+            "unary" | "programs" | "function_cases" => assert!(skipped > 0 && passed > 0),
+            _ => {}
+        }
+    }
+    for check in ["gradients", "second_derivatives"] {
+        assert_caught(Fault::LacksF64AndCosIsOff, check, ".sin()");
+    }
 }
 
 #[test]

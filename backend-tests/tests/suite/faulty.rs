@@ -29,10 +29,32 @@ pub(crate) enum Fault {
     ReusesWithOtherBits,
     ReturnsTooFewCells,
     PanicsInMatmul,
+    /// A sum is cut into as many parts as there are threads.
+    SumsByThread,
+    /// It declares that it checks views, and the example backend does not.
+    TrustsViews,
+    /// It knows no function of one or two elements, as if all had been added since it was written.
+    KnowsNoFunctions,
+    /// It has no `F64`, as Metal has none.
+    LacksF64,
+    /// As `LacksF64`, and its `cos` is a little off.
+    LacksF64AndCosIsOff,
 }
 
 /// How many aliases each of the two faults that return them has returned.
 pub(crate) static ALIASES: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+
+impl Fault {
+    fn refuses(self, dtype: DType) -> Result<()> {
+        let lacks =
+            matches!(self, Self::LacksF64 | Self::LacksF64AndCosIsOff) && dtype == DType::F64;
+        if lacks { Err(unsupported(dtype)) } else { Ok(()) }
+    }
+
+    fn knows(self, op: impl fmt::Debug) -> Result<()> {
+        if self == Self::KnowsNoFunctions { Err(unsupported(op)) } else { Ok(()) }
+    }
+}
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -124,6 +146,7 @@ impl Backend for Faulty {
     }
 
     fn upload(fault: &Fault, data: HostData) -> Result<Window> {
+        fault.refuses(Plain::describe(&data).dtype)?;
         Ok(Window::new(data, *fault))
     }
 
@@ -132,12 +155,14 @@ impl Backend for Faulty {
     }
 
     fn fill(fault: &Fault, dtype: DType, len: usize, value: Scalar) -> Result<Window> {
+        fault.refuses(dtype)?;
         let len = len - usize::from(*fault == Fault::ReturnsTooFewCells);
         Ok(Window::new(Plain::fill(&PlainDevice, dtype, len, value)?, *fault))
     }
 
     fn cast(x: View<'_, Self>, dtype: DType) -> Result<Window> {
         let (storage, layout) = (x.storage(), x.layout());
+        storage.fault.refuses(dtype)?;
         let is_whole = layout.numel() == storage.cells.len();
         let aliasing = if is_whole { Fault::ReturnsItsInput } else { Fault::ReturnsAliasAtOffset };
         if storage.fault == aliasing && dtype == x.dtype() && layout.is_contiguous() {
@@ -157,11 +182,17 @@ impl Backend for Faulty {
     }
 
     fn unary(op: UnaryOp, x: View<'_, Self>) -> Result<Window> {
+        x.storage().fault.knows(op)?;
         let mut copy = x.storage().read();
         if x.storage().fault == Fault::IgnoresOffset {
             match_dtype!(x.dtype(), T => copy.as_mut_slice().typed::<T>().map(|cells| cells.rotate_right(x.layout().offset())))?;
         }
-        let result = Plain::unary(op, x.project(|_| Ok(&copy))?)?;
+        let mut result = Plain::unary(op, x.project(|_| Ok(&copy))?)?;
+        if let (Fault::LacksF64AndCosIsOff, UnaryOp::Cos, HostData::F32(cells)) =
+            (x.storage().fault, op, &mut result)
+        {
+            cells.iter_mut().for_each(|cell| *cell *= 1.01);
+        }
         if x.storage().fault == Fault::WritesThroughSharedView && op.output(x.dtype()) == x.dtype()
         {
             x.storage().write(x.layout().offsets(), &result)?;
@@ -170,6 +201,7 @@ impl Backend for Faulty {
     }
 
     fn binary(op: BinaryOp, lhs: Operand<'_, Self>, rhs: Operand<'_, Self>) -> Result<Window> {
+        lhs.view_or(rhs)?.storage().fault.knows(op)?;
         beside(lhs.view_or(rhs)?, plainly!(lhs, rhs => Plain::binary(op, lhs, rhs)))
     }
 
@@ -195,6 +227,13 @@ impl Backend for Faulty {
                     .into()),
             );
         }
+        if (x.storage().fault, op, x.dtype()) == (Fault::SumsByThread, ReduceOp::Sum, DType::F32) {
+            let count: usize = x.layout().shape().iter().rev().take(axes).product();
+            let part = count.div_ceil(rayon::current_num_threads());
+            let sum = |row: &[f32]| row.chunks(part).map(|part| part.iter().sum::<f32>()).sum();
+            let sums: Vec<f32> = Self::download(x)?.into_vec()?.chunks(count).map(sum).collect();
+            return beside(x, Ok(sums.into()));
+        }
         beside(x, plainly!(x => Plain::reduce(op, x, axes)))
     }
 
@@ -219,6 +258,10 @@ impl Backend for Faulty {
 
     fn reuses_storage(_: &Fault) -> bool {
         true
+    }
+
+    fn checks_views(fault: &Fault) -> bool {
+        *fault == Fault::TrustsViews
     }
 
     fn unary_in_place(op: UnaryOp, x: ViewMut<'_, Self>) -> Result<bool> {

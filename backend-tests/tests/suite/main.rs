@@ -3,6 +3,7 @@
 mod broken;
 mod case_files;
 mod faulty;
+mod released;
 
 mod example {
     sconce_backend_tests::conformance_tests!(sconce_backend_tests::example::Plain, "plain");

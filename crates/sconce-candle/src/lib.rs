@@ -78,6 +78,18 @@ impl Backend for Candle {
         device.0.is_none()
     }
 
+    fn checks_views(_: &CandleDevice) -> bool {
+        true
+    }
+
+    fn allocate_on_host(
+        device: &CandleDevice,
+        dtype: DType,
+        len: usize,
+    ) -> Result<Option<CandleStorage>> {
+        device.0.is_none().then(|| kernels::allocate_on_host::<Self>(dtype, len)).transpose()
+    }
+
     fn synchronize(device: &CandleDevice) -> Result<()> {
         device.native()?.synchronize().map_err(native::failed)
     }

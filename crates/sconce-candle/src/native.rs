@@ -4,7 +4,7 @@ use candle_core::backend::BackendStorage;
 use candle_core::{DType as Kind, Device};
 use sconce_core::backend::{Layout, View, ViewMut, checked_bytes, out_of_memory, unsupported};
 use sconce_core::{DType, Error, ErrorKind, Result};
-use sconce_kernels as kernels;
+use sconce_kernels::{self as kernels, check};
 
 use crate::{Candle, CandleStorage};
 
@@ -76,16 +76,14 @@ impl Rows {
     }
 
     fn copy(self, target: ViewMut<'_, Candle>, source: View<'_, Candle>) -> Result<()> {
-        // candle cannot tell bools from other bytes, and a bool must stay 0 or 1.
-        if target.dtype() != source.dtype() {
-            return Err(unsupported("a copy between dtypes"));
-        }
+        // The dtypes matter too: candle cannot tell bools from other bytes.
+        check::copy_into(&target, source)?;
         let Self { count, len, target_stride, source_stride } = self;
         let (from, to) = (source.layout().offset(), target.layout().offset());
-        let target = target.into_storage().native_mut();
+        let target = target.into_storage().native_mut()?;
         source
             .storage()
-            .native()
+            .native()?
             .copy2d(target, count, len, source_stride, target_stride, from, to)
             .map_err(failed)
     }
@@ -98,9 +96,10 @@ fn double_product(lhs: View<'_, Candle>, rhs: View<'_, Candle>) -> Result<Option
     else {
         return Ok(None);
     };
+    check::matmul(lhs, rhs)?;
     check_room(&Device::Cpu, DType::F64, m * n)?;
-    let product = lhs.storage().native().matmul(
-        rhs.storage().native(),
+    let product = lhs.storage().native()?.matmul(
+        rhs.storage().native()?,
         (1, m, n, k),
         &layout(lhs),
         &layout(rhs),
@@ -114,6 +113,7 @@ fn small_selection(
     axis: usize,
     indices: View<'_, Candle>,
 ) -> Result<Option<CandleStorage>> {
+    check::index_select(x, axis, indices)?;
     let len = x.layout().numel() / x.layout().shape()[axis] * indices.layout().numel();
     if len > MOST_COPIED || !x.layout().is_contiguous() {
         return Ok(None);
@@ -121,8 +121,8 @@ fn small_selection(
     check_room(&Device::Cpu, x.dtype(), len)?;
     let table =
         candle_core::Layout::contiguous_with_offset(x.layout().shape(), x.layout().offset());
-    let rows = x.storage().native().index_select(
-        indices.storage().native(),
+    let rows = x.storage().native()?.index_select(
+        indices.storage().native()?,
         &table,
         &layout(indices),
         axis,

@@ -3,7 +3,7 @@
 use bytemuck::{cast_slice, cast_slice_mut, cast_vec};
 use candle_core::CpuStorage;
 use sconce_core::backend::{BufferInfo, HostData, HostSlice, HostSliceMut, unsupported};
-use sconce_core::{DType, Result};
+use sconce_core::{DType, Error, Result};
 
 use crate::gpu::Resident;
 
@@ -105,13 +105,13 @@ impl CandleStorage {
         self.info
     }
 
-    pub(crate) fn native(&self) -> &CpuStorage {
-        &self.cells
+    pub(crate) fn native(&self) -> Result<&CpuStorage> {
+        self.resident.is_none().then_some(&self.cells).ok_or_else(on_a_gpu)
     }
 
     /// For a candle kernel that copies in cells of the same dtype.
-    pub(crate) fn native_mut(&mut self) -> &mut CpuStorage {
-        &mut self.cells
+    pub(crate) fn native_mut(&mut self) -> Result<&mut CpuStorage> {
+        self.resident.is_none().then_some(&mut self.cells).ok_or_else(on_a_gpu)
     }
 
     #[inline]
@@ -164,4 +164,8 @@ impl CandleStorage {
             _ => return Err(unsupported(self.info.dtype)),
         ))
     }
+}
+
+fn on_a_gpu() -> Error {
+    unsupported("a CPU kernel on a GPU's buffer")
 }

@@ -71,6 +71,9 @@ fn run(args: &Args) -> Result<bool> {
             Some(programs) => suite.programs(programs),
             None => suite,
         };
+        for dtype in suite.missing_dtypes() {
+            eprintln!("{device} has no {dtype}, so the cases that need it are skipped");
+        }
         for job in &jobs {
             let bar = ProgressBar::new_spinner()
                 .with_style(style.clone())

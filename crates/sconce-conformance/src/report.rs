@@ -33,7 +33,12 @@ impl Report {
     }
 
     pub(crate) fn summary(&self) -> String {
-        format!("{} passed, {} failed", self.total(|outcome| outcome.passed), self.failed())
+        let counts =
+            format!("{} passed, {} failed", self.total(|outcome| outcome.passed), self.failed());
+        match self.total(|outcome| outcome.skipped) {
+            0 => counts,
+            skipped => format!("{counts}, {skipped} skipped"),
+        }
     }
 
     /// The text of a case file with each generated case that failed.
@@ -63,7 +68,7 @@ impl Report {
         let width = checks.iter().map(|check| check.len()).fold("check".len(), usize::max);
         let row = |first: &str, cell: &dyn Fn(&str) -> String| {
             devices.iter().fold(format!("{first:width$}"), |row, device| {
-                format!("{row}  {:>16}", cell(device))
+                format!("{row}  {:>22}", cell(device))
             })
         };
         writeln!(out, "{}", row("check", &str::to_owned))?;
@@ -88,6 +93,7 @@ impl Report {
                 "check": check,
                 "device": device,
                 "passed": outcome.passed,
+                "skipped": outcome.skipped,
                 "failures": outcome.failures.iter().map(failure).collect::<Value>(),
                 "steps": outcome.steps,
                 "reuses": outcome.reuses,
@@ -96,7 +102,12 @@ impl Report {
         };
         let (passed, results) =
             (self.total(|outcome| outcome.passed), self.0.iter().map(entry).collect::<Value>());
-        writeln!(out, "{}", json!({"passed": passed, "failed": self.failed(), "results": results}))
+        let (failed, skipped) = (self.failed(), self.total(|outcome| outcome.skipped));
+        writeln!(
+            out,
+            "{}",
+            json!({"passed": passed, "failed": failed, "skipped": skipped, "results": results})
+        )
     }
 
     fn total(&self, count: impl Fn(&Outcome) -> usize) -> usize {
@@ -118,6 +129,9 @@ impl Report {
             .find(|entry| entry.check == check && entry.device == device)
             .map(|entry| &entry.outcome);
         outcome.map_or_else(String::new, |outcome| match outcome.failures.len() {
+            0 if outcome.skipped > 0 => {
+                format!("{} ok, {} skipped", outcome.passed, outcome.skipped)
+            }
             0 => format!("{} ok", outcome.passed),
             failed => format!("{failed} FAILED"),
         })

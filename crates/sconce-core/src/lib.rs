@@ -15,31 +15,28 @@ pub mod memory;
 mod autodiff;
 mod device;
 mod display;
-mod dtype;
-mod element;
+mod domain;
 mod error;
 mod generator;
 mod layout;
 mod ops;
-mod scalar;
 #[cfg(feature = "serde")]
 mod serialize;
 mod storage;
+mod structured;
 mod tensor;
 
 pub use half::{bf16, f16};
+pub use sconce_base::{
+    DType, Element, Error, ErrorKind, MAX_RANK, Order, Result, Scalar, match_dtype,
+};
 
 pub use args::Slice;
-pub use autodiff::{Gradients, no_grad};
+pub use autodiff::{GradOptions, Gradients, no_grad};
 pub use backend::Backend;
 pub use device::Device;
-pub use dtype::DType;
-pub use element::Element;
-pub use error::{Error, ErrorKind, Result};
 pub use generator::Generator;
-pub use layout::MAX_RANK;
-pub use ops::{AttentionOptions, Conv1dOptions, Conv2dOptions, Order, Pool2dOptions};
-pub use scalar::Scalar;
+pub use ops::{AttentionOptions, Conv1dOptions, Conv2dOptions, Pool2dOptions};
 pub use storage::StorageId;
 pub use tensor::Tensor;
 

@@ -8,10 +8,10 @@ use std::fmt;
 use half::{bf16, f16};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use crate::backend::HostData;
-use crate::backend::host::with_capacity;
+use crate::backend::{HostData, unsupported};
 use crate::layout::Layout;
 use crate::{Backend, Device, Element, Result, Tensor};
+use sconce_base::with_capacity;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Tensor")]
@@ -69,6 +69,7 @@ impl Data {
             HostData::BF16(cells) => Self::BF16(map(cells, |cell| Real(cell.into()))?),
             HostData::F32(cells) => Self::F32(map(cells, Real)?),
             HostData::F64(cells) => Self::F64(map(cells, Real)?),
+            other => return Err(unsupported(other.as_slice().info().dtype)),
         })
     }
 

@@ -3,7 +3,6 @@
 //! No other code touches the `Arc`. [`Shared::write`] is the only way to a mutable buffer, and
 //! [`Shared::admit`] is the only way for a buffer to become a tensor's.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -30,6 +29,9 @@ pub(crate) struct Buffer<B: Backend> {
     charge: Charge,
 }
 
+/// A buffer to write, with its device.
+pub(crate) type Lent<'a, B> = (&'a mut <B as Backend>::Storage, &'a <B as Backend>::Device);
+
 /// Keeps a buffer's bytes on the memory report for as long as it lives.
 struct Charge(usize);
 
@@ -55,16 +57,12 @@ impl<B: Backend> Shared<B> {
     ) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 
-        let is_alias = |storage: &B::Storage| -> Result<bool> {
-            let bytes = checked_bytes(B::describe(storage), dtype, len)?;
-            let mut others = inputs.clone().filter_map(Self::info).map(|info| info.bytes());
-            Ok(others.any(|other| other.start < bytes.end && bytes.start < other.end))
-        };
-        if is_alias(&storage)? {
+        if Self::is_alias(&storage, dtype, len, inputs.clone())? {
             let whole = Layout::flat(len);
             let mut copy =
                 memory::isolated(|| B::fill(device, dtype, len, Scalar::Int(0).fit(dtype)?))?;
-            ensure!(!is_alias(&copy)?, Backend, "{device} returned a buffer that is still in use");
+            let is_fresh = !Self::is_alias(&copy, dtype, len, inputs)?;
+            ensure!(is_fresh, Backend, "{device} returned a buffer that is still in use");
             let (from, to) = (View::new(&storage, &whole)?, ViewMut::new(&mut copy, &whole)?);
             memory::isolated(|| B::copy_into(to, from))?;
             storage = copy;
@@ -75,12 +73,28 @@ impl<B: Backend> Shared<B> {
         Ok(Self::Buffer(Arc::new(Buffer { storage, device: device.clone(), id, charge })))
     }
 
+    /// Whether a result, which must be `len` cells of `dtype`, overlaps one of `inputs`.
+    #[inline(always)]
+    fn is_alias<'a>(
+        storage: &B::Storage,
+        dtype: DType,
+        len: usize,
+        inputs: impl Iterator<Item = &'a Self>,
+    ) -> Result<bool> {
+        let info = B::describe(storage);
+        info.check(dtype, len)?;
+        let (bytes, mut others) =
+            (info.bytes(), inputs.filter_map(Self::info).map(|it| it.bytes()));
+        Ok(others.any(|other| other.start < bytes.end && bytes.start < other.end))
+    }
+
     /// The write gate: lends the buffer to the tensor with the layout `owner`, if no other tensor
     /// can see a write, and no write to one of its elements can change another.
-    pub(crate) fn write(&mut self, owner: &Layout) -> Result<&mut B::Storage, Refusal> {
+    pub(crate) fn write(&mut self, owner: &Layout) -> Result<Lent<'_, B>, Refusal> {
         match self {
             Self::Buffer(buffer) if owner.is_dense() => {
-                Arc::get_mut(buffer).map(|buffer| &mut buffer.storage).ok_or(Refusal::Shared)
+                let buffer = Arc::get_mut(buffer).ok_or(Refusal::Shared)?;
+                Ok((&mut buffer.storage, &buffer.device))
             }
             _ => Err(Refusal::Layout),
         }
@@ -136,17 +150,4 @@ impl<B: Backend> Clone for Shared<B> {
             Self::Buffer(buffer) => Self::Buffer(Arc::clone(buffer)),
         }
     }
-}
-
-/// The addresses of a result that has the dtype and length that were asked for.
-#[inline]
-fn checked_bytes(found: BufferInfo, dtype: DType, len: usize) -> Result<Range<usize>> {
-    ensure!(
-        (found.dtype, found.len) == (dtype, len),
-        Backend,
-        "the backend returned {} cells of {} where {len} of {dtype} were due",
-        found.len,
-        found.dtype
-    );
-    Ok(found.bytes())
 }

@@ -7,7 +7,7 @@ use crate::backend::{View, ViewMut, checked_bytes};
 use crate::error::{Result, ensure, error, op};
 use crate::layout::Layout;
 use crate::memory::{self, Refusal};
-use crate::storage::Shared;
+use crate::storage::{Lent, Shared};
 use crate::{Backend, DType, Device};
 
 /// An n-dimensional array on a device of the backend `B`. Rank and dtype are run-time values.
@@ -185,22 +185,23 @@ impl<B: Backend> Tensor<B> {
     pub(crate) fn overwrite(
         &mut self,
         cells: &Layout,
-        kernel: impl FnOnce(ViewMut<'_, B>) -> Result<bool>,
+        kernel: impl FnOnce(&B::Device, ViewMut<'_, B>) -> Result<bool>,
     ) -> Result<Result<(), Refusal>> {
-        let view = match self.reusable(cells) {
-            Ok(storage) => ViewMut::new(storage, cells)?,
+        let (storage, device) = match self.reusable(cells) {
+            Ok(lent) => lent,
             Err(why) => return Ok(Err(why)),
         };
-        if !memory::isolated(|| kernel(view))? {
+        let view = ViewMut::new(storage, cells)?;
+        if !memory::isolated(|| kernel(device, view))? {
             return Ok(Err(Refusal::Declined));
         }
         memory::record_reuse();
         Ok(Ok(()))
     }
 
-    /// This tensor's buffer, if a result that lies as `cells` may take it.
+    /// This tensor's buffer and its device, if a result that lies as `cells` may take it.
     #[inline]
-    pub(crate) fn reusable(&mut self, cells: &Layout) -> Result<&mut B::Storage, Refusal> {
+    pub(crate) fn reusable(&mut self, cells: &Layout) -> Result<Lent<'_, B>, Refusal> {
         let oversized = self.storage.bytes() / 2 > cells.numel().saturating_mul(self.dtype.size());
         match self.storage.write(&self.layout) {
             _ if !cells.is_contiguous() => Err(Refusal::Layout),

@@ -128,6 +128,18 @@ impl Backend for NdArray {
         true
     }
 
+    fn checks_views(_: &NdArrayDevice) -> bool {
+        true
+    }
+
+    fn allocate_on_host(
+        _: &NdArrayDevice,
+        dtype: DType,
+        len: usize,
+    ) -> Result<Option<NdArrayStorage>> {
+        kernels::allocate_on_host::<Self>(dtype, len).map(Some)
+    }
+
     in_kernels! {
         download(x: View<'_, Self>) -> HostData;
         cast(x: View<'_, Self>, dtype: DType) -> Self::Storage;

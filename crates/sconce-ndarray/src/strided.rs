@@ -7,6 +7,7 @@ use sconce_core::{Error, ErrorKind, Result, match_dtype};
 use crate::NdArray;
 
 pub(crate) fn assign(target: ViewMut<'_, NdArray>, source: View<'_, NdArray>) -> Result<()> {
+    sconce_kernels::check::copy_into(&target, source)?;
     let (to, from) = (target.layout(), source.layout());
     let (to_cells, from_cells) =
         (target.into_storage().data.as_mut_slice(), source.storage().data.as_slice());

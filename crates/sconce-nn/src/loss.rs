@@ -51,12 +51,19 @@ pub fn binary_cross_entropy<B: Backend>(
             let message = "a chance is outside 0 to 1: for raw scores, use the form `_with_logits`";
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
-        let (yes, no) = (p.clone().log()?.maximum(-100)?, (-&p)?.log1p()?.maximum(-100)?);
-        let loss = (((&t - 1.0)? * &no)? - &t * &yes)?;
+        let logs =
+            |p: &Tensor<B>| Ok([p.clone().log()?.maximum(-100)?, (-p)?.log1p()?.maximum(-100)?]);
+        let [yes, no] = logs(&p)?;
+        let loss = (((&t - 1.0)? * no)? - t * yes)?;
         // The composed gradient would be 0 times infinity at a chance of 0 or 1.
-        loss.with_gradient([chances, targets], move |g| {
-            let spread = ((1.0 - &p)? * &p)?.maximum(1e-12f32)?;
-            Ok(vec![((&g * (p - t))? / spread)?, (g * (no - yes))?])
+        loss.with_differentiable_gradient([chances, targets], move |g, inputs| {
+            let (p, t) = (&inputs[0], &inputs[1]);
+            let spread = ((1.0 - p)? * p)?.maximum(1e-12f32)?;
+            let of_chances = ((&g * (p - t))? / spread)?;
+            // The gradient of targets that are not tracked is never read.
+            let of_targets =
+                if t.is_tracked() { logs(p).and_then(|[yes, no]| g * (no - yes))? } else { g };
+            Ok(vec![of_chances, of_targets])
         })
     };
     of_pairs(chances, targets, reduction, each).map_err(|error| error.in_op("binary_cross_entropy"))

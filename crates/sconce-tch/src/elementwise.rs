@@ -2,11 +2,12 @@
 //!
 //! In place or not, the same function gets operands with the same strides, so the bits agree.
 
+use sconce_base::exhaustive;
 use sconce_core::backend::{
     BinaryOp, CompareOp, Operand, Side, UnaryOp, View, ViewMut, unsupported,
 };
 use sconce_core::{DType, Result};
-use sconce_kernels as kernels;
+use sconce_kernels::{self as kernels, check};
 use tch::{Device, Tensor};
 
 use crate::error::OrError;
@@ -46,6 +47,7 @@ pub(crate) fn binary(
     if is_small_arithmetic(op, x) {
         return lent(|| kernels::binary(op, lhs, rhs));
     }
+    check::binary(lhs, rhs)?;
     let (dtype, device) = (x.dtype(), x.storage().device());
     if faults::in_binary(op, dtype, lhs.view().is_none() || rhs.view().is_none(), device) {
         let (lhs, rhs) = (Staged::of_operand("binary", lhs)?, Staged::of_operand("binary", rhs)?);
@@ -64,6 +66,7 @@ pub(crate) fn binary_in_place(
     if is_small_arithmetic(op, x.as_view()) {
         return lent(|| kernels::binary_in_place(op, x, side, other)).map(drop);
     }
+    check::binary_in_place(&x, other)?;
     let (dtype, device) = (x.dtype(), x.as_view().storage().device());
     if faults::in_binary(op, dtype, other.view().is_none(), device) {
         let other = Staged::of_operand("binary", other)?;
@@ -114,77 +117,76 @@ fn operand(operand: Operand<'_, LibTorch>, dtype: DType, device: Device) -> Resu
 }
 
 fn unary_into(op: UnaryOp, x: &Tensor, out: &Tensor) -> Result<()> {
-    let function = match op {
-        UnaryOp::Exp => Tensor::f_exp_out,
-        UnaryOp::Expm1 => Tensor::f_expm1_out,
-        UnaryOp::Log => Tensor::f_log_out,
-        UnaryOp::Log1p => Tensor::f_log1p_out,
-        UnaryOp::Log2 => Tensor::f_log2_out,
-        UnaryOp::Log10 => Tensor::f_log10_out,
-        UnaryOp::Sqrt => Tensor::f_sqrt_out,
-        UnaryOp::Rsqrt => Tensor::f_rsqrt_out,
-        UnaryOp::Recip => Tensor::f_reciprocal_out,
-        UnaryOp::Sin => Tensor::f_sin_out,
-        UnaryOp::Cos => Tensor::f_cos_out,
-        UnaryOp::Tan => Tensor::f_tan_out,
-        UnaryOp::Asin => Tensor::f_asin_out,
-        UnaryOp::Acos => Tensor::f_acos_out,
-        UnaryOp::Atan => Tensor::f_atan_out,
-        UnaryOp::Sinh => Tensor::f_sinh_out,
-        UnaryOp::Cosh => Tensor::f_cosh_out,
-        UnaryOp::Tanh => Tensor::f_tanh_out,
-        UnaryOp::Asinh => Tensor::f_asinh_out,
-        UnaryOp::Acosh => Tensor::f_acosh_out,
-        UnaryOp::Atanh => Tensor::f_atanh_out,
-        UnaryOp::Erf => Tensor::f_erf_out,
-        UnaryOp::Sigmoid => Tensor::f_sigmoid_out,
-        UnaryOp::Silu => Tensor::f_silu_out,
-        UnaryOp::Gelu => |x: &Tensor, out: &Tensor| x.f_gelu_out(out, "none"),
-        UnaryOp::GeluTanh => |x: &Tensor, out: &Tensor| x.f_gelu_out(out, "tanh"),
-        UnaryOp::Softplus => Tensor::f_softplus_out,
-        UnaryOp::Floor => Tensor::f_floor_out,
-        UnaryOp::Ceil => Tensor::f_ceil_out,
-        UnaryOp::Round => Tensor::f_round_out,
-        UnaryOp::Trunc => Tensor::f_trunc_out,
-        UnaryOp::Neg => Tensor::f_neg_out,
-        UnaryOp::Abs => Tensor::f_abs_out,
-        UnaryOp::Sign => Tensor::f_sign_out,
-        UnaryOp::Square => |x: &Tensor, out: &Tensor| x.f_mul_out(out, x),
+    use exhaustive::UnaryOp::*;
+    let function = match op.exhaustive() {
+        Exp => Tensor::f_exp_out,
+        Expm1 => Tensor::f_expm1_out,
+        Log => Tensor::f_log_out,
+        Log1p => Tensor::f_log1p_out,
+        Log2 => Tensor::f_log2_out,
+        Log10 => Tensor::f_log10_out,
+        Sqrt => Tensor::f_sqrt_out,
+        Rsqrt => Tensor::f_rsqrt_out,
+        Recip => Tensor::f_reciprocal_out,
+        Sin => Tensor::f_sin_out,
+        Cos => Tensor::f_cos_out,
+        Tan => Tensor::f_tan_out,
+        Asin => Tensor::f_asin_out,
+        Acos => Tensor::f_acos_out,
+        Atan => Tensor::f_atan_out,
+        Sinh => Tensor::f_sinh_out,
+        Cosh => Tensor::f_cosh_out,
+        Tanh => Tensor::f_tanh_out,
+        Asinh => Tensor::f_asinh_out,
+        Acosh => Tensor::f_acosh_out,
+        Atanh => Tensor::f_atanh_out,
+        Erf => Tensor::f_erf_out,
+        Sigmoid => Tensor::f_sigmoid_out,
+        Silu => Tensor::f_silu_out,
+        Gelu => |x: &Tensor, out: &Tensor| x.f_gelu_out(out, "none"),
+        GeluTanh => |x: &Tensor, out: &Tensor| x.f_gelu_out(out, "tanh"),
+        Softplus => Tensor::f_softplus_out,
+        Floor => Tensor::f_floor_out,
+        Ceil => Tensor::f_ceil_out,
+        Round => Tensor::f_round_out,
+        Trunc => Tensor::f_trunc_out,
+        Neg => Tensor::f_neg_out,
+        Abs => Tensor::f_abs_out,
+        Sign => Tensor::f_sign_out,
+        Square => |x: &Tensor, out: &Tensor| x.f_mul_out(out, x),
         // `relu_out` allocates its result and then copies it.
-        UnaryOp::Relu => |x: &Tensor, out: &Tensor| {
+        Relu => |x: &Tensor, out: &Tensor| {
             x.f_maximum_out(out, &x.f_new_zeros([0i64; 0], (x.f_kind()?, x.device()))?)
         },
-        UnaryOp::Not => Tensor::f_bitwise_not_out,
-        _ => return Err(unsupported(op)),
+        Not => Tensor::f_bitwise_not_out,
+        IsNan | IsInf | IsFinite => return Err(unsupported(op)),
     };
     function(x, out).or_error().map(drop)
 }
 
 fn binary_into(op: BinaryOp, lhs: &Tensor, rhs: &Tensor, out: &Tensor) -> Result<()> {
-    let function = match op {
-        BinaryOp::Add => Tensor::f_add_out,
-        BinaryOp::Sub => Tensor::f_sub_out,
-        BinaryOp::Mul => Tensor::f_mul_out,
-        BinaryOp::Div if out.f_is_floating_point().or_error()? => Tensor::f_div_out,
-        BinaryOp::Div => |a: &Tensor, out: &Tensor, b: &Tensor| a.f_div_out_mode(out, b, "trunc"),
-        BinaryOp::FloorDiv => {
-            |a: &Tensor, out: &Tensor, b: &Tensor| a.f_div_out_mode(out, b, "floor")
-        }
-        BinaryOp::Rem => Tensor::f_remainder_tensor_out,
-        BinaryOp::Pow => Tensor::f_pow_tensor_tensor_out,
-        BinaryOp::Maximum => Tensor::f_maximum_out,
-        BinaryOp::Minimum => Tensor::f_minimum_out,
-        BinaryOp::Atan2 => Tensor::f_atan2_out,
-        BinaryOp::Hypot => Tensor::f_hypot_out,
-        BinaryOp::LogAddExp => Tensor::f_logaddexp_out,
-        BinaryOp::CopySign => Tensor::f_copysign_out,
-        BinaryOp::GeluGradient => {
+    use exhaustive::BinaryOp::*;
+    let function = match op.exhaustive() {
+        Add => Tensor::f_add_out,
+        Sub => Tensor::f_sub_out,
+        Mul => Tensor::f_mul_out,
+        Div if out.f_is_floating_point().or_error()? => Tensor::f_div_out,
+        Div => |a: &Tensor, out: &Tensor, b: &Tensor| a.f_div_out_mode(out, b, "trunc"),
+        FloorDiv => |a: &Tensor, out: &Tensor, b: &Tensor| a.f_div_out_mode(out, b, "floor"),
+        Rem => Tensor::f_remainder_tensor_out,
+        Pow => Tensor::f_pow_tensor_tensor_out,
+        Maximum => Tensor::f_maximum_out,
+        Minimum => Tensor::f_minimum_out,
+        Atan2 => Tensor::f_atan2_out,
+        Hypot => Tensor::f_hypot_out,
+        LogAddExp => Tensor::f_logaddexp_out,
+        CopySign => Tensor::f_copysign_out,
+        GeluGradient => {
             |g: &Tensor, out: &Tensor, x: &Tensor| x.f_gelu_backward_grad_input(out, g, "none")
         }
-        BinaryOp::And => Tensor::f_bitwise_and_tensor_out,
-        BinaryOp::Or => Tensor::f_bitwise_or_tensor_out,
-        BinaryOp::Xor => Tensor::f_bitwise_xor_tensor_out,
-        _ => return Err(unsupported(op)),
+        And => Tensor::f_bitwise_and_tensor_out,
+        Or => Tensor::f_bitwise_or_tensor_out,
+        Xor => Tensor::f_bitwise_xor_tensor_out,
     };
     function(lhs, out, rhs).or_error().map(drop)
 }

@@ -3,7 +3,7 @@
 //! It holds a `tch::Tensor` that never escapes, and calls only tch's fallible functions. Each op
 //! runs LibTorch's own kernel, in place where it may. The few cases in which LibTorch breaks
 //! Sconce's rules run in `sconce-kernels` instead: on the CPU over the same memory, and from a GPU
-//! through the host, which the memory report counts. So do a few `F32` cases on the CPU, for speed.
+//! through the host, which the memory report counts. So do some cases on the CPU, for speed.
 
 mod convert;
 mod device;
@@ -14,16 +14,18 @@ mod host;
 mod linalg;
 mod reduce;
 mod storage;
+mod structured;
 mod threads;
 
 pub use device::LibTorchDevice;
 use error::OrError;
 use host::{Staged, update_on_host};
+use sconce_base::exhaustive;
 use sconce_core::backend::*;
 use sconce_core::{DType, Order, Result, Scalar};
-use sconce_kernels::{self as kernels, HostBackend};
+use sconce_kernels::{self as kernels, HostBackend, check};
 pub use storage::LibTorchStorage;
-use storage::{strided, strided_mut};
+use storage::{runs_gpu_code, strided, strided_mut};
 pub use tch;
 use threads::lent;
 
@@ -69,6 +71,24 @@ impl Backend for LibTorch {
         true
     }
 
+    fn checks_views(_: &LibTorchDevice) -> bool {
+        true
+    }
+
+    fn allocate_on_host(
+        device: &LibTorchDevice,
+        dtype: DType,
+        len: usize,
+    ) -> Result<Option<LibTorchStorage>> {
+        (device.native() == tch::Device::Cpu)
+            .then(|| kernels::allocate_on_host::<Self>(dtype, len))
+            .transpose()
+    }
+
+    fn with_host_threads(_: &LibTorchDevice, kernel: &mut dyn FnMut()) {
+        lent(kernel);
+    }
+
     fn upload(device: &LibTorchDevice, data: HostData) -> Result<LibTorchStorage> {
         LibTorchStorage::from_host(data.as_slice())?.moved_to(device.native())
     }
@@ -98,6 +118,7 @@ impl Backend for LibTorch {
     }
 
     fn copy_into(target: ViewMut<'_, Self>, source: View<'_, Self>) -> Result<()> {
+        check::copy_into(&target, source)?;
         strided_mut(target)?.f_copy_(&strided(source)?).or_error()
     }
 
@@ -106,6 +127,7 @@ impl Backend for LibTorch {
     }
 
     fn unary_in_place(op: UnaryOp, x: ViewMut<'_, Self>) -> Result<bool> {
+        check::in_place(&x)?;
         elementwise::unary_in_place(op, x).map(|()| true)
     }
 
@@ -131,6 +153,7 @@ impl Backend for LibTorch {
         lhs: View<'_, Self>,
         rhs: Operand<'_, Self>,
     ) -> Result<LibTorchStorage> {
+        check::binary(lhs.into(), rhs)?;
         elementwise::compare(op, lhs, rhs)
     }
 
@@ -139,6 +162,7 @@ impl Backend for LibTorch {
         on_true: View<'_, Self>,
         on_false: View<'_, Self>,
     ) -> Result<LibTorchStorage> {
+        check::select(mask, on_true, on_false)?;
         LibTorchStorage::written(mask, on_true.dtype(), |out| {
             strided(on_true)?.f_where_self_out(out, &strided(mask)?, &strided(on_false)?).or_error()
         })
@@ -150,34 +174,37 @@ impl Backend for LibTorch {
         side: Side,
         other: View<'_, Self>,
     ) -> Result<bool> {
+        check::select_in_place(mask, &x, other)?;
         let (x, other) = (strided_mut(x)?, strided(other)?);
         let (on_true, on_false) = side.order(&x, &other);
         on_true.f_where_self_out(&x, &strided(mask)?, on_false).or_error().map(|_| true)
     }
 
     fn reduce(op: ReduceOp, x: View<'_, Self>, axes: usize) -> Result<LibTorchStorage> {
+        check::reduce(op, x, axes)?;
         reduce::reduce(op, x, axes)
     }
 
     fn rows(op: RowOp<'_, Self>, x: View<'_, Self>) -> Result<Option<LibTorchStorage>> {
+        check::rows(op, x)?;
         reduce::rows(op, x)
     }
 
     fn scan(op: ScanOp, x: View<'_, Self>) -> Result<Option<LibTorchStorage>> {
-        let totals = match op {
-            ScanOp::Sum => strided(x)?.f_cumsum(-1, None),
-            ScanOp::Prod => strided(x)?.f_cumprod(-1, None),
-            _ => return Ok(None),
-        };
-        LibTorchStorage::adopt(totals).map(Some)
+        check::scan(x)?;
+        structured::scan(op, x)
     }
 
     fn argsort(x: View<'_, Self>, order: Order) -> Result<Option<LibTorchStorage>> {
-        let descending = order == Order::Descending;
-        LibTorchStorage::adopt(reduce::ordered(x)?.f_argsort_stable(true, -1, descending)).map(Some)
+        structured::argsort(x, order)
+    }
+
+    fn invoke(call: Invocation<'_, Self>) -> Result<Option<Vec<LibTorchStorage>>> {
+        structured::invoke(&call)
     }
 
     fn matmul(lhs: View<'_, Self>, rhs: View<'_, Self>) -> Result<LibTorchStorage> {
+        check::matmul(lhs, rhs)?;
         linalg::matmul(lhs, rhs)
     }
 
@@ -186,6 +213,7 @@ impl Backend for LibTorch {
         weight: View<'_, Self>,
         bias: Option<View<'_, Self>>,
     ) -> Result<Option<LibTorchStorage>> {
+        check::linear(x, weight, bias)?;
         linalg::linear(x, weight, bias)
     }
 
@@ -195,10 +223,12 @@ impl Backend for LibTorch {
         bias: Option<View<'_, Self>>,
         sliding: Convolution,
     ) -> Result<Option<LibTorchStorage>> {
+        check::conv2d(x, weight, bias, sliding)?;
         linalg::conv2d(x, weight, bias, sliding)
     }
 
     fn attention(op: Attention<'_, Self>) -> Result<Option<LibTorchStorage>> {
+        check::attention(&op)?;
         linalg::attention(op)
     }
 
@@ -212,6 +242,8 @@ impl Backend for LibTorch {
     }
 
     fn gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Result<LibTorchStorage> {
+        check::gather(x, axis, indices)?;
+        check_indices(x, axis, indices)?;
         LibTorchStorage::adopt(strided(x)?.f_gather(axis as i64, &strided(indices)?, false))
     }
 
@@ -220,6 +252,8 @@ impl Backend for LibTorch {
         axis: usize,
         indices: View<'_, Self>,
     ) -> Result<Option<LibTorchStorage>> {
+        check::index_select(x, axis, indices)?;
+        check_indices(x, axis, indices)?;
         // LibTorch may copy any other layout whole before it selects.
         if !x.layout().is_contiguous() {
             return Ok(None);
@@ -235,6 +269,8 @@ impl Backend for LibTorch {
         indices: View<'_, Self>,
         source: View<'_, Self>,
     ) -> Result<()> {
+        check::scatter(&target, axis, indices, source)?;
+        check_indices(target.as_view(), axis, indices)?;
         if faults::in_scatter(op, source.storage().device()) {
             let (indices, source) =
                 (Staged::new("scatter", indices)?, Staged::new("scatter", source)?);
@@ -244,14 +280,23 @@ impl Backend for LibTorch {
         }
         let (mut target, indices, source) =
             (strided_mut(target)?, strided(indices)?, strided(source)?);
-        match op {
-            ScatterOp::Assign => {
+        match op.exhaustive() {
+            exhaustive::ScatterOp::Assign => {
                 target.f_scatter_(axis as i64, &indices, &source).or_error().map(drop)
             }
-            ScatterOp::Add => {
+            exhaustive::ScatterOp::Add => {
                 target.f_scatter_add_(axis as i64, &indices, &source).or_error().map(drop)
             }
-            _ => Err(unsupported(op)),
         }
     }
+}
+
+/// On a GPU, LibTorch answers a bad index by refusing all further work, if it notices.
+fn check_indices(x: View<'_, LibTorch>, axis: usize, indices: View<'_, LibTorch>) -> Result<()> {
+    if !runs_gpu_code(indices) {
+        return Ok(());
+    }
+    let all = strided(indices)?;
+    let bounds = || Ok([all.f_min()?.f_int64_value(&[])?, all.f_max()?.f_int64_value(&[])?]);
+    check::index_bounds(bounds().or_error()?, x.layout().shape()[axis])
 }

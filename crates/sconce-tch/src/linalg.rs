@@ -55,15 +55,11 @@ pub(crate) fn conv2d(
     sliding: Convolution,
 ) -> Result<Option<LibTorchStorage>> {
     let Convolution { stride, padding, dilation, groups, .. } = sliding;
-    let steps = [stride, padding, dilation];
-    // Its kernels count in 32 bits.
-    if !x.dtype().is_float() || steps.as_flattened().iter().any(|&step| step > 1 << 15) {
-        return Ok(None);
-    }
+    let steps = small_pairs([stride, padding, dilation]).filter(|_| x.dtype().is_float());
+    let Some([stride, padding, dilation]) = steps else { return Ok(None) };
     if is_single_on_cpu(x) && weight.layout().numel() >= x.layout().numel().max(LARGE_WEIGHT) {
         return lent(|| kernels::conv2d(x, weight, bias, sliding));
     }
-    let [stride, padding, dilation] = steps.map(|pair| pair.map(|step| step as i64));
     let (weight, bias) = (factor(weight)?, bias.map(factor).transpose()?);
     // `conv2d` itself lets cuDNN round `F32` to ten bits.
     let (is_transposed, tunes, is_repeatable, uses_cudnn, allows_tf32) =
@@ -83,6 +79,12 @@ pub(crate) fn conv2d(
         allows_tf32,
     );
     rounded(result, x.dtype()).map(Some)
+}
+
+/// A sliding window's numbers, unless they are too large for LibTorch, which counts them in 32 bits.
+pub(crate) fn small_pairs(pairs: [[usize; 2]; 3]) -> Option<[[i64; 2]; 3]> {
+    let is_small = pairs.as_flattened().iter().all(|&number| number <= 1 << 15);
+    is_small.then(|| pairs.map(|pair| pair.map(|number| number as i64)))
 }
 
 pub(crate) fn attention(op: Attention<'_, LibTorch>) -> Result<Option<LibTorchStorage>> {

@@ -1,6 +1,7 @@
 //! Reductions, and functions of whole rows.
 
-use sconce_core::backend::{ReduceOp, RowOp, View, unsupported};
+use sconce_base::exhaustive::ReduceOp::*;
+use sconce_core::backend::{ReduceOp, RowOp, View};
 use sconce_core::{DType, Result};
 use tch::{Kind, TchError, Tensor};
 
@@ -12,16 +13,13 @@ use crate::{LibTorch, LibTorchStorage};
 type ReduceLast = fn(Tensor) -> Result<Tensor, TchError>;
 
 pub(crate) fn reduce(op: ReduceOp, x: View<'_, LibTorch>, axes: usize) -> Result<LibTorchStorage> {
-    let (input, last): (_, ReduceLast) = match op {
-        ReduceOp::Sum | ReduceOp::Mean => {
-            (widened(x, strided(x)?)?, |x| x.f_sum_dim_intlist(-1, false, None))
-        }
-        ReduceOp::Prod => (widened(x, strided(x)?)?, |x| x.f_prod_dim_int(-1, false, None)),
-        ReduceOp::Max => (strided(x)?, |x| x.f_amax(-1, false)),
-        ReduceOp::Min => (strided(x)?, |x| x.f_amin(-1, false)),
-        ReduceOp::ArgMax => (ordered(x)?, |x| x.f_argmax(-1, false)),
-        ReduceOp::ArgMin => (ordered(x)?, |x| x.f_argmin(-1, false)),
-        _ => return Err(unsupported(op)),
+    let (input, last): (_, ReduceLast) = match op.exhaustive() {
+        Sum | Mean => (widened(x, strided(x)?)?, |x| x.f_sum_dim_intlist(-1, false, None)),
+        Prod => (widened(x, strided(x)?)?, |x| x.f_prod_dim_int(-1, false, None)),
+        Max => (strided(x)?, |x| x.f_amax(-1, false)),
+        Min => (strided(x)?, |x| x.f_amin(-1, false)),
+        ArgMax => (ordered(x)?, |x| x.f_argmax(-1, false)),
+        ArgMin => (ordered(x)?, |x| x.f_argmin(-1, false)),
     };
     // One axis at a time, because LibTorch's sum is pairwise only along the innermost.
     let mut result = (0..axes).try_fold(input, |x, _| last(x)).or_error()?;

@@ -192,7 +192,11 @@ impl LibTorchStorage {
         self.window(layout.shape(), layout.strides(), layout.offset())
     }
 
+    /// LibTorch's pointer to no cells is null, which that of a slice must never be.
     fn first_cell<T>(&self) -> *mut T {
+        if self.info.len == 0 {
+            return ptr::dangling_mut();
+        }
         ptr::with_exposed_provenance_mut(self.info.address)
     }
 }
@@ -227,6 +231,11 @@ pub(crate) fn strided_mut(view: ViewMut<'_, LibTorch>) -> Result<Tensor> {
     view.into_storage().under(layout)
 }
 
+/// Whether `x` is on a GPU. This crate's unit tests run what depends on this on the CPU too.
+pub(crate) fn runs_gpu_code(x: View<'_, LibTorch>) -> bool {
+    x.storage().device() != Device::Cpu || cfg!(test)
+}
+
 pub(crate) fn is_single_on_cpu(x: View<'_, LibTorch>) -> bool {
     x.dtype() == DType::F32 && x.storage().device() == Device::Cpu
 }
@@ -247,9 +256,9 @@ pub(crate) fn kind(dtype: DType) -> Result<Kind> {
 /// A number as a tensor of rank 0 on the CPU.
 ///
 /// No call that can fail is given a `tch::Scalar`: tch drops it before it reads the call's error,
-/// and its `Drop` then panics on that error.
+/// and its `Drop` then panics on that error. So `value` is made to fit first.
 pub(crate) fn number(value: Scalar, dtype: DType) -> Result<Tensor> {
-    let value = match value {
+    let value = match value.fit(dtype)? {
         Scalar::Bool(value) => tch::Scalar::int(value.into()),
         Scalar::Int(value) => tch::Scalar::int(value),
         Scalar::Float(value) => tch::Scalar::float(value),

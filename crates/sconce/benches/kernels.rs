@@ -70,6 +70,26 @@ fn batch_norm(bencher: Bencher) {
     bencher.bench(|| x.clone().batch_norm(&each, &each, &each, Some(&each), 1e-5).map(drop));
 }
 
+/// `[rows, columns, axis]`
+#[divan::bench(args = [[1500, 700, 0], [1500, 700, 1]])]
+fn cumsum(bencher: Bencher, [rows, columns, axis]: [usize; 3]) {
+    let x = random(&[rows, columns]);
+    bencher.bench(|| x.clone().cumsum(axis).map(drop));
+}
+
+/// `[rows, columns, k]`. A sort takes all of a row.
+#[divan::bench(args = [[300, 700, 700], [1, 200_000, 200_000], [1, 150_000, 40], [64, 10_000, 10]])]
+fn topk(bencher: Bencher, [rows, columns, k]: [usize; 3]) {
+    let x = random(&[rows, columns]);
+    bencher.bench(|| x.clone().topk(k, 1).map(drop));
+}
+
+#[divan::bench]
+fn avg_pool2d(bencher: Bencher) {
+    let x = random(&[8, 48, 56, 56]);
+    bencher.bench(|| x.clone().avg_pool2d(Pool2dOptions::default()).map(drop));
+}
+
 #[divan::bench]
 fn max_pool2d(bencher: Bencher) {
     let x = random(&[1, 64, 112, 112]);

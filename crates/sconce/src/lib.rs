@@ -39,6 +39,8 @@ mod any;
 
 #[cfg(feature = "ndarray")]
 pub use any::AnyBackend;
+#[cfg(all(test, feature = "ndarray"))]
+use sconce_backend_tests::spy::Spy;
 #[cfg(feature = "candle")]
 pub use sconce_candle::{Candle, candle_core};
 pub use sconce_core::*;

@@ -16,7 +16,7 @@ use host::{replaced, through_host, try_map, update_on_host};
 pub(crate) use resident::{Resident, gathered, laid_out};
 use sconce_core::backend::*;
 use sconce_core::{DType, Error, ErrorKind, Result, Scalar};
-use sconce_kernels as kernels;
+use sconce_kernels::{self as kernels, check};
 
 use crate::device::Gpu;
 use crate::native::{check_room, failed, kind};
@@ -56,6 +56,7 @@ pub(crate) fn cast(x: Cells<'_>, dtype: DType) -> Result<CandleStorage> {
 }
 
 pub(crate) fn copy_into(target: ViewMut<'_, Candle>, source: Cells<'_>) -> Result<()> {
+    check::copy_into(&target, source)?;
     if !has_kernels(source.dtype()) {
         return update_on_host("copy_into", target, [source], |target, [source]| {
             kernels::copy_into(target, source)
@@ -76,6 +77,7 @@ pub(crate) fn binary(
     lhs: Operand<'_, Candle>,
     rhs: Operand<'_, Candle>,
 ) -> Result<CandleStorage> {
+    check::binary(lhs, rhs)?;
     let (x, y) = (lhs.view_or(rhs)?, rhs.view_or(lhs)?);
     match math::binary(op, x.dtype()).filter(|_| has_kernels(x.dtype())) {
         Some(function) => {
@@ -95,6 +97,7 @@ pub(crate) fn compare(
     lhs: Cells<'_>,
     rhs: Operand<'_, Candle>,
 ) -> Result<CandleStorage> {
+    check::binary(lhs.into(), rhs)?;
     let y = rhs.view().unwrap_or(lhs);
     if !has_kernels(lhs.dtype()) {
         return through_host("compare", [lhs, y], |[x, y]| {
@@ -106,6 +109,7 @@ pub(crate) fn compare(
 }
 
 pub(crate) fn select(mask: Cells<'_>, a: Cells<'_>, b: Cells<'_>) -> Result<CandleStorage> {
+    check::select(mask, a, b)?;
     if !has_kernels(a.dtype()) {
         return through_host("select", [mask, a, b], |[mask, a, b]| kernels::select(mask, a, b));
     }
@@ -113,6 +117,7 @@ pub(crate) fn select(mask: Cells<'_>, a: Cells<'_>, b: Cells<'_>) -> Result<Cand
 }
 
 pub(crate) fn reduce(op: ReduceOp, x: Cells<'_>, axes: usize) -> Result<CandleStorage> {
+    check::reduce(op, x, axes)?;
     let Some(function) = math::reduction(op, x.dtype()).filter(|_| has_kernels(x.dtype())) else {
         return through_host("reduce", [x], |[x]| kernels::reduce(op, x, axes));
     };
@@ -121,6 +126,7 @@ pub(crate) fn reduce(op: ReduceOp, x: Cells<'_>, axes: usize) -> Result<CandleSt
 }
 
 pub(crate) fn matmul(lhs: Cells<'_>, rhs: Cells<'_>) -> Result<CandleStorage> {
+    check::matmul(lhs, rhs)?;
     if !lhs.dtype().is_float() {
         return through_host("matmul", [lhs, rhs], |[lhs, rhs]| kernels::matmul(lhs, rhs));
     }
@@ -131,6 +137,8 @@ pub(crate) fn matmul(lhs: Cells<'_>, rhs: Cells<'_>) -> Result<CandleStorage> {
 }
 
 pub(crate) fn gather(x: Cells<'_>, axis: usize, indices: Cells<'_>) -> Result<CandleStorage> {
+    check::gather(x, axis, indices)?;
+    check_indices(x, axis, indices)?;
     if !has_kernels(x.dtype()) {
         return through_host("gather", [x, indices], |[x, indices]| {
             kernels::gather(x, axis, indices)
@@ -144,6 +152,8 @@ pub(crate) fn index_select(
     axis: usize,
     indices: Cells<'_>,
 ) -> Result<Option<CandleStorage>> {
+    check::index_select(x, axis, indices)?;
+    check_indices(x, axis, indices)?;
     if !has_kernels(x.dtype()) {
         return Ok(None);
     }
@@ -162,6 +172,8 @@ pub(crate) fn scatter(
     indices: Cells<'_>,
     source: Cells<'_>,
 ) -> Result<()> {
+    check::scatter(&target, axis, indices, source)?;
+    check_indices(target.as_view(), axis, indices)?;
     // candle does not say which of several writes to one place wins.
     if op != ScatterOp::Add || !source.dtype().is_float() {
         return update_on_host(
@@ -176,6 +188,16 @@ pub(crate) fn scatter(
         .scatter_add(&dense(indices)?, &dense(source)?, axis)
         .map_err(failed)?;
     resident(target.as_view())?.write(target.layout(), &sums).map_err(failed)
+}
+
+/// Some of candle's GPU kernels use an index unchecked.
+fn check_indices(x: Cells<'_>, axis: usize, indices: Cells<'_>) -> Result<()> {
+    let all = tensor(indices)?;
+    let bounds = || {
+        let flat = all.flatten_all()?;
+        Ok([flat.min(0)?.to_scalar()?, flat.max(0)?.to_scalar()?])
+    };
+    check::index_bounds(bounds().map_err(failed)?, x.layout().shape()[axis])
 }
 
 /// Whether candle has its ops for this dtype on a GPU. The others are only stored there.

@@ -4,15 +4,14 @@
 
 mod axes;
 mod integer;
-mod nested;
 mod operand;
 mod shape;
 mod slice;
 
 pub use axes::Axes;
 pub use integer::Integer;
-pub use nested::NestedArray;
 pub use operand::{IntoOperand, IntoTensor};
+pub use sconce_base::NestedArray;
 pub use shape::Shape;
 pub use slice::Slice;
 

@@ -1,13 +1,13 @@
-//! Walking a graph from a loss back to its leaves.
+//! Asking for gradients.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fmt;
 
-use super::graph::{Edge, State};
-use super::no_grad;
+use super::graph::Node;
+use super::walk::Walk;
+use crate::args::IntoTensor;
 use crate::error::{ensure, error, op};
-use crate::layout::Dims;
 use crate::{Backend, Result, Tensor};
 
 /// What [`Tensor::backward`] found: for each leaf that the loss depends on, a tensor of that
@@ -49,12 +49,35 @@ impl<B: Backend> fmt::Debug for Gradients<B> {
     }
 }
 
+/// The options of [`Tensor::gradients`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct GradOptions {
+    create_graph: bool,
+    retain_graph: Option<bool>,
+}
+
+impl GradOptions {
+    /// Records how the gradients are computed, so that they can be differentiated in turn. The
+    /// default is false.
+    #[must_use]
+    pub fn create_graph(self, create_graph: bool) -> Self {
+        Self { create_graph, ..self }
+    }
+
+    /// Keeps the graph, so that it can give gradients again. The default is what
+    /// [`create_graph`](Self::create_graph) is.
+    #[must_use]
+    pub fn retain_graph(self, retain_graph: bool) -> Self {
+        Self { retain_graph: Some(retain_graph), ..self }
+    }
+}
+
 impl<B: Backend> Tensor<B> {
     /// The gradient of this loss, which has one element, for each leaf that it was computed from.
     ///
     /// The graph is freed on the way, so a second `backward` through any of it is an
     /// `InvalidArgument` error. So is one on a tensor that is not tracked. The gradients are not
-    /// tracked themselves.
+    /// tracked themselves. [`gradients`](Self::gradients) can keep the graph, and track them.
     ///
     /// ```
     /// # use sconce::{NdArray, prelude::*};
@@ -65,134 +88,61 @@ impl<B: Backend> Tensor<B> {
     /// # Result::<()>::Ok(())
     /// ```
     pub fn backward(&self) -> Result<Gradients<B>> {
-        op("backward", || {
-            let shape = self.shape();
-            ensure!(
-                self.numel() == 1,
-                Shape,
-                "a loss has one element, got the shape {shape:?}: take its sum or its mean"
-            );
-            self.propagate(self.ones_like()?)
-        })
+        op("backward", || Walk::TO_ALL_LEAVES.run(self, self.seed()?).map(Gradients))
     }
 
-    /// The leaves' gradients, given this tensor's.
-    pub(super) fn propagate(&self, gradient: Self) -> Result<Gradients<B>> {
-        let root = Edge::to(self).ok_or_else(|| {
-            error!(
-                InvalidArgument,
-                "nothing was recorded for this loss: call `requires_grad()` on a tensor, or \
-                 `requires_grad(true)` on a module, and then compute the loss from it, outside \
-                 `no_grad` and with no `detach` or cast to integers on the way"
-            )
-        })?;
-        check(&root)?;
-        no_grad(|| {
-            let (mut pending, mut found) = (Pending::new(), Gradients::default());
-            Sink { edges: &[Some(root)], pending: &mut pending }.give(0, || Ok(gradient))?;
-            // Whatever used a node has a greater id, so the last one has its whole gradient.
-            while let Some((id, (Edge { node, dtype, .. }, gradient))) = pending.pop_last() {
-                if node.keeps_gradient() {
-                    found.0.insert(id, gradient.clone().cast(dtype)?);
-                }
-                if node.is_leaf() {
-                    continue;
-                }
-                let state = std::mem::replace(&mut *node.state(), State::Freed);
-                let State::Recorded { rule, edges } = state else { return Err(freed(node.op)) };
-                rule(gradient, &mut Sink { edges: &edges, pending: &mut pending }).map_err(
-                    |cause| {
-                        crate::Error::new(
-                            cause.kind(),
-                            format_args!("through {}: {cause}", node.op),
-                        )
-                    },
-                )?;
-            }
-            Ok(found)
-        })
-    }
-}
-
-/// Finds what would stop the walk, before any of the graph is freed.
-fn check<B: Backend>(root: &Edge<B>) -> Result<()> {
-    let mut unseen = BTreeMap::from([(root.node.id, root.node.clone())]);
-    while let Some((_, node)) = unseen.pop_last() {
-        match &*node.state() {
-            State::Leaf => {}
-            State::Recorded { edges, .. } => {
-                unseen.extend(edges.iter().flatten().map(|edge| (edge.node.id, edge.node.clone())));
-            }
-            State::Freed => return Err(freed(node.op)),
-            State::NoRule => {
-                let remedy = "detach its input, or give it one by `with_gradient`";
-                return Err(error!(
-                    Unsupported,
-                    "the loss went through {}, which has no gradient: {remedy}", node.op
-                ));
-            }
-        }
-    }
-    Ok(())
-}
-
-fn freed(op: &str) -> crate::Error {
-    error!(
-        InvalidArgument,
-        "an earlier `backward` freed the record of a `{op}` that this loss depends on: compute it \
-         again, detach it, or add the losses and call `backward` once"
-    )
-}
-
-/// The gradient so far of each node that has been reached, by its id.
-type Pending<B> = BTreeMap<u64, (Edge<B>, Tensor<B>)>;
-
-/// Where a rule puts its inputs' gradients.
-pub(super) struct Sink<'a, B: Backend> {
-    edges: &'a [Option<Edge<B>>],
-    pending: &'a mut Pending<B>,
-}
-
-impl<B: Backend> Sink<'_, B> {
-    pub(super) fn wants(&self, input: usize) -> bool {
-        self.edges[input].is_some()
+    /// The gradient of this loss, which has one element, for each of `inputs`.
+    ///
+    /// Each must be tracked, and need not be a leaf. One that the loss does not depend on gets zeros.
+    /// Only the part of the graph that leads to them is run, and freed. A part that was freed
+    /// earlier, or has no gradient, is an error if it was computed after any of them.
+    ///
+    /// ```
+    /// # use sconce::{GradOptions, NdArray, prelude::*};
+    /// let x = Tensor::<NdArray>::scalar(2.0f32, &Device::default())?.requires_grad()?;
+    /// let options = GradOptions::default().create_graph(true);
+    /// let slope = x.clone().pow(3)?.gradients(&[&x], options)?.remove(0);
+    /// let bend = slope.gradients(&[&x], GradOptions::default())?.remove(0);
+    /// assert_eq!((slope.item::<f32>()?, bend.item::<f32>()?), (12.0, 12.0));
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn gradients(
+        &self,
+        inputs: impl IntoIterator<Item: IntoTensor<B>>,
+        options: GradOptions,
+    ) -> Result<Vec<Self>> {
+        let inputs = Self::list(inputs)?;
+        op("gradients", || self.gradients_for(&inputs, options))
     }
 
-    /// Computes the gradient of `input`, if that is tracked. It may have any float dtype, and any
-    /// shape that the input broadcasts to.
-    pub(super) fn give(
-        &mut self,
-        input: usize,
-        gradient: impl FnOnce() -> Result<Tensor<B>>,
-    ) -> Result<()> {
-        match &self.edges[input] {
-            Some(edge) => add(self.pending, edge, gradient()?),
-            None => Ok(()),
-        }
+    fn gradients_for(&self, inputs: &[Self], options: GradOptions) -> Result<Vec<Self>> {
+        let id = |(position, input): (usize, &Self)| {
+            let remedy = "call `requires_grad()` on it, and then compute the loss";
+            let untracked = || error!(InvalidArgument, "input {position} is not tracked: {remedy}");
+            input.node.as_ref().map(|node| node.id).ok_or_else(untracked)
+        };
+        let ids = inputs.iter().enumerate().map(id).collect::<Result<Vec<_>>>()?;
+        let records = options.create_graph;
+        let walk =
+            Walk { targets: Some(&ids), retains: options.retain_graph.unwrap_or(records), records };
+        let found = walk.run(self, self.seed()?)?;
+        let gradient = |(input, id): (&Self, &u64)| {
+            let mut gradient = found.get(id).cloned().map_or_else(|| input.zeros_like(), Ok)?;
+            // A gradient that is constant has a derivative too, which is zero.
+            gradient.node = gradient.node.or_else(|| records.then(Node::constant));
+            Ok(gradient)
+        };
+        inputs.iter().zip(&ids).map(gradient).collect()
     }
-}
 
-fn add<B: Backend>(pending: &mut Pending<B>, edge: &Edge<B>, gradient: Tensor<B>) -> Result<()> {
-    let gradient = summed_to(gradient, &edge.shape)?.cast(edge.dtype.widened())?;
-    match pending.entry(edge.node.id) {
-        Entry::Vacant(place) => drop(place.insert((edge.clone(), gradient))),
-        Entry::Occupied(mut place) => {
-            let (earlier, sum) = place.get_mut();
-            let (a, b) = (&earlier.shape, &edge.shape);
-            ensure!(a == b, Shape, "a leaf was used as {a:?}, and then with new values as {b:?}");
-            *sum = sum.take().add(gradient)?;
-        }
+    /// A loss's gradient for itself.
+    fn seed(&self) -> Result<Self> {
+        let shape = self.shape();
+        ensure!(
+            self.numel() == 1,
+            Shape,
+            "a loss has one element, got the shape {shape:?}: take its sum or its mean"
+        );
+        self.ones_like()
     }
-    Ok(())
-}
-
-/// Undoes a broadcast from `shape`.
-pub(super) fn summed_to<B: Backend>(x: Tensor<B>, shape: &[usize]) -> Result<Tensor<B>> {
-    if x.shape() == shape {
-        return Ok(x);
-    }
-    let own_len =
-        |axis: usize| (axis + shape.len()).checked_sub(x.rank()).map_or(1, |own| shape[own]);
-    let axes: Dims = (0..x.rank()).filter(|&axis| own_len(axis) != x.shape()[axis]).collect();
-    x.sum_keepdim(axes.as_slice())?.reshape(shape)
 }

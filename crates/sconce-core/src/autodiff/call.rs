@@ -1,12 +1,15 @@
 //! The ops that have a gradient rule of their own.
 
+use std::sync::Arc;
+
 use super::no_grad;
-use super::rules::{algebra, binary, index, neural, reduce, unary, view};
+use super::rules::{algebra, binary, index, neural, reduce, structured, unary, view};
 use crate::args::{Arg, AxisSet, Slice};
-use crate::backend::{BinaryOp, ReduceOp, ScanOp, ScatterOp, Side, UnaryOp};
+use crate::backend::{BinaryOp, ReduceOp, ScatterOp, Side, UnaryOp};
 use crate::layout::Layout;
 use crate::ops::{AttentionOperands, Pairing, Rows};
-use crate::{Backend, Conv2dOptions, Pool2dOptions, Result, Scalar, Tensor};
+use crate::structured::Definition;
+use crate::{Backend, Conv2dOptions, Result, Scalar, Tensor};
 
 /// Runs an op on tracked operands, and gives its tracked result.
 pub(crate) type Recorder<B> = fn(Call<'_, B>) -> Result<Tensor<B>>;
@@ -29,7 +32,6 @@ pub(crate) enum Call<'a, B: Backend> {
     Select(Name, [Tensor<B>; 3]),
     Reduce(ReduceOp, Tensor<B>, AxisSet),
     LogSumExp(Tensor<B>, AxisSet),
-    Scan(Name, ScanOp, Tensor<B>, usize),
     IndexSelect(&'a Tensor<B>, usize, Tensor<B>),
     Gather(&'a Tensor<B>, usize, &'a Tensor<B>),
     /// The receiver, the axis, the indices and the source.
@@ -38,11 +40,12 @@ pub(crate) enum Call<'a, B: Backend> {
     Matmul(Tensor<B>, Tensor<B>),
     Linear(Tensor<B>, Tensor<B>, Option<&'a Tensor<B>>),
     Conv(Tensor<B>, Tensor<B>, Option<&'a Tensor<B>>, Conv2dOptions),
-    MaxPool(Tensor<B>, Pool2dOptions),
     Rows(Name, Tensor<B>, Rows<'a, B>),
     /// The input, and the two tables.
     Rope([Tensor<B>; 3], Pairing),
     Attention(AttentionOperands<B>),
+    /// An op that has a [`Definition`], its inputs, and a place for its results after the first.
+    Structured(Arc<dyn Definition<B>>, Vec<Tensor<B>>, &'a mut Vec<Tensor<B>>),
 }
 
 pub(super) fn record<B: Backend>(call: Call<'_, B>) -> Result<Tensor<B>> {
@@ -57,7 +60,6 @@ pub(super) fn record<B: Backend>(call: Call<'_, B>) -> Result<Tensor<B>> {
         Call::Select(name, operands) => binary::select(name, operands),
         Call::Reduce(op, x, axes) => reduce::reduce(op, x, axes),
         Call::LogSumExp(x, axes) => reduce::log_sum_exp(x, axes),
-        Call::Scan(name, op, x, axis) => reduce::scan(name, op, x, axis),
         Call::IndexSelect(x, axis, indices) => index::index_select(x, axis, indices),
         Call::Gather(x, axis, indices) => index::gather(x, axis, indices),
         Call::Scatter(name, op, x, axis, indices, source) => {
@@ -67,9 +69,9 @@ pub(super) fn record<B: Backend>(call: Call<'_, B>) -> Result<Tensor<B>> {
         Call::Matmul(a, b) => algebra::matmul(a, b),
         Call::Linear(x, weight, bias) => algebra::linear(x, weight, bias),
         Call::Conv(x, weight, bias, options) => algebra::conv(x, weight, bias, options),
-        Call::MaxPool(x, options) => neural::max_pool(x, options),
         Call::Rows(name, x, function) => neural::rows(name, x, function),
         Call::Rope(operands, pairing) => neural::rope(operands, pairing),
         Call::Attention(operands) => neural::attention(operands),
+        Call::Structured(op, inputs, others) => structured::record(op, inputs, others),
     })
 }

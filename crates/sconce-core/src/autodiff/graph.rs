@@ -3,14 +3,38 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::backward::Sink;
 use super::call::{self, Recorder};
+use super::sink::Sink;
 use crate::error::error;
 use crate::layout::{Dims, dims};
 use crate::{Backend, DType, Result, Tensor};
 
 /// Hands a result's gradient, in the widened form of its dtype, on to the inputs.
-pub(super) type Rule<B> = Box<dyn FnOnce(Tensor<B>, &mut Sink<'_, B>) -> Result<()> + Send>;
+///
+/// Running a rule uses it up, so that its ops can reuse what it saved. A graph that is to be kept
+/// runs a copy.
+pub(super) trait Rule<B: Backend>: Send {
+    fn run(self: Box<Self>, gradient: Tensor<B>, sink: &mut Sink<'_, B>) -> Result<()>;
+
+    /// There is none of a rule that can run only once.
+    fn copy(&self) -> Option<Box<dyn Rule<B>>>;
+}
+
+/// A closure as a [`Rule`], with the way to copy it if there is one.
+struct Closure<F>(F, Option<fn(&F) -> F>);
+
+impl<B: Backend, F> Rule<B> for Closure<F>
+where
+    F: FnOnce(Tensor<B>, &mut Sink<'_, B>) -> Result<()> + Send + 'static,
+{
+    fn run(self: Box<Self>, gradient: Tensor<B>, sink: &mut Sink<'_, B>) -> Result<()> {
+        self.0(gradient, sink)
+    }
+
+    fn copy(&self) -> Option<Box<dyn Rule<B>>> {
+        Some(Box::new(Self(self.1?(&self.0), self.1)))
+    }
+}
 
 pub(crate) struct Node<B: Backend> {
     /// Greater than that of each of its inputs.
@@ -27,12 +51,14 @@ pub(super) enum State<B: Backend> {
     Leaf,
     /// There is an edge for each input that is tracked.
     Recorded {
-        rule: Rule<B>,
+        rule: Box<dyn Rule<B>>,
         edges: Vec<Option<Edge<B>>>,
     },
     /// A `backward` has used it.
     Freed,
     NoRule,
+    /// It needs a rule from `with_gradient` to run again, or to be differentiated.
+    OnceOnly,
 }
 
 /// An input as it was when it was used. A leaf's values can be replaced afterwards.
@@ -61,6 +87,16 @@ impl<B: Backend> Node<B> {
         let leaf = Self::new("requires_grad", recorder, State::Leaf);
         leaf.keep_gradient();
         leaf
+    }
+
+    /// For a value that is tracked, though it depends on no leaf. Its gradient is not kept.
+    pub(super) fn constant() -> Arc<Self> {
+        Self::new("a constant", call::record, State::Leaf)
+    }
+
+    /// For a gradient that a rule from `with_gradient` gave.
+    pub(super) fn once_only() -> Arc<Self> {
+        Self::new("with_gradient", call::record, State::OnceOnly)
     }
 
     /// For a result whose gradient cannot be passed on.
@@ -137,25 +173,36 @@ impl<B: Backend> Link<B> {
 
     /// Saves `x` if one of `inputs` needs a gradient.
     pub(super) fn save_for(&self, inputs: &[usize], x: &Tensor<B>) -> Saved<B> {
-        Saved(inputs.iter().any(|&input| self.wants(input)).then(|| x.clone().detach()))
+        Saved(inputs.iter().any(|&input| self.wants(input)).then(|| x.clone()))
     }
 
     pub(super) fn attach(
         self,
         result: Tensor<B>,
-        rule: impl FnOnce(Tensor<B>, &mut Sink<'_, B>) -> Result<()> + Send + 'static,
+        rule: impl FnOnce(Tensor<B>, &mut Sink<'_, B>) -> Result<()> + Clone + Send + 'static,
     ) -> Tensor<B> {
-        self.attach_boxed(result, Box::new(rule))
+        self.attach_boxed(result, Box::new(Closure(rule, Some(Clone::clone))))
     }
 
-    fn attach_boxed(self, result: Tensor<B>, rule: Rule<B>) -> Tensor<B> {
+    pub(super) fn attach_once(
+        self,
+        result: Tensor<B>,
+        rule: impl FnOnce(Tensor<B>, &mut Sink<'_, B>) -> Result<()> + Send + 'static,
+    ) -> Tensor<B> {
+        self.attach_boxed(result, Box::new(Closure(rule, None)))
+    }
+
+    fn attach_boxed(self, result: Tensor<B>, rule: Box<dyn Rule<B>>) -> Tensor<B> {
         let state = State::Recorded { rule, edges: self.edges };
         Tensor { node: Some(Node::new(self.op, call::record, state)), ..result }
     }
 }
 
-/// A value that a rule may need. It is detached, so it forms no cycle, and it is a handle like any
-/// other, so the write gate keeps every later op off it.
+/// A value that a rule may need. It is a handle like any other, so the write gate keeps every later
+/// op off it.
+///
+/// An input stays tracked, for a second derivative. A result is saved before it has its node, with
+/// which it would form a cycle, and [`Sink::result`] ties the two again.
 #[derive(Clone)]
 pub(super) struct Saved<B: Backend>(Option<Tensor<B>>);
 
@@ -163,12 +210,16 @@ impl<B: Backend> Saved<B> {
     pub(super) const NOTHING: Self = Self(None);
 
     pub(super) fn of(x: &Tensor<B>) -> Self {
-        Self(Some(x.clone().detach()))
+        Self(Some(x.clone()))
+    }
+
+    pub(super) fn into_tensor(self) -> Result<Tensor<B>> {
+        self.0.ok_or_else(|| error!(Backend, "a rule needs a value that it did not save"))
     }
 
     /// The value, in the widened form of its dtype.
     pub(super) fn into_wide(self) -> Result<Tensor<B>> {
-        self.0.ok_or_else(|| error!(Backend, "a rule needs a value that it did not save"))?.widen()
+        self.into_tensor()?.widen()
     }
 
     pub(super) fn wide(&self) -> Result<Tensor<B>> {

@@ -4,22 +4,27 @@
 //! operands to that node's [`Recorder`], which runs the op with recording off and ties the result to
 //! its inputs. Other ops are composed from those. If tracked floats reach a kernel or a layout by
 //! any other way, the result gets a node that fails at `backward`, so no gradient is ever lost.
+//!
+//! Rules are written in tensor ops. For a second derivative they run with recording on.
 
 mod backward;
 mod call;
+mod custom;
 mod graph;
 mod rules;
+mod sink;
+mod walk;
 
 use std::cell::Cell;
 
-pub use backward::Gradients;
+pub use backward::{GradOptions, Gradients};
 pub(crate) use call::{Call, Recorder};
-use graph::Link;
 pub(crate) use graph::Node;
+pub(crate) use rules::structured::Backward;
+pub(crate) use walk::Replay;
 
-use crate::args::IntoTensor;
-use crate::dtype::Domain;
-use crate::error::{ensure, op};
+use crate::domain::Domain;
+use crate::error::op;
 use crate::{Backend, Result, Tensor};
 
 thread_local! {
@@ -56,6 +61,11 @@ pub(crate) fn recording<R>(is_on: bool, work: impl FnOnce() -> R) -> R {
 
     let _outer = Outer(RECORDS.replace(is_on));
     work()
+}
+
+/// Whether ops are being recorded. Inside a rule, that means that it will be differentiated.
+pub(crate) fn is_recording() -> bool {
+    RECORDS.get()
 }
 
 /// What records an op on `inputs`, if one of them is tracked and recording is on.
@@ -131,67 +141,5 @@ impl<B: Backend> Tensor<B> {
     pub fn set_values(&mut self, values: Self) {
         let node = self.node.take().filter(|node| node.is_leaf() && values.dtype.is_float());
         *self = Self { node, ..values };
-    }
-
-    /// Gives a function of your own its gradient. This tensor is its result for `inputs`, however
-    /// that was computed.
-    ///
-    /// `rule` turns the result's gradient into one for each input, with that input's shape, dtype
-    /// and device. It runs at most once, with nothing recorded. What it holds is kept until then.
-    ///
-    /// ```
-    /// # use sconce::{NdArray, prelude::*};
-    /// // Rounds, but lets the gradient through as if it had not.
-    /// let x = Tensor::<NdArray>::scalar(0.3f32, &Device::default())?.requires_grad()?;
-    /// let y = x.clone().detach().round()?.with_gradient([&x], |gradient| Ok(vec![gradient]))?;
-    /// assert_eq!(y.backward()?.get(&x).unwrap().item::<f32>()?, 1.0);
-    /// # Result::<()>::Ok(())
-    /// ```
-    pub fn with_gradient(
-        self,
-        inputs: impl IntoIterator<Item: IntoTensor<B>>,
-        rule: impl FnOnce(Self) -> Result<Vec<Self>> + Send + 'static,
-    ) -> Result<Self> {
-        let (inputs, dtype) = (Self::list(inputs)?, self.dtype);
-        op("with_gradient", || Domain::Floats.check(dtype))?;
-        if recorder(&inputs).is_none() {
-            return Ok(self.detach());
-        }
-        let describe = |x: &Self| (x.dtype, x.shape().to_vec(), x.device());
-        let wanted: Vec<_> = inputs.iter().map(describe).collect();
-        Ok(Link::new("with_gradient", &inputs).attach(self, move |gradient, sink| {
-            let gradients = rule(gradient.cast(dtype)?)?;
-            let (found, due) = (gradients.len(), wanted.len());
-            ensure!(
-                found == due,
-                InvalidArgument,
-                "the rule gave {found} gradients for {due} inputs"
-            );
-            for (input, (gradient, (dtype, shape, device))) in
-                gradients.into_iter().zip(wanted).enumerate()
-            {
-                sink.give(input, || {
-                    let (theirs, there) = (gradient.shape(), gradient.device());
-                    ensure!(
-                        theirs == shape,
-                        Shape,
-                        "input {input} is {shape:?}, and its gradient {theirs:?}"
-                    );
-                    ensure!(
-                        gradient.dtype == dtype,
-                        DType,
-                        "input {input} is {dtype}, and its gradient {}",
-                        gradient.dtype
-                    );
-                    ensure!(
-                        there == device,
-                        Device,
-                        "input {input} is on {device}, and its gradient on {there}"
-                    );
-                    Ok(gradient.detach())
-                })?;
-            }
-            Ok(())
-        }))
     }
 }

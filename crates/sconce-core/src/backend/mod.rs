@@ -5,25 +5,26 @@
 
 mod adam;
 mod fused;
-pub(crate) mod host;
+mod invocation;
 mod native;
-mod ops;
 mod view;
 
 use std::fmt::{Debug, Display};
-use std::ops::Range;
 use std::str::FromStr;
+
+pub use sconce_base::{
+    BinaryOp, BufferInfo, CompareOp, Convolution, HostData, HostSlice, HostSliceMut, ReduceOp,
+    ScanOp, ScatterOp, Side, UnaryOp, checked_bytes, out_of_memory, unsupported,
+};
 
 pub use crate::layout::Layout;
 pub use crate::memory::report_host_fallback;
 pub use adam::AdamStep;
-pub use fused::{Attention, Convolution};
-pub use host::{HostData, HostSlice, HostSliceMut, checked_bytes, out_of_memory};
+pub use fused::{Attention, RowOp};
+pub use invocation::{Invocation, Op};
 pub use native::{from_storage, into_storage};
-pub use ops::{BinaryOp, CompareOp, ReduceOp, RowOp, ScanOp, ScatterOp, Side, UnaryOp};
 pub use view::{Operand, View, ViewMut};
 
-use crate::error::error;
 use crate::{DType, Error, Order, Result, Scalar};
 
 /// An engine. The type itself is only a marker.
@@ -42,11 +43,12 @@ use crate::{DType, Error, Order, Result, Scalar};
 /// - Nothing is written but the cells of a [`ViewMut`].
 /// - Failure, of an allocation too, is an `Err`: never a panic, an abort or a signal.
 /// - A provided method may decline, with `None` or `false`, before it writes. The core then
-///   composes the op from required methods. Whether it declines does not depend on an offset.
+///   runs the op by other means. Whether it declines does not depend on an offset.
 /// - An `_in_place` method gives the same bits as its allocating twin.
 ///
-/// The op enums grow. Answer an op that you do not know with [`unsupported`]: an op that is added
-/// later comes with a composition for that case.
+/// [`UnaryOp`] and [`BinaryOp`] gain variants. Answer one that you do not know with [`unsupported`],
+/// before anything is written, and the core runs its own kernel on the host. Other new ops need
+/// nothing from a backend: see [`invoke`](Self::invoke).
 #[allow(unused_variables)]
 pub trait Backend: Copy + Default + Debug + Send + Sync + 'static {
     /// A place for buffers, cheap to clone. The default is the CPU. It parses what it displays,
@@ -137,6 +139,29 @@ pub trait Backend: Copy + Default + Debug + Send + Sync + 'static {
         None
     }
 
+    /// A buffer of `len` cells with any values, for one of the core's host kernels to fill through
+    /// [`as_host_mut`](Self::as_host_mut). Without it, the core fills a `Vec` and uploads that.
+    fn allocate_on_host(
+        device: &Self::Device,
+        dtype: DType,
+        len: usize,
+    ) -> Result<Option<Self::Storage>> {
+        Ok(None)
+    }
+
+    /// Calls `kernel`, one of the core's host kernels, once. An engine whose threads spin lends them
+    /// to it here, with `sconce_kernels::on_threads`.
+    fn with_host_threads(device: &Self::Device, kernel: &mut dyn FnMut()) {
+        kernel();
+    }
+
+    /// Declares that each method gives an error, or declines, if its views do not fit each other.
+    /// The core never passes such views, but a backend that wraps this one could, by a mistake in
+    /// safe code. A backend whose engine trusts them must check.
+    fn checks_views(device: &Self::Device) -> bool {
+        false
+    }
+
     /// Waits until `device` has done all the work that it was given.
     fn synchronize(device: &Self::Device) -> Result<()> {
         Ok(())
@@ -144,7 +169,10 @@ pub trait Backend: Copy + Default + Debug + Send + Sync + 'static {
 
     /// Hands a whole buffer to the host. Override this if that needs no copy.
     fn into_host(storage: Self::Storage) -> Result<HostData> {
-        Self::download(View::new(&storage, &Layout::flat(Self::describe(&storage).len))?)
+        match Self::describe(&storage) {
+            BufferInfo { dtype, len: 0, .. } => HostData::zeros(dtype, 0),
+            BufferInfo { len, .. } => Self::download(View::new(&storage, &Layout::flat(len))?),
+        }
     }
 
     /// Declares that [`unary_in_place`](Self::unary_in_place) and
@@ -243,6 +271,14 @@ pub trait Backend: Copy + Default + Debug + Send + Sync + 'static {
     fn argsort(x: View<'_, Self>, order: Order) -> Result<Option<Self::Storage>> {
         Ok(None)
     }
+
+    /// Runs an [`Op`] on a kernel of the engine's own, and gives a buffer for each result.
+    ///
+    /// Decline what you do not know. The core then runs its own kernel if the buffers are on the
+    /// host. If not, it composes the op, or else runs that kernel on a copy.
+    fn invoke(call: Invocation<'_, Self>) -> Result<Option<Vec<Self::Storage>>> {
+        Ok(None)
+    }
 }
 
 /// How much room a device has, for the check before weights are loaded.
@@ -255,34 +291,4 @@ pub enum DeviceMemory {
     Free(u64),
     /// The engine does not say, so nothing is refused.
     Unknown,
-}
-
-/// What the core needs to know of a buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct BufferInfo {
-    /// The type of the cells.
-    pub dtype: DType,
-    /// The number of cells.
-    pub len: usize,
-    /// Where the first cell is, in the device's address space.
-    pub address: usize,
-}
-
-impl BufferInfo {
-    /// Describes `len` cells of `dtype` from `address` on.
-    #[inline]
-    pub fn new(dtype: DType, len: usize, address: usize) -> Self {
-        Self { dtype, len, address }
-    }
-
-    #[inline]
-    pub(crate) fn bytes(&self) -> Range<usize> {
-        self.address..self.address.saturating_add(self.len.saturating_mul(self.dtype.size()))
-    }
-}
-
-/// The error for an op or a dtype that a backend does not know.
-pub fn unsupported(what: impl Debug) -> Error {
-    error!(Unsupported, "this backend does not support {what:?}")
 }

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-use super::{Backend, BufferInfo, Layout};
-use crate::error::{Result, ensure};
-use crate::{DType, Scalar};
+use sconce_cpu::{Input, Source};
+
+use super::{Backend, BufferInfo, HostSliceMut, Layout};
+use crate::error::{ensure, error};
+use crate::{DType, Error, Result, Scalar, Tensor, match_dtype};
 
 /// Elements that a backend may read. Only the core makes one, after checking its bounds.
 pub struct View<'a, B: Backend> {
@@ -28,7 +30,7 @@ impl<B: Backend> fmt::Debug for View<'_, B> {
 }
 
 impl<'a, B: Backend> View<'a, B> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(storage: &'a B::Storage, layout: &'a Layout) -> Result<Self> {
         Ok(Self { dtype: check_bounds(B::describe(storage), layout)?, storage, layout })
     }
@@ -54,6 +56,20 @@ impl<'a, B: Backend> View<'a, B> {
         inner: impl FnOnce(&'a B::Storage) -> Result<&'a C::Storage>,
     ) -> Result<View<'a, C>> {
         View::new(inner(self.storage)?, self.layout)
+    }
+
+    /// For the suite: the elements of `tensor`, which has some, and an axis.
+    #[doc(hidden)]
+    pub fn of(tensor: &'a Tensor<B>) -> Result<Self> {
+        ensure!(tensor.rank() > 0, Shape, "a view has an axis");
+        tensor.view(&tensor.layout)
+    }
+
+    /// The elements as a host kernel reads them.
+    #[doc(hidden)]
+    #[inline]
+    pub fn on_host(self) -> Result<Source<'a>> {
+        Ok(self.layout.over(B::as_host(self.storage).ok_or_else(not_on_host)?))
     }
 }
 
@@ -106,6 +122,27 @@ impl<'a, B: Backend> ViewMut<'a, B> {
     {
         ViewMut::new(inner(self.storage)?, self.layout)
     }
+
+    /// For the suite: the elements of `tensor`, which has an axis, if the write gate lends them.
+    #[doc(hidden)]
+    pub fn of(tensor: &'a mut Tensor<B>) -> Result<Self> {
+        ensure!(tensor.rank() > 0, Shape, "a view has an axis");
+        let refused = |why| error!(InvalidArgument, "the write gate refused: {why:?}");
+        Self::new(tensor.storage.write(&tensor.layout).map_err(refused)?.0, &tensor.layout)
+    }
+
+    /// The cells from the first element to the last, as a host kernel writes them.
+    #[doc(hidden)]
+    #[inline]
+    pub fn on_host(self) -> Result<HostSliceMut<'a>> {
+        let (start, len) = (self.layout.offset(), self.layout.span());
+        let cells = B::as_host_mut(self.storage).ok_or_else(not_on_host)?;
+        match_dtype!(cells.dtype(), T => Ok((&mut cells.typed::<T>()?[start..][..len]).into()))
+    }
+
+    pub(crate) fn reborrow(&mut self) -> ViewMut<'_, B> {
+        ViewMut { storage: self.storage, layout: self.layout, dtype: self.dtype }
+    }
 }
 
 /// One side of an element-wise op.
@@ -147,11 +184,25 @@ impl<'a, B: Backend> Operand<'a, B> {
             Self::Scalar(value) => Ok(Operand::Scalar(value)),
         }
     }
+
+    /// The operand as a host kernel reads it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn on_host(self) -> Result<Input<'a>> {
+        match self {
+            Self::View(view) => view.on_host().map(Input::Cells),
+            Self::Scalar(value) => Ok(Input::Number(value)),
+        }
+    }
 }
 
-#[inline]
+#[inline(always)]
 fn check_bounds(buffer: BufferInfo, layout: &Layout) -> Result<DType> {
     let fits = layout.offset() + layout.span() <= buffer.len;
     ensure!(fits, Backend, "{layout:?} reaches past a buffer of {} cells", buffer.len);
     Ok(buffer.dtype)
+}
+
+fn not_on_host() -> Error {
+    super::unsupported("a host kernel on a device's buffer")
 }

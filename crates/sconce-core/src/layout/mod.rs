@@ -7,13 +7,13 @@ mod reshape;
 mod tests;
 mod views;
 
+use sconce_base::HostSlice;
+use sconce_cpu::Source;
 use smallvec::SmallVec;
 
+use crate::MAX_RANK;
 use crate::error::{Result, ensure};
 pub(crate) use plan::{Plan, broadcast_shapes, merge_axes};
-
-/// The most axes that a tensor can have.
-pub const MAX_RANK: usize = 16;
 
 /// Up to this rank, a layout needs no allocation.
 const INLINE: usize = 6;
@@ -93,6 +93,12 @@ impl Layout {
     #[inline]
     pub fn is_contiguous(&self) -> bool {
         is_packed(self.axes())
+    }
+
+    /// The elements of `cells` that this layout reaches, as a host kernel reads them.
+    #[inline]
+    pub(crate) fn over<'a>(&'a self, cells: HostSlice<'a>) -> Source<'a> {
+        Source { cells, offset: self.offset, shape: &self.shape, strides: &self.strides }
     }
 
     /// The row-major layout of `shape`, if that is a valid shape.

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::args::IntoTensor;
+use crate::args::{IntoTensor, Slice};
 use crate::autodiff::{Call, recorder};
 use crate::backend::{Attention, Layout};
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::error::{ensure, error, op};
 use crate::layout::Dims;
 use crate::{Backend, DType, Result, Tensor};
@@ -117,6 +117,7 @@ impl<B: Backend> Tensor<B> {
 }
 
 /// Operands that have been checked.
+#[derive(Clone)]
 pub(crate) struct Operands<B: Backend> {
     pub(crate) queries: Tensor<B>,
     pub(crate) keys: Tensor<B>,
@@ -270,7 +271,8 @@ impl<B: Backend> Banded<B> {
             }
             None => self.whole.insert(Tensor::zeros(&*shape, band.dtype, &band.device())?),
         };
-        whole.write_region(whole.layout.clone().narrowed(axis, first, len), &band)
+        let before = std::iter::repeat_n(Slice::from(..), axis);
+        whole.slice_assign(before.chain([Slice::from(first..first + len)]), band)
     }
 
     pub(crate) fn whole(self) -> Result<Tensor<B>> {

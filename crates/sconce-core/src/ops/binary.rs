@@ -6,11 +6,12 @@ use super::index_check::Rule;
 use crate::args::{Arg, IntoOperand};
 use crate::autodiff::{Call, recorder};
 use crate::backend::{BinaryOp, CompareOp, Operand, Side, View};
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::error::op;
 use crate::layout::{Layout, Plan};
 use crate::memory::Refusal;
 use crate::storage::Shared;
+use crate::structured::elementwise;
 use crate::{Backend, DType, Result, Scalar, Tensor, memory};
 
 macro_rules! binary_ops {
@@ -135,30 +136,25 @@ impl<B: Backend> Tensor<B> {
 
             let (ours, theirs) = (&operands[0], &operands[operands.len() - 1]);
             let operand = other.operand(theirs)?;
-            let mut why =
-                match self.overwrite(ours, |x| B::binary_in_place(function, x, side, operand))? {
-                    Ok(()) => return Ok(self.take().with_layout(output.at(ours.offset()))),
-                    Err(why) => why,
-                };
-            let view = Operand::View(self.view(ours)?);
+            let mut why = match self.overwrite(ours, |device, x| {
+                elementwise::binary_in_place(device, function, (x, side), operand)
+            })? {
+                Ok(()) => return Ok(self.take().with_layout(output.at(ours.offset()))),
+                Err(why) => why,
+            };
+            let (view, device) = (self.view(ours)?, self.storage.device());
             if let Arg::Tensor(other) = &mut other {
-                match other
-                    .overwrite(theirs, |x| B::binary_in_place(function, x, side.other(), view))?
-                {
+                match other.overwrite(theirs, |device, x| {
+                    elementwise::binary_in_place(device, function, (x, side.other()), view.into())
+                })? {
                     Ok(()) => return Ok(other.take().with_layout(output.at(theirs.offset()))),
                     Err(refusal) => why = why.or(refusal),
                 }
             }
             memory::record_refusal(name, why);
-            let (lhs, rhs) = side.order(view, other.operand(theirs)?);
-            let kernel = || B::binary(function, lhs, rhs);
-            Self::compute(
-                self.storage.device(),
-                &other.inputs_with(self),
-                self.dtype,
-                output,
-                kernel,
-            )
+            let operand = other.operand(theirs)?;
+            let kernel = || elementwise::binary(name, device, function, (view, side), operand);
+            Self::compute(device, &other.inputs_with(self), self.dtype, output, kernel)
         })
     }
 
@@ -190,12 +186,15 @@ impl<B: Backend> Tensor<B> {
             let flat = |x: &Self| Layout::flat(len).at(x.layout.offset());
             let (ours, theirs) = (flat(self), flat(other));
             let (lhs, rhs) = (
-                View::new(self.storage.read()?, &ours)?,
-                View::new(other.storage.read()?, &theirs)?,
+                View::<B>::new(self.storage.read()?, &ours)?,
+                View::<B>::new(other.storage.read()?, &theirs)?,
             );
-            let result = memory::isolated(|| B::binary(function, lhs.into(), rhs.into()))?;
+            let device = self.storage.device();
+            let result = memory::isolated(|| {
+                elementwise::binary(name, device, function, (lhs, Side::Left), rhs.into())
+            })?;
             let inputs = [&self.storage, &other.storage].into_iter();
-            let storage = Shared::admit(result, self.storage.device(), dtype, len, inputs)?;
+            let storage = Shared::admit(result, device, dtype, len, inputs)?;
             let layout =
                 if self.rank() == 1 { Layout::flat(len) } else { self.layout.packed_row_major() };
             Ok(Self { storage, layout, dtype, node: None })
@@ -264,11 +263,10 @@ impl<B: Backend> Arg<B> {
 }
 
 fn domain(function: BinaryOp) -> Domain {
-    match function {
-        BinaryOp::Atan2 | BinaryOp::Hypot | BinaryOp::LogAddExp | BinaryOp::CopySign => {
-            Domain::Floats
-        }
-        BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => Domain::Bits,
-        _ => Domain::Numbers,
+    use sconce_base::exhaustive::BinaryOp::*;
+    match function.exhaustive() {
+        Add | Sub | Mul | Div | FloorDiv | Rem | Pow | Maximum | Minimum => Domain::Numbers,
+        Atan2 | Hypot | LogAddExp | CopySign | GeluGradient => Domain::Floats,
+        And | Or | Xor => Domain::Bits,
     }
 }

@@ -2,10 +2,10 @@
 
 use crate::args::{Integer, IntoTensor, resolve_axis};
 use crate::autodiff::{Call, recorder};
-use crate::backend::host::with_capacity;
 use crate::error::{ensure, error, op};
 use crate::layout::Dims;
 use crate::{Backend, Result, Tensor};
+use sconce_base::with_capacity;
 
 impl<B: Backend> Tensor<B> {
     /// Joins tensors along `axis`. Their other axes must agree.

@@ -5,8 +5,9 @@ use smallvec::SmallVec;
 use crate::args::IntoTensor;
 use crate::autodiff::{Call, recorder};
 use crate::backend::{Convolution, Layout};
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::error::{ensure, error, op};
+use crate::layout::{Dims, check_shape};
 use crate::{Backend, Result, Scalar, Tensor};
 
 macro_rules! conv_options {
@@ -105,11 +106,23 @@ impl Windows {
         Ok(reach)
     }
 
+    /// How many windows there are down and across an input of `shape`.
+    pub(super) fn count(&self, shape: &[usize]) -> Result<[usize; 2]> {
+        let (reach, padded) = (self.reach(shape)?, self.padded(shape));
+        check_shape(&with_plane(shape, padded))?;
+        Ok([0, 1].map(|axis| (padded[axis] - reach[axis]) / self.stride[axis] + 1))
+    }
+
     /// The last two lengths of `shape`, padded.
     fn padded(&self, shape: &[usize]) -> [usize; 2] {
         let pixels = &shape[shape.len() - 2..];
         [0, 1].map(|axis| pixels[axis].saturating_add(self.padding[axis].saturating_mul(2)))
     }
+}
+
+/// `shape` with its last two lengths replaced.
+pub(super) fn with_plane(shape: &[usize], plane: [usize; 2]) -> Dims {
+    shape[..shape.len() - 2].iter().copied().chain(plane).collect()
 }
 
 impl<B: Backend> Tensor<B> {
@@ -254,13 +267,11 @@ impl<B: Backend> Tensor<B> {
         groups: usize,
     ) -> Result<Option<Self>> {
         let (&Windows { stride, padding, dilation, .. }, shape) = (windows, self.shape());
-        let (reach, padded) = (windows.reach(shape)?, windows.padded(shape));
-        Layout::row_major(&[shape[0], shape[1], padded[0], padded[1]])?;
+        let output = windows.count(shape)?;
         if self.numel() == 0 {
             return Ok(None);
         }
-        let output = [0, 1].map(|axis| (padded[axis] - reach[axis]) / stride[axis] + 1);
-        let sliding = Convolution { stride, padding, dilation, groups, output };
+        let sliding = Convolution::new([stride, padding, dilation], groups, output);
         let layout = Layout::row_major(&[shape[0], weight.shape()[0], output[0], output[1]])?;
         let inputs: SmallVec<[&Self; 3]> = [self, weight].into_iter().chain(bias).collect();
         Self::try_compute(self.storage.device(), &inputs, self.dtype, layout, || {

@@ -2,11 +2,11 @@
 
 use crate::args::{NestedArray, Shape, resolve_shape};
 use crate::backend::HostData;
-use crate::backend::host::with_capacity;
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::error::{ensure, op};
 use crate::layout::Layout;
 use crate::{Backend, DType, Device, Element, Result, Scalar, Tensor, match_dtype};
+use sconce_base::with_capacity;
 
 impl<B: Backend> Tensor<B> {
     /// A tensor of `data`, in row-major order. A backend that keeps `Vec`s takes it with no copy.

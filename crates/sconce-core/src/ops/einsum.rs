@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::cat::first_of;
 use crate::args::IntoTensor;
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::error::{ensure, error, op};
 use crate::{Backend, Result, Tensor};
 

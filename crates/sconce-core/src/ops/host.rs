@@ -30,7 +30,7 @@ impl<B: Backend> Tensor<B> {
         let (start, len, output) =
             (self.layout.offset(), self.numel(), self.layout.packed_row_major());
         let cells = self.layout.merged();
-        match self.reusable(&cells).and_then(|it| B::as_host_mut(it).ok_or(Refusal::Declined)) {
+        match self.reusable(&cells).and_then(|it| B::as_host_mut(it.0).ok_or(Refusal::Declined)) {
             Ok(cells) => {
                 kernel(&mut cells.typed::<T>()?[start..][..len])?;
                 memory::record_reuse();

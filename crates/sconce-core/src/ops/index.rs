@@ -5,10 +5,10 @@ use smallvec::smallvec;
 use super::index_check::Rule;
 use crate::args::{Integer, IntoTensor, resolve_axis};
 use crate::autodiff::{Call, recorder};
-use crate::backend::host::with_capacity;
 use crate::error::{ensure, op};
 use crate::layout::{Dims, Layout, broadcast_shapes};
 use crate::{Backend, DType, Result, Tensor};
+use sconce_base::with_capacity;
 
 impl<B: Backend> Tensor<B> {
     /// Takes the positions of `axis` that the `I64` vector `indices` lists.

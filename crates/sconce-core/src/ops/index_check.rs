@@ -32,6 +32,11 @@ impl Rule {
     }
 
     fn check_all(self, cells: HostSlice<'_>, layout: &Layout) -> Result<()> {
+        if let Self::Index { len, .. } = self
+            && sconce_cpu::index::all_below(layout.over(cells), len)?
+        {
+            return Ok(());
+        }
         match_dtype!(cells.info().dtype, T => {
             let cells = cells.typed::<T>()?;
             layout.offsets().try_for_each(|cell| self.check(i64::from_scalar(cells[cell].into())))

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use crate::args::IntoTensor;
 use crate::autodiff::{Call, recorder};
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::error::{ensure, error, op};
 use crate::layout::{Dims, Layout, broadcast_shapes, merge_axes};
 use crate::{Backend, Result, Tensor};

@@ -1,6 +1,7 @@
 //! The methods of `Tensor`, by family.
 
 mod attention;
+mod batch_norm;
 mod binary;
 mod cat;
 mod conv;
@@ -33,4 +34,3 @@ pub use conv::{Conv1dOptions, Conv2dOptions};
 pub(crate) use norm::Rows;
 pub use pool::Pool2dOptions;
 pub(crate) use rope::Pairing;
-pub use sort::Order;

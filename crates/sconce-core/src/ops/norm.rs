@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use crate::args::{Integer, IntoTensor, resolve_axis};
 use crate::autodiff::{Call, recorder};
 use crate::backend::RowOp;
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::error::{ensure, op};
 use crate::layout::Dims;
 use crate::{Backend, DType, Result, Tensor, memory};
@@ -50,7 +50,7 @@ impl<B: Backend> Tensor<B> {
     ) -> Result<Self> {
         let weight = &weight.into_tensor()?;
         op("layer_norm", || {
-            self.rows("layer_norm", Rows::LayerNorm { weight, bias, eps: checked(eps)? })
+            self.rows("layer_norm", Rows::LayerNorm { weight, bias, eps: checked_eps(eps)? })
         })
     }
 
@@ -60,38 +60,7 @@ impl<B: Backend> Tensor<B> {
     )]
     pub fn rms_norm(self, weight: impl IntoTensor<B>, eps: f64) -> Result<Self> {
         let weight = &weight.into_tensor()?;
-        op("rms_norm", || self.rows("rms_norm", Rows::RmsNorm { weight, eps: checked(eps)? }))
-    }
-
-    /// `(x - mean) / sqrt(var + eps) * weight + bias`, where each is a vector along axis 1.
-    #[doc = example!(
-        x = [[8.0]], each = [4.0] =>
-        x.batch_norm(&each, &each, &each, None, 0.0)?.to_vec::<f64>()?, [8.0]
-    )]
-    pub fn batch_norm(
-        self,
-        mean: impl IntoTensor<B>,
-        var: impl IntoTensor<B>,
-        weight: impl IntoTensor<B>,
-        bias: Option<&Self>,
-        eps: f64,
-    ) -> Result<Self> {
-        let (mean, var, weight) = (mean.into_tensor()?, var.into_tensor()?, weight.into_tensor()?);
-        op("batch_norm", || {
-            let (dtype, shape) = (self.dtype, self.shape());
-            Domain::Floats.check(dtype)?;
-            ensure!(shape.len() >= 2, Shape, "needs [batch, channels, ..], got {shape:?}");
-            let per_channel = |role, parameter: Self| {
-                self.check_parameter(role, &parameter, &shape[1..2])?;
-                (2..shape.len()).try_fold(parameter.widen()?, |column, _| column.unsqueeze(-1))
-            };
-            let (mean, var) = (per_channel("mean", mean)?, per_channel("variance", var)?);
-            let bias = bias.map(|bias| per_channel("bias", bias.clone())).transpose()?;
-            let scale = per_channel("weight", weight)?.div(var.add(checked(eps)?)?.sqrt()?)?;
-            // As in PyTorch, the mean joins the bias, which leaves two passes over the input.
-            let shift = mean.mul(&scale)?.neg()?.add_bias(bias)?;
-            self.widen()?.mul(scale)?.add(shift)?.cast(dtype)
-        })
+        op("rms_norm", || self.rows("rms_norm", Rows::RmsNorm { weight, eps: checked_eps(eps)? }))
     }
 
     /// The mean of `-log_softmax` at the `I64` classes in `targets`.
@@ -149,7 +118,7 @@ impl<B: Backend> Tensor<B> {
         }
         let (cells, output, fused) =
             (self.layout.rows(), self.layout.packed_row_major(), function.fused()?);
-        let why = match self.overwrite(&cells, |x| B::rows_in_place(fused, x))? {
+        let why = match self.overwrite(&cells, |_, x| B::rows_in_place(fused, x))? {
             Ok(()) => return Ok(self.with_layout(output.at(cells.offset()))),
             Err(why) => why,
         };
@@ -217,7 +186,7 @@ impl<'a, B: Backend> Rows<'a, B> {
     }
 }
 
-fn checked(eps: f64) -> Result<f64> {
+pub(super) fn checked_eps(eps: f64) -> Result<f64> {
     ensure!(
         eps >= 0.0 && eps.is_finite(),
         InvalidArgument,

@@ -5,11 +5,11 @@ use half::{bf16, f16};
 use super::create::generate;
 use crate::args::{Shape, resolve_shape};
 use crate::backend::HostData;
-use crate::backend::host::with_capacity;
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::error::{ensure, op};
 use crate::layout::Layout;
 use crate::{Backend, DType, Device, Generator, Result, Scalar, Tensor};
+use sconce_base::with_capacity;
 
 impl<B: Backend> Tensor<B> {
     /// Floats drawn uniformly from `[0, 1)`.

@@ -1,11 +1,11 @@
 //! Reading a tensor's values, and asking about its buffer.
 
 use crate::args::IntoTensor;
-use crate::backend::host::wrong_type;
 use crate::backend::{HostData, checked_bytes};
 use crate::error::{ensure, op};
 use crate::layout::broadcast_shapes;
 use crate::{Backend, Element, Result, Scalar, StorageId, Tensor, memory};
+use sconce_base::wrong_type;
 
 impl<B: Backend> Tensor<B> {
     /// Copies the elements out, in row-major order. `T` must be the type of the dtype.

@@ -3,7 +3,7 @@
 use crate::args::{Axes, AxisSet, Integer, resolve_axes};
 use crate::autodiff::{Call, recorder};
 use crate::backend::ReduceOp;
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::error::{error, op};
 use crate::layout::{Dims, Layout};
 use crate::{Backend, DType, Result, Scalar, Tensor};
@@ -155,15 +155,14 @@ impl<B: Backend> Tensor<B> {
         self.map_layout(|layout| Ok(layout.permuted(&kept)))
     }
 
-    /// By repeated squaring: as a float, a large `exponent` would lose whether it is odd.
+    /// As a float, a large `exponent` would lose whether it is odd.
     fn power(self, exponent: usize) -> Result<Self> {
-        if exponent == 1 {
-            return Ok(self);
+        let is_odd = !exponent.is_multiple_of(2);
+        if self.dtype.is_float() {
+            let magnitude = self.clone().abs()?.pow(exponent)?;
+            return if is_odd { magnitude.copysign(self) } else { Ok(magnitude) };
         }
-        // Each squaring doubles the error so far.
-        let base = if self.dtype.is_float() { self.cast(DType::F64)? } else { self };
-        let even = base.clone().power(exponent / 2)?.square()?;
-        if exponent.is_multiple_of(2) { Ok(even) } else { even.mul(base) }
+        self.pow(exponent)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::args::IntoTensor;
 use crate::autodiff::{Call, recorder};
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::error::{ensure, error, op};
 use crate::layout::Layout;
 use crate::{Backend, Result, Tensor};
@@ -25,8 +25,9 @@ impl Pairing {
         }
     }
 
-    pub(crate) fn members<B: Backend>(self, x: &Tensor<B>) -> [Tensor<B>; 2] {
-        [0, 1].map(|which| x.clone().with_layout(self.member(&x.layout, which)))
+    pub(crate) fn members<B: Backend>(self, x: &Tensor<B>) -> Result<[Tensor<B>; 2]> {
+        let member = |which| x.clone().map_layout(|layout| Ok(self.member(&layout, which)));
+        Ok([member(0)?, member(1)?])
     }
 }
 
@@ -71,7 +72,7 @@ impl<B: Backend> Tensor<B> {
             return record(Call::Rope([self, cos, sin], pairing));
         }
         let (x, cos, sin) = (self.widen()?, cos.widen()?, sin.widen()?);
-        let [a, b] = pairing.members(&x);
+        let [a, b] = pairing.members(&x)?;
         let mut turned = x.zeros_like()?;
         turned.write_region(pairing.member(&turned.layout, 0), &((&a * &cos)? - &b * &sin)?)?;
         turned.write_region(pairing.member(&turned.layout, 1), &((b * cos)? + a * sin)?)?;

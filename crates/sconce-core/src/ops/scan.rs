@@ -1,9 +1,12 @@
 //! Running sums and products.
 
+use sconce_base::exhaustive;
+
 use crate::args::{Integer, resolve_axis};
-use crate::autodiff::{Call, recorder};
-use crate::backend::{HostData, ScanOp, unsupported};
+use crate::autodiff::{Backward, is_recording};
+use crate::backend::ScanOp;
 use crate::error::op;
+use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec};
 use crate::{Backend, DType, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
@@ -22,67 +25,114 @@ impl<B: Backend> Tensor<B> {
     fn scan(self, name: &'static str, function: ScanOp, axis: impl Integer) -> Result<Self> {
         op(name, || {
             let axis = resolve_axis(axis, self.rank())?;
-            if let Some(record) = recorder([&self]) {
-                return record(Call::Scan(name, function, self, axis));
-            }
             let dtype = if self.dtype.is_float() { self.dtype } else { DType::I64 };
-            let totals = self.cast(dtype.widened())?.along_last(axis, |x| {
-                let (cells, output) = (x.layout.rows(), x.layout.packed_row_major());
-                let kernel = || B::scan(function, x.view(&cells)?);
-                match Self::try_compute(x.storage.device(), &[&x], x.dtype, output.clone(), kernel)?
-                {
-                    Some(totals) => Ok(totals),
-                    None => {
-                        let mut data = x.download_to_compute(name)?;
-                        accumulate(function, &mut data, cells.shape()[cells.rank() - 1])?;
-                        Self::upload(data, output, &x.device())
-                    }
-                }
-            });
-            totals?.cast(dtype)
+            let scan = Scan { name, function, axis };
+            let [totals] = structured::apply(scan, [self.cast(dtype.widened())?])?;
+            totals.cast(dtype)
         })
     }
+}
 
-    /// Runs `along` with `axis` as the last axis.
-    pub(super) fn along_last(
-        self,
-        axis: usize,
-        along: impl FnOnce(Self) -> Result<Self>,
-    ) -> Result<Self> {
-        if axis + 1 == self.rank() {
-            return along(self);
-        }
-        along(self.transpose(axis, -1)?)?.transpose(axis, -1)
+/// Its input is `I64`, `F32` or `F64`.
+struct Scan {
+    name: &'static str,
+    function: ScanOp,
+    axis: usize,
+}
+
+impl Kernel for Scan {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn outputs(&self, inputs: &[Spec]) -> Result<Vec<Spec>> {
+        Ok(inputs.to_vec())
+    }
+
+    fn run(&self, call: HostCall<'_>) -> Result<()> {
+        let (x, shape, [out]) = (call.optional(0), call.shape(), call.outputs()?);
+        sconce_cpu::reduction::scan(self.function, x, shape, self.axis, out)
+    }
+
+    fn works_in_place(&self) -> bool {
+        true
     }
 }
 
-fn accumulate(function: ScanOp, data: &mut HostData, len: usize) -> Result<()> {
-    let adds = function == ScanOp::Sum;
-    let start = u8::from(!adds);
-    let float = |a: f64, b: f64| if adds { a + b } else { a * b };
-    let integer = |a: i64, b: i64| if adds { a.wrapping_add(b) } else { a.wrapping_mul(b) };
-    match data {
-        HostData::I64(cells) => each_row(cells, len, start.into(), integer, |total| total),
-        HostData::F64(cells) => each_row(cells, len, start.into(), float, |total| total),
-        // An `f32` total would stop growing at 2²⁴ times the elements.
-        HostData::F32(cells) => each_row(cells, len, start.into(), float, |total| total as f32),
-        other => return Err(unsupported(other.as_slice().info().dtype)),
+impl<B: Backend> Definition<B> for Scan {
+    fn needs(&self, _: usize) -> &'static [Needs] {
+        match self.function.exhaustive() {
+            exhaustive::ScanOp::Sum => &[],
+            exhaustive::ScanOp::Prod => &[Needs::Input(0)],
+        }
     }
-    Ok(())
+
+    fn gradient(&self, g: Tensor<B>, backward: &mut Backward<'_, '_, B>) -> Result<()> {
+        let gradient = match self.function.exhaustive() {
+            exhaustive::ScanOp::Sum => sum_of_later(g, self.axis),
+            exhaustive::ScanOp::Prod if is_recording() => {
+                without_division(g, backward.input(0)?, self.axis)
+            }
+            exhaustive::ScanOp::Prod => by_division(g, backward.input(0)?, self.axis),
+        };
+        backward.give(0, || gradient)
+    }
+
+    fn by_method(&self, inputs: &[Tensor<B>]) -> Result<Option<Vec<Tensor<B>>>> {
+        let x = inputs[0].clone().transpose(self.axis, -1)?;
+        let (cells, output) = (x.layout.rows(), x.layout.packed_row_major());
+        let kernel = || B::scan(self.function, x.view(&cells)?);
+        let totals = Tensor::try_compute(x.storage.device(), &[&x], x.dtype, output, kernel)?;
+        totals.map(|totals| Ok(vec![totals.transpose(self.axis, -1)?])).transpose()
+    }
 }
 
-fn each_row<T: Copy + Into<A>, A: Copy>(
-    cells: &mut [T],
-    len: usize,
-    start: A,
-    step: impl Fn(A, A) -> A,
-    narrow: impl Fn(A) -> T,
-) {
-    for row in cells.chunks_exact_mut(len) {
-        let mut total = start;
-        for cell in row {
-            total = step(total, (*cell).into());
-            *cell = narrow(total);
-        }
+fn sum_of_later<B: Backend>(x: Tensor<B>, axis: usize) -> Result<Tensor<B>> {
+    x.flip(axis)?.cumsum(axis)?.flip(axis)
+}
+
+/// The gradient of `cumprod`. The first zero gets what it would as a 1, and everything after it gets
+/// nothing.
+fn by_division<B: Backend>(g: Tensor<B>, x: Tensor<B>, axis: usize) -> Result<Tensor<B>> {
+    let (is_zero, zeros_so_far) = (x.clone().eq(0)?, x.clone().eq(0)?.cumsum(axis)?);
+    let is_first = is_zero.and(zeros_so_far.clone().eq(1))?;
+    let weighted = |x: Tensor<B>| sum_of_later((x.cumprod(axis)? * &g)?, axis);
+    let at_first = weighted(x.clone().masked_fill(&is_first, 1)?)?;
+    let elsewhere = (weighted(x.clone())? / x)?.masked_fill(zeros_so_far.gt(0), 0)?;
+    is_first.where_cond(at_first, elsewhere)
+}
+
+/// The same gradient in more passes, but in a form whose own derivatives are right at zeros.
+///
+/// It is the product before each element, times `s[i] = g[i] + x[i + 1] * s[i + 1]`. Each pass
+/// doubles how many terms `s` has.
+fn without_division<B: Backend>(g: Tensor<B>, x: Tensor<B>, axis: usize) -> Result<Tensor<B>> {
+    let len = x.shape()[axis];
+    let (mut sums, mut factors, mut reach) = (g, x.clone().shifted_back(axis, 1)?, 1);
+    while reach < len {
+        sums = (sums.clone().shifted_back(axis, reach)? * &factors)?.add(sums)?;
+        factors = factors.clone().shifted_back(axis, reach)?.mul(factors)?;
+        reach *= 2;
+    }
+    x.product_before(axis)? * sums
+}
+
+impl<B: Backend> Tensor<B> {
+    /// The product of the elements that come before each one on `axis`.
+    pub(crate) fn product_before(self, axis: usize) -> Result<Self> {
+        let len = self.shape()[axis];
+        self.pad_axis(axis, (1, 0), 1)?.narrow(axis, 0, len)?.cumprod(axis)
+    }
+
+    /// Each element takes the place of the one `by` before it on `axis`, and zeros fill the end.
+    fn shifted_back(self, axis: usize, by: usize) -> Result<Self> {
+        let len = self.shape()[axis];
+        self.pad_axis(axis, (0, by), 0)?.narrow(axis, by, len)
+    }
+
+    fn pad_axis(self, axis: usize, width: (usize, usize), value: u8) -> Result<Self> {
+        let mut widths = vec![(0, 0); self.rank()];
+        widths[axis] = width;
+        self.pad(widths, value)
     }
 }

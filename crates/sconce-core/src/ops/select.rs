@@ -56,7 +56,7 @@ impl<B: Backend> Tensor<B> {
                 let (target, other) = side.order(&mut on_true, &mut on_false);
                 let (cells, other_cells) = side.order(&operands[0], &operands[1]);
                 let other = other.view(other_cells)?;
-                match target.overwrite(cells, |x| B::select_in_place(mask, x, side, other))? {
+                match target.overwrite(cells, |_, x| B::select_in_place(mask, x, side, other))? {
                     Ok(()) => return Ok(target.take().with_layout(output.at(cells.offset()))),
                     Err(refusal) => why = why.or(refusal),
                 }

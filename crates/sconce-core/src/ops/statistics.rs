@@ -3,7 +3,7 @@
 use crate::args::AxisSet;
 use crate::autodiff::{Call, recorder};
 use crate::backend::ReduceOp;
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::{Backend, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
@@ -13,14 +13,21 @@ impl<B: Backend> Tensor<B> {
         if let Some(record) = recorder([&self]) {
             return record(Call::LogSumExp(self, axes));
         }
+        let (total, shift) = self.shifted_total(axes)?;
+        total.log()?.add(shift)?.cast(dtype)
+    }
+
+    /// The sum of `exp(self - shift)`, and the shift that keeps that from overflowing, both widened.
+    pub(crate) fn shifted_total(self, axes: AxisSet) -> Result<(Self, Self)> {
         if self.count(axes) == 0 {
-            return self.reduced_to(axes, f64::NEG_INFINITY, dtype);
+            let zeros = self.reduced_to(axes, 0, self.dtype.widened())?;
+            return Ok((zeros.clone(), zeros));
         }
         let x = self.widen()?;
         let max = x.clone().reduce(ReduceOp::Max, axes)?;
         // Shifting by an infinity would make NaN of it.
         let shift = max.clone().is_finite()?.where_cond(max, 0)?;
-        x.sub(&shift)?.exp()?.reduce(ReduceOp::Sum, axes)?.log()?.add(shift)?.cast(dtype)
+        Ok((x.sub(&shift)?.exp()?.reduce(ReduceOp::Sum, axes)?, shift))
     }
 
     pub(super) fn variance(self, axes: AxisSet, correction: usize) -> Result<Self> {

@@ -2,9 +2,10 @@
 
 use crate::autodiff::{Call, recorder};
 use crate::backend::UnaryOp;
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::error::op;
 use crate::layout::Plan;
+use crate::structured::elementwise;
 use crate::{Backend, Result, Tensor, memory};
 
 macro_rules! unary_ops {
@@ -181,13 +182,16 @@ impl<B: Backend> Tensor<B> {
             let Plan { output, operands } = Plan::new(&[&self.layout])?;
             let (cells, dtype) = (&operands[0], function.output(self.dtype));
             if dtype == self.dtype && self.numel() > 0 {
-                match self.overwrite(cells, |x| B::unary_in_place(function, x))? {
+                match self.overwrite(cells, |device, x| {
+                    elementwise::unary_in_place(device, function, x)
+                })? {
                     Ok(()) => return Ok(self.with_layout(output.at(cells.offset()))),
                     Err(why) => memory::record_refusal(name, why),
                 }
             }
-            let kernel = || B::unary(function, self.view(cells)?);
-            Self::compute(self.storage.device(), &[&self], dtype, output, kernel)
+            let device = self.storage.device();
+            let kernel = || elementwise::unary(name, device, function, self.view(cells)?);
+            Self::compute(device, &[&self], dtype, output, kernel)
         })
     }
 }

@@ -8,7 +8,7 @@ use super::view::sliced;
 use crate::args::{Arg, Integer, IntoOperand, IntoTensor, Slice, resolve_axis};
 use crate::autodiff::{Call, Node, recorder};
 use crate::backend::{BinaryOp, ScatterOp, Side, ViewMut};
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::error::{ensure, error, op};
 use crate::layout::{Dims, Layout, merge_axes};
 use crate::{Backend, Result, Tensor, memory};
@@ -263,6 +263,6 @@ impl<B: Backend> Tensor<B> {
 
     pub(crate) fn view_mut<'a>(&'a mut self, cells: &'a Layout) -> Result<ViewMut<'a, B>> {
         let refused = |why| error!(Backend, "the write gate refused a new buffer: {why:?}");
-        ViewMut::new(self.storage.write(&self.layout).map_err(refused)?, cells)
+        ViewMut::new(self.storage.write(&self.layout).map_err(refused)?.0, cells)
     }
 }

@@ -7,10 +7,10 @@ use crate::args::{
     resolve_expand, resolve_index, resolve_reshape,
 };
 use crate::autodiff::{Call, recorder};
-use crate::backend::host::with_capacity;
 use crate::error::{ensure, error, op};
 use crate::layout::{Dims, Layout};
 use crate::{Backend, Result, Tensor};
+use sconce_base::with_capacity;
 
 impl<B: Backend> Tensor<B> {
     /// Takes part of each leading axis: see [`s!`](crate::s). An index drops its axis.
@@ -226,6 +226,18 @@ impl<B: Backend> Tensor<B> {
     /// The position of the last axis, which a scalar lacks.
     pub(crate) fn last_axis(&self) -> Result<usize> {
         self.rank().checked_sub(1).ok_or_else(|| error!(Shape, "needs an axis, got a scalar"))
+    }
+
+    /// Runs `along` with `axis` as the last axis.
+    pub(super) fn along_last(
+        self,
+        axis: usize,
+        along: impl FnOnce(Self) -> Result<Self>,
+    ) -> Result<Self> {
+        if axis + 1 == self.rank() {
+            return along(self);
+        }
+        along(self.transpose(axis, -1)?)?.transpose(axis, -1)
     }
 
     /// A view. `change` must work on any layout of this tensor's shape.

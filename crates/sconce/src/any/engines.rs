@@ -13,16 +13,16 @@ pub(super) trait Engine: Backend {
 }
 
 macro_rules! engines {
-    ($($feature:literal => $Engine:ident),+) => {
+    ($(#[$cfg:meta] $name:literal => $Engine:ident,)+) => {
         #[derive(Clone, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub enum AnyDevice {
-            $(#[cfg(feature = $feature)] $Engine(<crate::$Engine as Backend>::Device),)+
+            $(#[$cfg] $Engine(<crate::$Engine as Backend>::Device),)+
         }
 
         #[non_exhaustive]
         pub enum AnyStorage {
-            $(#[cfg(feature = $feature)] $Engine(<crate::$Engine as Backend>::Storage),)+
+            $(#[$cfg] $Engine(<crate::$Engine as Backend>::Storage),)+
         }
 
         impl FromStr for AnyDevice {
@@ -31,17 +31,17 @@ macro_rules! engines {
             fn from_str(text: &str) -> Result<Self> {
                 let engine = text.split(':').next().unwrap_or_default();
                 let message = match engine {
-                    $(#[cfg(feature = $feature)] $feature => return text.parse().map(Self::$Engine),)+
-                    _ if [$($feature),+].contains(&engine) => {
+                    $(#[$cfg] $name => return text.parse().map(Self::$Engine),)+
+                    _ if FEATURES.contains(&engine) => {
                         format!("the device {text} needs the cargo feature `{engine}`, which is not enabled")
                     }
-                    _ => format!("unknown device {text:?}: a device starts with one of {:?}", [$($feature),+]),
+                    _ => format!("unknown device {text:?}: a device starts with one of {FEATURES:?}"),
                 };
                 Err(Error::new(ErrorKind::Device, message))
             }
         }
 
-        $(#[cfg(feature = $feature)]
+        $(#[$cfg]
         #[allow(unreachable_patterns)]
         impl Engine for crate::$Engine {
             fn wrap(storage: Self::Storage) -> AnyStorage {
@@ -51,21 +51,28 @@ macro_rules! engines {
             fn inner(storage: &AnyStorage) -> Result<&Self::Storage> {
                 match storage {
                     AnyStorage::$Engine(inner) => Ok(inner),
-                    _ => Err(Error::new(ErrorKind::Device, concat!("an operand is not on ", $feature))),
+                    _ => Err(Error::new(ErrorKind::Device, concat!("an operand is not on ", $name))),
                 }
             }
 
             fn inner_mut(storage: &mut AnyStorage) -> Result<&mut Self::Storage> {
                 match storage {
                     AnyStorage::$Engine(inner) => Ok(inner),
-                    _ => Err(Error::new(ErrorKind::Device, concat!("an operand is not on ", $feature))),
+                    _ => Err(Error::new(ErrorKind::Device, concat!("an operand is not on ", $name))),
                 }
             }
         })+
     };
 }
 
-engines!("ndarray" => NdArray, "candle" => Candle, "tch" => LibTorch);
+const FEATURES: [&str; 3] = ["ndarray", "candle", "tch"];
+
+engines! {
+    #[cfg(feature = "ndarray")] "ndarray" => NdArray,
+    #[cfg(feature = "candle")] "candle" => Candle,
+    #[cfg(feature = "tch")] "tch" => LibTorch,
+    #[cfg(test)] "spy" => Spy,
+}
 
 /// Matches an [`AnyDevice`] or an [`AnyStorage`], with a type name bound to its engine.
 macro_rules! dispatch {
@@ -76,6 +83,8 @@ macro_rules! dispatch {
             $Any::Candle($inner) => dispatch!(@bind $E = Candle, $body),
             #[cfg(feature = "tch")]
             $Any::LibTorch($inner) => dispatch!(@bind $E = LibTorch, $body),
+            #[cfg(test)]
+            $Any::Spy($inner) => dispatch!(@bind $E = Spy, $body),
         }
     };
     (@bind $E:ident = $Engine:ident, $body:expr) => {{

@@ -60,6 +60,31 @@ impl Backend for AnyBackend {
         dispatch!(AnyDevice(device) = device, E => E::reuses_storage(device))
     }
 
+    fn checks_views(device: &AnyDevice) -> bool {
+        dispatch!(AnyDevice(device) = device, E => E::checks_views(device))
+    }
+
+    fn allocate_on_host(
+        device: &AnyDevice,
+        dtype: DType,
+        len: usize,
+    ) -> Result<Option<AnyStorage>> {
+        dispatch!(AnyDevice(device) = device, E => {
+            Ok(E::allocate_on_host(device, dtype, len)?.map(E::wrap))
+        })
+    }
+
+    fn with_host_threads(device: &AnyDevice, kernel: &mut dyn FnMut()) {
+        dispatch!(AnyDevice(device) = device, E => E::with_host_threads(device, kernel))
+    }
+
+    fn invoke(call: Invocation<'_, Self>) -> Result<Option<Vec<AnyStorage>>> {
+        on!(call.inputs()[0], E => {
+            let results = E::invoke(call.project(E::inner)?)?;
+            Ok(results.map(|results| results.into_iter().map(E::wrap).collect()))
+        })
+    }
+
     fn upload(device: &AnyDevice, data: HostData) -> Result<AnyStorage> {
         dispatch!(AnyDevice(device) = device, E => E::upload(device, data).map(E::wrap))
     }
@@ -217,5 +242,17 @@ impl Backend for AnyBackend {
             let (indices, source) = (indices.project(E::inner)?, source.project(E::inner)?);
             E::scatter(op, target.project(E::inner_mut)?, axis, indices, source)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_method_reaches_the_engine() -> Result<()> {
+        let missed = sconce_backend_tests::spy::unforwarded::<AnyBackend>(&"spy".parse()?)?;
+        assert_eq!(missed, [""; 0]);
+        Ok(())
     }
 }

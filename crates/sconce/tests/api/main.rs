@@ -7,6 +7,7 @@ mod devices;
 mod display;
 mod errors;
 mod gradients;
+mod higher_gradients;
 #[cfg(feature = "io")]
 mod io;
 #[cfg(feature = "nn")]
@@ -14,6 +15,7 @@ mod nn;
 mod ownership;
 #[cfg(feature = "serde")]
 mod serialization;
+mod structured;
 
 /// The code in the README is an example that cargo compiles.
 mod readme {
@@ -30,9 +32,18 @@ mod readme {
 fn any_backend_conforms_on_each_engine() {
     for device in devices() {
         let suite = sconce_backend_tests::Suite::new(device).programs(500);
-        ["op_cases", "reuse", "fused_kernels", "programs"]
+        ["op_cases", "reuse", "fused_kernels", "mismatched_views", "programs"]
             .into_iter()
             .for_each(|check| suite.assert(check));
+    }
+}
+
+/// The suite asks less of a device that lacks a dtype, or does not declare that it checks views.
+#[test]
+fn no_cpu_is_excused_from_any_of_the_suite() {
+    for device in devices() {
+        assert!(<sconce::AnyBackend as sconce::Backend>::checks_views(device.inner()), "{device}");
+        assert_eq!(sconce_backend_tests::Suite::new(device).missing_dtypes(), []);
     }
 }
 

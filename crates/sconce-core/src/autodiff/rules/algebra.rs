@@ -1,6 +1,6 @@
 //! Products.
 
-use super::Replay;
+use crate::autodiff::Replay;
 use crate::autodiff::graph::Link;
 use crate::layout::dims;
 use crate::{Backend, Conv2dOptions, Result, Tensor};
@@ -64,11 +64,14 @@ pub(crate) fn conv<B: Backend>(
         }
         let ([batch, _, rows, columns], groups) = (g.dims()?, options.group_count());
         let g = g.reshape([batch, groups, outputs / groups, rows * columns])?;
-        let patches =
-            Replay::new(input.into_wide()?, |x| Ok(x.patches([height, width], options)?.0))?;
-        sink.give(1, || {
-            g.clone().matmul(patches.output.clone().transpose(2, 3))?.sum(0)?.reshape(shape)
-        })?;
+        let gather = |x: Tensor<B>| Ok(x.patches([height, width], options)?.0);
+        let of_filters =
+            |patches: Tensor<B>| g.clone().matmul(patches.transpose(2, 3))?.sum(0)?.reshape(shape);
+        if !sink.wants(0) {
+            return sink.give(1, || of_filters(gather(input.into_wide()?)?));
+        }
+        let patches = Replay::new(input.into_wide()?, gather)?;
+        sink.give(1, || of_filters(patches.output.clone()))?;
         sink.give(0, || {
             let filters = filters.into_wide()?.reshape([
                 groups,

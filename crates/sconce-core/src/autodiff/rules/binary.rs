@@ -1,7 +1,11 @@
 //! Functions of two or three elements.
 
+use sconce_base::exhaustive::BinaryOp::*;
+
+use super::{tamed, unary};
 use crate::args::Arg;
 use crate::autodiff::graph::{Link, Saved};
+use crate::autodiff::is_recording;
 use crate::backend::{BinaryOp, Side, unsupported};
 use crate::{Backend, Result, Scalar, Tensor};
 
@@ -44,12 +48,12 @@ pub(crate) fn binary<B: Backend>(
     let (lhs, rhs) = side.order(Some(&*x), other.tensor());
     let link = Link::new(name, [lhs, rhs]);
     // For each operand, the operands whose gradients need it.
-    let needed: (&[usize], &[usize]) = match op {
-        BinaryOp::Add | BinaryOp::Sub | BinaryOp::FloorDiv => (&[], &[]),
-        BinaryOp::Mul => (&[1], &[0]),
-        BinaryOp::Div => (&[1], &[0, 1]),
-        BinaryOp::Rem => (&[1], &[1]),
-        _ => (&[0, 1], &[0, 1]),
+    let needed: (&[usize], &[usize]) = match op.exhaustive() {
+        Add | Sub | FloorDiv | And | Or | Xor => (&[], &[]),
+        Mul => (&[1], &[0]),
+        Div | GeluGradient => (&[1], &[0, 1]),
+        Rem => (&[1], &[1]),
+        Pow | Maximum | Minimum | Atan2 | Hypot | LogAddExp | CopySign => (&[0, 1], &[0, 1]),
     };
     let (own, others) = side.order(needed.0, needed.1);
     let (a, b) = side.order(Kept::Tensor(link.save_for(own, x)), Kept::new(&link, others, &other));
@@ -61,26 +65,42 @@ pub(crate) fn binary<B: Backend>(
 }
 
 fn for_left<B: Backend>(op: BinaryOp, g: Tensor<B>, a: &Kept<B>, b: &Kept<B>) -> Result<Tensor<B>> {
-    match op {
-        BinaryOp::Add | BinaryOp::Sub | BinaryOp::Rem => return Ok(g),
-        BinaryOp::Mul => return g * b.arg()?,
-        BinaryOp::Div => return g / b.arg()?,
-        BinaryOp::FloorDiv => return g.zeros_like(),
-        _ => {}
-    }
-    let (a, b) = (a.beside(&g)?, b.beside(&g)?);
-    match op {
-        BinaryOp::Pow => (g * (a.pow(&b - 1.0)? * &b))?.masked_fill(b.eq(0), 0),
-        BinaryOp::Maximum => shared_at_ties(g, a, b),
-        BinaryOp::Minimum => shared_at_ties(g, b, a),
-        BinaryOp::Atan2 => {
-            let distance = (a.square()? + b.clone().square())?;
-            (g * b)? * distance.clone().recip()?.masked_fill(distance.eq(0), 0)
+    let both = |g: &Tensor<B>| Result::<_>::Ok((a.beside(g)?, b.beside(g)?));
+    match op.exhaustive() {
+        Add | Sub | Rem => Ok(g),
+        Mul => g * b.arg()?,
+        Div => g / b.arg()?,
+        FloorDiv => g.zeros_like(),
+        Pow => {
+            let (a, b) = both(&g)?;
+            let is_flat = b.clone().eq(0)?;
+            // A base that is not 0 has a mixed second derivative there.
+            let is_unused = if is_recording() && b.is_tracked() {
+                a.clone().eq(0)?.and(is_flat)?
+            } else {
+                is_flat
+            };
+            (g * (tamed(a, &is_unused)?.pow(&b - 1.0)? * b))?.masked_fill(is_unused, 0)
         }
-        BinaryOp::Hypot => g * (&a / a.clone().hypot(b)),
-        BinaryOp::LogAddExp => g / ((b - a)?.exp()? + 1.0),
-        BinaryOp::CopySign => g * (a.clone().copysign(b)? / &a)?.masked_fill(a.eq(0), 0),
-        _ => Err(unsupported(op)),
+        Maximum => both(&g).and_then(|(a, b)| shared_at_ties(g, a, b)),
+        Minimum => both(&g).and_then(|(a, b)| shared_at_ties(g, b, a)),
+        Atan2 => {
+            let (a, b) = both(&g)?;
+            let distance = (a.square()? + b.clone().square())?;
+            let is_origin = distance.clone().eq(0)?;
+            (g * b)? * tamed(distance, &is_origin)?.recip()?.masked_fill(is_origin, 0)
+        }
+        Hypot => both(&g).and_then(|(a, b)| g * (&a / a.clone().hypot(b))),
+        LogAddExp => both(&g).and_then(|(a, b)| {
+            // An `exp` that overflows is harmless here, but its own slope would give NaN.
+            if is_recording() { g * (a - b)?.sigmoid() } else { g / ((b - a)?.exp()? + 1.0) }
+        }),
+        CopySign => {
+            let (a, b) = both(&g).map(|(a, b)| (a.detach(), b.detach()))?;
+            g * (a.clone().copysign(b)? / &a)?.masked_fill(a.eq(0), 0)
+        }
+        GeluGradient => b.beside(&g).and_then(|x| unary::gelu(g, x)),
+        And | Or | Xor => Err(unsupported(op)),
     }
 }
 
@@ -90,25 +110,31 @@ fn for_right<B: Backend>(
     a: &Kept<B>,
     b: &Kept<B>,
 ) -> Result<Tensor<B>> {
-    match op {
-        BinaryOp::Sub => -g,
-        BinaryOp::Atan2 => for_left(op, g, b, a)?.neg(),
-        BinaryOp::FloorDiv | BinaryOp::CopySign => g.zeros_like(),
-        BinaryOp::Div => {
+    match op.exhaustive() {
+        // These give the same for their operands in either order.
+        Add | Mul | Maximum | Minimum | Hypot | LogAddExp | And | Or | Xor => for_left(op, g, b, a),
+        Sub => -g,
+        Atan2 => for_left(op, g, b, a)?.neg(),
+        FloorDiv | CopySign => g.zeros_like(),
+        Div => {
             let slope = ((a.beside(&g)? / b.arg()?)? / b.arg()?)?;
             g.neg()? * slope
         }
-        BinaryOp::Rem => {
-            let quotient = a.beside(&g)?.floor_div(b.arg()?)?;
+        Rem => {
+            let quotient = a.beside(&g)?.floor_div(b.arg()?)?.detach();
             g.neg()? * quotient
         }
-        BinaryOp::Pow => {
+        Pow => {
             let (a, b) = (a.beside(&g)?, b.beside(&g)?);
             let is_flat = a.clone().eq(0)?.and(b.clone().ge(0))?;
+            let a = tamed(a, &is_flat)?;
             g * (a.clone().pow(b)? * a.log())?.masked_fill(is_flat, 0)
         }
-        // The others give the same for their operands in either order.
-        _ => for_left(op, g, b, a),
+        GeluGradient => {
+            let (a, square) = (a.beside(&g)?, b.beside(&g)?.square()?);
+            let density = ((&square * -0.5)?.exp()? * (unary::ROOT_OF_2_OVER_PI / 2.0))?;
+            (g * a)? * (density * (2.0 - square))
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! The fused ops. What is cheap to compute again is not saved.
 
-use super::{Replay, zeros};
-use crate::autodiff::backward::{Sink, summed_to};
+use super::zeros;
 use crate::autodiff::graph::{Link, Saved};
+use crate::autodiff::sink::{Sink, summed_to};
 use crate::ops::{AttentionOperands, Pairing, Rows};
-use crate::{Backend, DType, Pool2dOptions, Result, Tensor};
+use crate::{Backend, Result, Tensor};
 
 pub(crate) fn rows<B: Backend>(
     name: &'static str,
@@ -47,7 +47,7 @@ fn softmax<B: Backend>(
     let y = x.rows(name, function)?;
     let output = Saved::of(&y);
     Ok(link.attach(y, move |g, sink| {
-        let y = output.into_wide()?;
+        let y = sink.result(output)?;
         sink.give(0, || {
             if !is_log {
                 return through_softmax(g, y);
@@ -64,21 +64,6 @@ fn through_softmax<B: Backend>(g: Tensor<B>, y: Tensor<B>) -> Result<Tensor<B>> 
     (g - mean)? * y
 }
 
-/// The first of a window's greatest values gets all of its gradient.
-pub(crate) fn max_pool<B: Backend>(x: Tensor<B>, options: Pool2dOptions) -> Result<Tensor<B>> {
-    let (link, input) = (Link::new("max_pool2d", [&x]), Saved::of(&x));
-    Ok(link.attach(x.max_pool2d(options)?, move |g, sink| {
-        let x = input.into_wide()?;
-        let windows =
-            |x: Tensor<B>, fill: f64| x.pooling_windows(options, fill.into())?.flatten(-2, -1);
-        // Padding is never chosen, not even over `-inf`.
-        let lowest = if x.dtype == DType::F64 { f64::MIN } else { f32::MIN.into() };
-        let places = windows(x.clone().maximum(lowest)?, f64::NEG_INFINITY)?.argmax_keepdim(-1)?;
-        let picked = Replay::new(x, |x| windows(x, 0.0)?.gather(-1, places))?;
-        sink.give(0, || picked.backward(g.unsqueeze(-1)?))
-    }))
-}
-
 pub(crate) fn rope<B: Backend>(
     [x, cos, sin]: [Tensor<B>; 3],
     pairing: Pairing,
@@ -88,7 +73,8 @@ pub(crate) fn rope<B: Backend>(
         (link.save_for(&[1, 2], &x), [&cos, &sin].map(|it| link.save_for(&[0], it)));
     Ok(link.attach(x.rotate(cos, sin, pairing)?, move |g, sink| {
         if sink.wants(1) || sink.wants(2) {
-            let ([a, b], [g_a, g_b]) = (pairing.members(&input.into_wide()?), pairing.members(&g));
+            let ([a, b], [g_a, g_b]) =
+                (pairing.members(&input.into_wide()?)?, pairing.members(&g)?);
             sink.give(1, || (&g_a * &a)? + &g_b * &b)?;
             sink.give(2, || (g_b * a)? - g_a * b)?;
         }
@@ -100,7 +86,6 @@ pub(crate) fn rope<B: Backend>(
 pub(crate) fn attention<B: Backend>(operands: AttentionOperands<B>) -> Result<Tensor<B>> {
     let AttentionOperands { queries, keys, values, mask, .. } = &operands;
     let link = Link::new("attention", [Some(queries), Some(keys), Some(values), mask.as_ref()]);
-    let operands = operands.map(|x| Ok(x.detach()))?;
     Ok(link.attach(operands.run()?, move |g, sink| {
         through_attention(&operands.map(Tensor::widen)?, &g, sink)
     }))

@@ -5,13 +5,14 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LN_10};
 use crate::args::Arg;
 use crate::autodiff::graph::{Link, Saved};
 use crate::backend::{BinaryOp, Side, UnaryOp, unsupported};
-use crate::dtype::Domain;
+use crate::domain::Domain;
 use crate::{Backend, ErrorKind, Result, Tensor};
 
 /// Turns the result's gradient, and a saved tensor, into the input's gradient.
 type Chain<B> = fn(Tensor<B>, Tensor<B>) -> Result<Tensor<B>>;
 
 /// A rule, by what it saves. Saving the output leaves the input's buffer free to be reused.
+#[derive(Clone)]
 enum Slope<B: Backend> {
     OfInput(Chain<B>),
     OfOutput(Chain<B>),
@@ -29,17 +30,19 @@ pub(crate) fn unary<B: Backend>(
     let output = matches!(slope, Slope::OfOutput(_)).then(|| Saved::of(&y));
     let saved = input.or(output).unwrap_or(Saved::NOTHING);
     Ok(link.attach(y, move |g, sink| {
-        sink.give(0, || match slope {
-            Slope::OfInput(chain) | Slope::OfOutput(chain) => chain(g, saved.into_wide()?),
+        let gradient = match slope {
+            Slope::OfInput(chain) => chain(g, saved.into_wide()?),
+            Slope::OfOutput(chain) => chain(g, sink.result(saved)?),
             Slope::Fixed(chain) => chain(g),
-        })
+        };
+        sink.give(0, || gradient)
     }))
 }
 
 fn slope<B: Backend>(op: UnaryOp) -> Result<Slope<B>> {
     use Slope::{Fixed, OfInput, OfOutput};
-    use UnaryOp::*;
-    Ok(match op {
+    use sconce_base::exhaustive::UnaryOp::*;
+    Ok(match op.exhaustive() {
         Exp => OfOutput(|g, y| g * y),
         Expm1 => OfOutput(|g, y| g * (y + 1.0)),
         Log => OfInput(|g, x| g / x),
@@ -80,9 +83,10 @@ fn slope<B: Backend>(op: UnaryOp) -> Result<Slope<B>> {
 }
 
 /// The normal density at 0, doubled.
-const ROOT_OF_2_OVER_PI: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+pub(super) const ROOT_OF_2_OVER_PI: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
 
-fn gelu<B: Backend>(mut g: Tensor<B>, x: Tensor<B>) -> Result<Tensor<B>> {
+/// `g` times the slope of `gelu` at `x`.
+pub(super) fn gelu<B: Backend>(mut g: Tensor<B>, x: Tensor<B>) -> Result<Tensor<B>> {
     match g.binary("gelu", BinaryOp::GeluGradient, Side::Left, Arg::Tensor(x.clone())) {
         Err(error) if error.kind() == ErrorKind::Unsupported => {
             let density = ((x.clone().square()? * -0.5)?.exp()? * ROOT_OF_2_OVER_PI)?;

@@ -1,8 +1,9 @@
 //! Ops that only move elements.
 
 use super::zeros;
-use crate::autodiff::backward::summed_to;
 use crate::autodiff::graph::Link;
+use crate::autodiff::sink::summed_to;
+use crate::autodiff::{no_grad, recorder};
 use crate::layout::{Layout, dims};
 use crate::{Backend, Result, Scalar, Tensor};
 
@@ -29,6 +30,14 @@ pub(crate) fn view<B: Backend>(
 
 /// Adds each element of `g` to its cell of `region`, in a row-major tensor of `shape`.
 fn put_back<B: Backend>(g: Tensor<B>, region: Layout, shape: &[usize]) -> Result<Tensor<B>> {
+    if recorder([&g]).is_some() {
+        let (link, total) =
+            (Link::new("view", [&g]), no_grad(|| put_back(g, region.clone(), shape))?);
+        return Ok(link.attach(total, move |g, sink| {
+            let take = |whole: Layout| Ok(region.clone().at(whole.offset() + region.offset()));
+            sink.give(0, || g.contiguous()?.map_layout(take))
+        }));
+    }
     if g.numel() == 0 {
         return zeros(shape, &g);
     }

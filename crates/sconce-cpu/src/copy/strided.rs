@@ -1,0 +1,84 @@
+//! Copying between two strided views.
+
+use sconce_base::{HostSlice, HostSliceMut, Result, match_dtype};
+
+use crate::copy::transpose::transpose;
+use crate::memory::cell::Cell;
+use crate::memory::matrix::{Matrix, MatrixMut};
+use crate::memory::strided::{Source, Strided, read_run};
+use crate::parallel;
+
+/// A transposition moves squares of this side, so that it uses all of each cache line it touches.
+const TILE: usize = 32;
+
+/// Copies `source` to the cells of `target` that `strides` reach. These decrease and never overlap.
+pub fn copy_into(target: HostSliceMut<'_>, strides: &[usize], source: Source<'_>) -> Result<()> {
+    match_dtype!(target.dtype(), T => run::<T>(target.typed()?, strides, source.typed()?))
+}
+
+fn run<T: Cell>(target: &mut [T], strides: &[usize], source: Strided<'_, T>) -> Result<()> {
+    let (stride, row_len) = (strides[0], source.axes.numel() / source.axes.shape[0]);
+    let rows_at_once = if source.axes.shape.len() == 2 { TILE } else { 1 };
+    parallel::chunks(target, stride * rows_at_once, row_len * rows_at_once, &|start, chunk| {
+        let part = source.part(start / stride * source.axes.strides[0], source.axes);
+        copy_rows(chunk, strides, part, chunk.len().div_ceil(stride));
+        Ok(())
+    })
+}
+
+/// Copies the first `rows` positions of the outermost axis.
+fn copy_rows<T: Cell>(target: &mut [T], to: &[usize], source: Strided<'_, T>, rows: usize) {
+    let (cells, inner) = (source.cells, source.axes.split_at(1).1);
+    match (to, source.axes.strides) {
+        (&[1], &[step]) => read_run(cells, step, &mut target[..rows]),
+        (&[stride], &[step]) => (0..rows).for_each(|row| target[row * stride] = cells[row * step]),
+        (&[stride, 1], &[step, across]) if step < across && across > 1 => {
+            let columns = inner.shape[0];
+            if let (1, Ok(cells)) = (step, HostSlice::from(cells).typed())
+                && let Ok(target) = HostSliceMut::from(&mut *target).typed()
+            {
+                let from = Matrix::new(cells, [columns, rows], [across, 1]);
+                return transpose_floats(from, MatrixMut::new(target, [rows, columns], stride));
+            }
+            for top in (0..rows).step_by(TILE) {
+                for left in (0..columns).step_by(TILE) {
+                    for row in top..rows.min(top + TILE) {
+                        let out = &mut target[row * stride..][left..columns.min(left + TILE)];
+                        read_run(&cells[row * step + left * across..], across, out);
+                    }
+                }
+            }
+        }
+        (_, from) => {
+            for row in 0..rows {
+                copy_rows(
+                    &mut target[row * to[0]..],
+                    &to[1..],
+                    source.part(row * from[0], inner),
+                    inner.shape[0],
+                );
+            }
+        }
+    }
+}
+
+/// Goes through a small buffer, so that both sides are walked in runs of several cache lines, even
+/// where their strides are powers of two and all rows compete for one set of the cache.
+fn transpose_floats(from: Matrix<'_, f32>, mut out: MatrixMut<'_>) {
+    const SIDE: usize = 64;
+    let [rows, columns] = out.shape();
+    if rows * columns <= 4 * SIDE * SIDE {
+        return transpose(from, &mut out);
+    }
+    let mut square = [0.0; SIDE * SIDE];
+    for top in (0..rows).step_by(SIDE) {
+        for left in (0..columns).step_by(SIDE) {
+            let (height, width) = (SIDE.min(rows - top), SIDE.min(columns - left));
+            let mut turned = MatrixMut::new(&mut square, [height, width], SIDE);
+            transpose(from.part([left, top], [width, height]), &mut turned);
+            for row in 0..height {
+                out.row(top + row)[left..][..width].copy_from_slice(turned.row(row));
+            }
+        }
+    }
+}

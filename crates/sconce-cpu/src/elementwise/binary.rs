@@ -1,0 +1,219 @@
+//! Functions of two elements.
+//!
+//! Every kernel updates a block of left operands in place. The other forms copy blocks around it,
+//! so whichever operand is overwritten, the same instructions give the same bits.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::ops::{BitAnd, BitOr, BitXor};
+
+use rten_simd::ops::{BitOps, FloatOps, NumOps};
+use rten_simd::{Isa, SimdUnaryOp};
+use rten_vecmath as vecmath;
+use sconce_base::exhaustive::BinaryOp;
+use sconce_base::{DType, HostSliceMut, Result, Side, match_dtype, unsupported};
+
+use crate::elementwise::unary::Kernel;
+use crate::memory::cell::{Cell, Int, Real, convert};
+use crate::memory::strided::{Input, Source, TypedInput};
+use crate::parallel::{self, BLOCK, CHEAP, POLYNOMIAL, SCALAR, with_scratch};
+use crate::simd;
+
+type Binary<T> = Kernel<fn(&mut [T], &[T])>;
+
+/// Applies `op` with `out` as the operand on `side`, after filling it from `x` if there is one.
+pub fn binary(
+    op: sconce_base::BinaryOp,
+    x: Option<Source<'_>>,
+    side: Side,
+    other: Input<'_>,
+    out: HostSliceMut<'_>,
+) -> Result<()> {
+    let op = op.exhaustive();
+    match_dtype!(out.dtype(), T,
+        bool => run::<T>(bitwise(op)?, x, side, other, out),
+        integer => run::<T>(integer(op)?, x, side, other, out),
+        float => run::<T>(float(op)?, x, side, other, out),
+    )
+}
+
+fn run<T: Cell>(
+    kernel: Binary<T::Wide>,
+    x: Option<Source<'_>>,
+    side: Side,
+    other: Input<'_>,
+    out: HostSliceMut<'_>,
+) -> Result<()> {
+    let (x, other) = (x.map(Source::typed::<T>).transpose()?, other.typed::<T>()?);
+    let out = out.typed()?;
+    // On a tiny tensor, the way through blocks and their closures takes longer than the arithmetic.
+    if let (Side::Left, TypedInput::Cells(other), ..=BLOCK) = (side, &other, out.len())
+        && let Some(other) = other.borrow(0, out.len()).and_then(T::as_wide)
+    {
+        x.inspect(|x| x.read(0, out));
+        T::update_wide(out, |own| (kernel.run)(own, other));
+        return Ok(());
+    }
+    parallel::blocks(out, kernel.cost, &|start, block| {
+        if let Some(x) = &x {
+            x.read(start, block);
+        }
+        other.with_wide(start, block.len(), &mut |other| {
+            T::update_wide(block, |own| match side {
+                Side::Left => (kernel.run)(own, other),
+                Side::Right => run_reversed(kernel.run, own, other),
+            });
+        });
+    })
+}
+
+fn run_reversed<T: Cell>(kernel: fn(&mut [T], &[T]), rhs: &mut [T], lhs: &[T]) {
+    with_scratch(rhs.len(), T::default(), |saved| {
+        saved.copy_from_slice(rhs);
+        rhs.copy_from_slice(lhs);
+        kernel(rhs, saved);
+    });
+}
+
+macro_rules! cheap {
+    ($function:expr) => {
+        Kernel { run: |lhs, rhs| simd::zip(lhs, rhs, $function), cost: CHEAP }
+    };
+}
+
+macro_rules! scalar {
+    ($function:expr) => {
+        Kernel { run: |lhs, rhs| each(lhs, rhs, $function), cost: SCALAR }
+    };
+}
+
+fn each<T: Copy>(lhs: &mut [T], rhs: &[T], function: impl Fn(T, T) -> T) {
+    lhs.iter_mut().zip(rhs).for_each(|(a, &b)| *a = function(*a, b));
+}
+
+fn bitwise<T>(op: BinaryOp) -> Result<Binary<T>>
+where
+    T: Copy + BitAnd<Output = T> + BitOr<Output = T> + BitXor<Output = T>,
+{
+    use BinaryOp::*;
+    Ok(match op {
+        And => cheap!(T::bitand),
+        Or => cheap!(T::bitor),
+        Xor => cheap!(T::bitxor),
+        Add | Sub | Mul | Div | FloorDiv | Rem | Pow | Maximum | Minimum | Atan2 | Hypot
+        | LogAddExp | CopySign | GeluGradient => return Err(unsupported(op)),
+    })
+}
+
+fn integer<T: Int>(op: BinaryOp) -> Result<Binary<T>> {
+    use BinaryOp::*;
+    Ok(match op {
+        Add => cheap!(|a: T, b| a.wrapping_add(&b)),
+        Sub => cheap!(|a: T, b| a.wrapping_sub(&b)),
+        Mul => cheap!(|a: T, b| a.wrapping_mul(&b)),
+        Maximum => cheap!(Ord::max),
+        Minimum => cheap!(Ord::min),
+        Div => scalar!(|a, b| truncated(a, b).0),
+        FloorDiv => scalar!(|a, b| floored(a, b).0),
+        Rem => scalar!(|a, b| floored(a, b).1),
+        Pow => scalar!(wrapping_pow),
+        And | Or | Xor => return bitwise(op),
+        Atan2 | Hypot | LogAddExp | CopySign | GeluGradient => return Err(unsupported(op)),
+    })
+}
+
+/// The quotient and the remainder. Divisors are never 0, so only `MIN / -1` fails, and it wraps.
+fn truncated<T: Int>(a: T, b: T) -> (T, T) {
+    (a.checked_div(&b).unwrap_or(a), a.checked_rem(&b).unwrap_or(T::zero()))
+}
+
+fn floored<T: Int>(a: T, b: T) -> (T, T) {
+    let (quotient, rest) = truncated(a, b);
+    let overshot = !rest.is_zero() && (rest < T::zero()) != (b < T::zero());
+    if overshot { (quotient - T::one(), rest + b) } else { (quotient, rest) }
+}
+
+fn wrapping_pow<T: Int>(mut base: T, mut exponent: T) -> T {
+    let mut power = T::one();
+    while exponent > T::zero() {
+        if exponent & T::one() == T::one() {
+            power = power.wrapping_mul(&base);
+        }
+        (base, exponent) = (base.wrapping_mul(&base), exponent >> 1);
+    }
+    power
+}
+
+fn float<T: Real>(op: BinaryOp) -> Result<Binary<T>> {
+    use BinaryOp::*;
+    Ok(match op {
+        Add => cheap!(T::add),
+        Sub => cheap!(T::sub),
+        Mul => cheap!(T::mul),
+        Div => cheap!(T::div),
+        Maximum => cheap!(|a: T, b| if a > b || a.is_nan() { a } else { b }),
+        Minimum => cheap!(|a: T, b| if a < b || a.is_nan() { a } else { b }),
+        CopySign => cheap!(T::copysign),
+        FloorDiv => scalar!(floor_div),
+        Rem => scalar!(remainder),
+        Pow => scalar!(T::powf),
+        Atan2 => scalar!(T::atan2),
+        Hypot => scalar!(T::hypot),
+        GeluGradient if T::DTYPE == DType::F32 => Kernel { run: gelu_gradient, cost: POLYNOMIAL },
+        GeluGradient => scalar!(|g: T, x: T| g * convert(gelu_slope(convert(x)))),
+        // In `f64`, because the two terms cancel where the result is near 0.
+        LogAddExp => scalar!(|a: T, b: T| convert(log_add_exp(convert(a), convert(b)))),
+        And | Or | Xor => return Err(unsupported(op)),
+    })
+}
+
+/// The normal density at 0.
+const PEAK: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0;
+
+fn gelu_slope(x: f64) -> f64 {
+    0.5 * libm::erfc(-x * FRAC_1_SQRT_2) + x * PEAK * (-0.5 * x * x).exp()
+}
+
+/// [`gelu_slope`] in the precision of `f32`.
+fn gelu_gradient<T: Real>(g: &mut [T], x: &[T]) {
+    struct Slope;
+
+    impl SimdUnaryOp<f32> for Slope {
+        #[inline(always)]
+        fn eval<I: Isa>(&self, isa: I, x: I::F32) -> I::F32 {
+            let (ops, half) = (isa.f32(), isa.f32().splat(0.5));
+            let scaled = ops.mul(x, ops.splat(FRAC_1_SQRT_2 as f32));
+            let below = ops.mul_add(vecmath::Erf::apply(isa, scaled), half, half);
+            let density = vecmath::Exp::apply(isa, ops.neg(ops.mul(scaled, scaled)));
+            ops.mul_add(ops.mul(x, ops.splat(PEAK as f32)), density, below)
+        }
+    }
+
+    with_scratch(x.len(), 0.0, |slopes| {
+        simd::zip(slopes, x, |_, x| convert(x));
+        Slope.map_mut(slopes);
+        simd::zip(g, slopes, |g, slope| g * convert(slope));
+    });
+}
+
+fn remainder<T: Real>(a: T, b: T) -> T {
+    let rest = a % b;
+    if !rest.is_zero() && (rest < T::zero()) != (b < T::zero()) { rest + b } else { rest }
+}
+
+/// Agrees with [`remainder`], which `(a / b).floor()` does not: 1 / 0.1 rounds up to 10, though
+/// 0.1 goes into 1 only nine times.
+fn floor_div<T: Real>(a: T, b: T) -> T {
+    if b.is_zero() {
+        return a / b;
+    }
+    let rest = a % b;
+    let overshot = !rest.is_zero() && (rest < T::zero()) != (b < T::zero());
+    let quotient = ((a - rest) / b).round_even() - convert(overshot);
+    if quotient.is_zero() { quotient.copysign(a / b) } else { quotient }
+}
+
+fn log_add_exp(a: f64, b: f64) -> f64 {
+    // Equal infinities have no difference.
+    let gap = if a == b { 0.0 } else { (a - b).abs() };
+    a.max(b) + (-gap).exp().ln_1p()
+}

@@ -1,0 +1,224 @@
+//! Functions of one element.
+//!
+//! Every kernel works in place on a block. An op into a new buffer copies each block there first,
+//! so both run the same instructions and give the same bits.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use rten_simd::SimdUnaryOp;
+use rten_vecmath as vecmath;
+use sconce_base::exhaustive::UnaryOp;
+use sconce_base::{HostSliceMut, Result, match_dtype, unsupported};
+
+use super::compare::classify;
+use crate::memory::cell::{Cell, Int, Real, convert};
+use crate::memory::strided::Source;
+use crate::parallel::{self, CHEAP, POLYNOMIAL, SCALAR};
+use crate::simd;
+
+/// A loop over a block, with the work that it spends on each cell.
+pub(crate) struct Kernel<F> {
+    pub(crate) run: F,
+    pub(crate) cost: usize,
+}
+
+type Unary<T> = Kernel<fn(&mut [T])>;
+
+/// Applies `op` to `out`, after filling it from `x` if there is one.
+pub fn unary(op: sconce_base::UnaryOp, x: Option<Source<'_>>, out: HostSliceMut<'_>) -> Result<()> {
+    let op = op.exhaustive();
+    if let Some(x) = x.filter(|x| x.dtype() != out.dtype()) {
+        return classify(op, x, out.typed()?);
+    }
+    match_dtype!(out.dtype(), T,
+        bool => run::<T>(logical(op)?, x, out),
+        integer => run::<T>(integer(op)?, x, out),
+        float => run::<T>(<T as Cell>::Wide::kernel(op)?, x, out),
+    )
+}
+
+fn run<T: Cell>(
+    kernel: Unary<T::Wide>,
+    x: Option<Source<'_>>,
+    out: HostSliceMut<'_>,
+) -> Result<()> {
+    let x = x.map(Source::typed::<T>).transpose()?;
+    parallel::blocks(out.typed()?, kernel.cost, &|start, block| {
+        if let Some(x) = &x {
+            x.read(start, block);
+        }
+        T::update_wide(block, kernel.run);
+    })
+}
+
+macro_rules! cheap {
+    ($function:expr) => {
+        Kernel { run: |cells| simd::map(cells, $function), cost: CHEAP }
+    };
+}
+
+/// A function of `f64`, which is also exact enough for `f32` over its whole range.
+macro_rules! scalar {
+    ($function:expr) => {
+        Kernel { run: |cells| each_as_f64(cells, $function), cost: SCALAR }
+    };
+}
+
+macro_rules! polynomial {
+    ($op:expr) => {
+        Kernel { run: |cells| $op.map_mut(cells), cost: POLYNOMIAL }
+    };
+}
+
+fn each_as_f64<T: Real>(cells: &mut [T], function: impl Fn(f64) -> f64) {
+    cells.iter_mut().for_each(|cell| *cell = convert(function(convert(*cell))));
+}
+
+fn logical(op: UnaryOp) -> Result<Unary<bool>> {
+    if op == UnaryOp::Not { Ok(cheap!(|x: bool| !x)) } else { Err(unsupported(op)) }
+}
+
+fn integer<T: Int>(op: UnaryOp) -> Result<Unary<T>> {
+    use UnaryOp::*;
+    Ok(match op {
+        Not => cheap!(|x: T| !x),
+        Neg => cheap!(|x: T| x.wrapping_neg()),
+        Abs => cheap!(|x: T| if x < T::zero() { x.wrapping_neg() } else { x }),
+        Sign => cheap!(|x: T| if x < T::zero() { !T::zero() } else { x.min(T::one()) }),
+        Square => cheap!(|x: T| x.wrapping_mul(&x)),
+        Relu => cheap!(|x: T| x.max(T::zero())),
+        Exp | Expm1 | Log | Log1p | Log2 | Log10 | Sqrt | Rsqrt | Recip | Sin | Cos | Tan
+        | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Erf | Sigmoid
+        | Silu | Gelu | GeluTanh | Softplus | Floor | Ceil | Round | Trunc | IsNan | IsInf
+        | IsFinite => return Err(unsupported(op)),
+    })
+}
+
+/// A float type's choice of kernels.
+pub(crate) trait Functions: Real {
+    fn kernel(op: UnaryOp) -> Result<Unary<Self>>;
+}
+
+impl Functions for f64 {
+    fn kernel(op: UnaryOp) -> Result<Unary<Self>> {
+        float(op)
+    }
+}
+
+impl Functions for f32 {
+    // `vecmath::Erf` is missing because its error bound is absolute, and ours is relative.
+    fn kernel(op: UnaryOp) -> Result<Unary<Self>> {
+        Ok(match op {
+            UnaryOp::Exp => polynomial!(vecmath::Exp {}),
+            UnaryOp::Log => polynomial!(vecmath::Ln {}),
+            UnaryOp::Log1p => polynomial!(vecmath::Ln1p {}),
+            UnaryOp::Sin => polynomial!(vecmath::Sin::new()),
+            UnaryOp::Cos => polynomial!(vecmath::Cos::new()),
+            UnaryOp::Tanh => polynomial!(vecmath::Tanh {}),
+            UnaryOp::Sigmoid => polynomial!(vecmath::Sigmoid {}),
+            UnaryOp::Silu => polynomial!(vecmath::Silu {}),
+            UnaryOp::Gelu => polynomial!(vecmath::Gelu {}),
+            UnaryOp::GeluTanh => polynomial!(vecmath::ApproxGelu {}),
+            UnaryOp::Softplus => polynomial!(vecmath::Softplus {}),
+            _ => return float(op),
+        })
+    }
+}
+
+fn float<T: Real>(op: UnaryOp) -> Result<Unary<T>> {
+    use UnaryOp::*;
+    Ok(match op {
+        Neg => cheap!(T::neg),
+        Abs => cheap!(T::abs),
+        Sign => cheap!(|x: T| convert::<_, T>(x > T::zero()) - convert(x < T::zero())),
+        Square => cheap!(|x: T| x * x),
+        Relu => cheap!(|x: T| if x < T::zero() { T::zero() } else { x }),
+        Floor => cheap!(T::floor),
+        Ceil => cheap!(T::ceil),
+        Round => cheap!(T::round_even),
+        Trunc => cheap!(T::trunc),
+        Sqrt => cheap!(T::sqrt),
+        Rsqrt => cheap!(|x: T| x.sqrt().recip()),
+        Recip => cheap!(T::recip),
+        Exp => scalar!(f64::exp),
+        Expm1 => scalar!(f64::exp_m1),
+        Log => scalar!(f64::ln),
+        Log1p => scalar!(f64::ln_1p),
+        Log2 => scalar!(f64::log2),
+        Log10 => scalar!(f64::log10),
+        Sin => scalar!(f64::sin),
+        Cos => scalar!(f64::cos),
+        Tan => scalar!(f64::tan),
+        Asin => scalar!(f64::asin),
+        Acos => scalar!(f64::acos),
+        Atan => scalar!(f64::atan),
+        Sinh => scalar!(f64::sinh),
+        Cosh => scalar!(f64::cosh),
+        Tanh => scalar!(f64::tanh),
+        // `std` computes these three from formulas that overflow or cancel.
+        Asinh => scalar!(libm::asinh),
+        Acosh => scalar!(|x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }),
+        Atanh => scalar!(libm::atanh),
+        Erf => scalar!(libm::erf),
+        Sigmoid => scalar!(|x| 1.0 / (1.0 + (-x).exp())),
+        Silu => scalar!(|x| x / (1.0 + (-x).exp())),
+        Gelu => scalar!(|x| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2)),
+        GeluTanh => scalar!(gelu_tanh),
+        Softplus => scalar!(|x| if x > 20.0 { x } else { x.exp().ln_1p() }),
+        IsNan | IsInf | IsFinite | Not => return Err(unsupported(op)),
+    })
+}
+
+fn gelu_tanh(x: f64) -> f64 {
+    let inner = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x);
+    0.5 * x * (1.0 + inner.tanh())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Compares each polynomial with `f64` at every `step`th bit pattern of `f32`.
+    fn sweep(step: usize) {
+        use UnaryOp::*;
+        let relative = [Exp, Log, Log1p, Tanh].map(|op| (op, f64::from(f32::from_bits(1))));
+        let absolute = [Sin, Cos, Sigmoid, Silu, Gelu, GeluTanh, Softplus].map(|op| (op, 1e-6));
+        let mut failures = Vec::new();
+        for (op, slack) in relative.into_iter().chain(absolute) {
+            let edges = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, f32::MIN];
+            let mut inputs =
+                (0..=u32::MAX).step_by(step).map(f32::from_bits).chain(edges).peekable();
+            let mut wrong = Vec::new();
+            while inputs.peek().is_some() && wrong.len() < 3 {
+                let block: Vec<f32> = inputs.by_ref().take(parallel::BLOCK).collect();
+                let (mut fast, mut exact) =
+                    (block.clone(), block.iter().map(|&x| f64::from(x)).collect::<Vec<_>>());
+                (f32::kernel(op).unwrap().run)(&mut fast);
+                (f64::kernel(op).unwrap().run)(&mut exact);
+                let is_right = |fast: f32, exact: f64| {
+                    let close = (f64::from(fast) - exact).abs() <= 1e-6 * exact.abs() + slack;
+                    fast == exact as f32
+                        || (fast.is_nan() && exact.is_nan())
+                        || (exact.is_finite() && close)
+                };
+                let first = (0..block.len()).find(|&at| !is_right(fast[at], exact[at]));
+                wrong.extend(first.map(|at| {
+                    format!("{op:?}({:e}) is {:e}, not {:e}", block[at], fast[at], exact[at])
+                }));
+            }
+            failures.extend(wrong);
+        }
+        assert!(failures.is_empty(), "{failures:#?}");
+    }
+
+    #[test]
+    fn polynomials_are_accurate_over_the_whole_range() {
+        sweep(1021);
+    }
+
+    #[test]
+    #[ignore = "takes about twenty minutes"]
+    fn polynomials_are_accurate_at_every_float() {
+        sweep(1);
+    }
+}

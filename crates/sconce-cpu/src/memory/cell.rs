@@ -1,0 +1,153 @@
+//! Element types, and the types that their arithmetic runs in.
+
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+use num_traits::{CheckedRem, Float, PrimInt, WrappingAdd, WrappingMul, WrappingNeg, WrappingSub};
+use sconce_base::{Element, HostData, Result};
+
+use crate::parallel::with_scratch;
+use crate::simd;
+
+/// An element type as it is stored. Half precision computes in `f32`, and the others as they are.
+pub(crate) trait Cell: Element {
+    type Wide: Cell<Wide = Self::Wide>;
+
+    /// The same cells, if they need no conversion.
+    fn as_wide(cells: &[Self]) -> Option<&[Self::Wide]>;
+    fn as_wide_mut(cells: &mut [Self]) -> Option<&mut [Self::Wide]>;
+    fn widen(from: &[Self], to: &mut [Self::Wide]);
+    fn narrow(from: &[Self::Wide], to: &mut [Self]);
+
+    /// Lends a block of cells, widened.
+    #[inline]
+    fn read_wide<R>(block: &[Self], body: impl FnOnce(&[Self::Wide]) -> R) -> R {
+        match Self::as_wide(block) {
+            Some(wide) => body(wide),
+            None => with_scratch(block.len(), Self::Wide::default(), |wide| {
+                Self::widen(block, wide);
+                body(wide)
+            }),
+        }
+    }
+
+    /// Lends a block of cells, widened, and rounds what `body` leaves there back into it.
+    #[inline]
+    fn update_wide(block: &mut [Self], body: impl FnOnce(&mut [Self::Wide])) {
+        match Self::as_wide_mut(block) {
+            Some(wide) => body(wide),
+            None => with_scratch(block.len(), Self::Wide::default(), |wide| {
+                Self::widen(block, wide);
+                body(wide);
+                Self::narrow(wide, block);
+            }),
+        }
+    }
+}
+
+macro_rules! native_cells {
+    ($($native:ty),+) => {$(
+        impl Cell for $native {
+            type Wide = Self;
+
+            #[inline]
+            fn as_wide(cells: &[Self]) -> Option<&[Self]> {
+                Some(cells)
+            }
+
+            #[inline]
+            fn as_wide_mut(cells: &mut [Self]) -> Option<&mut [Self]> {
+                Some(cells)
+            }
+
+            fn widen(from: &[Self], to: &mut [Self]) {
+                to.copy_from_slice(from);
+            }
+
+            fn narrow(from: &[Self], to: &mut [Self]) {
+                to.copy_from_slice(from);
+            }
+        }
+    )+};
+}
+
+native_cells!(bool, u8, i8, i16, i32, i64, f32, f64);
+
+macro_rules! half_cell {
+    ($half:ty, |$from:ident, $to:ident| $widen:expr, $narrow:expr) => {
+        impl Cell for $half {
+            type Wide = f32;
+
+            #[inline]
+            fn as_wide(_: &[Self]) -> Option<&[f32]> {
+                None
+            }
+
+            #[inline]
+            fn as_wide_mut(_: &mut [Self]) -> Option<&mut [f32]> {
+                None
+            }
+
+            fn widen($from: &[Self], $to: &mut [f32]) {
+                $widen
+            }
+
+            fn narrow($from: &[f32], $to: &mut [Self]) {
+                $narrow
+            }
+        }
+    };
+}
+
+half_cell!(f16, |from, to| from.convert_to_f32_slice(to), to.convert_from_f32_slice(from));
+half_cell!(
+    bf16,
+    |from, to| simd::zip(to, from, |_, cell| cell.to_f32()),
+    simd::zip(to, from, |_, wide| bf16::from_f32(wide))
+);
+
+/// One of the integer types.
+pub(crate) trait Int:
+    Cell<Wide = Self> + PrimInt + CheckedRem + WrappingAdd + WrappingSub + WrappingMul + WrappingNeg
+{
+}
+
+impl<T> Int for T where
+    T: Cell<Wide = T>
+        + PrimInt
+        + CheckedRem
+        + WrappingAdd
+        + WrappingSub
+        + WrappingMul
+        + WrappingNeg
+{
+}
+
+/// `f32` or `f64`.
+pub(crate) trait Real: Cell<Wide = Self> + Float {
+    fn round_even(self) -> Self;
+}
+
+impl Real for f32 {
+    #[inline]
+    fn round_even(self) -> Self {
+        self.round_ties_even()
+    }
+}
+
+impl Real for f64 {
+    #[inline]
+    fn round_even(self) -> Self {
+        self.round_ties_even()
+    }
+}
+
+/// Converts between element types as a cast does. Inlined, it is a plain `as`.
+#[inline(always)]
+pub(crate) fn convert<T: Element, U: Element>(value: T) -> U {
+    U::from_scalar(value.into())
+}
+
+/// Allocates `len` zeros, or gives an `OutOfMemory` error.
+pub(crate) fn zeros<T: Element>(len: usize) -> Result<Vec<T>> {
+    HostData::zeros(T::DTYPE, len)?.into_vec()
+}

@@ -1,0 +1,15 @@
+//! The layers of neural networks, and their training.
+
+mod adam;
+mod attention;
+mod batch_norm;
+mod conv;
+mod pool;
+mod rows;
+
+pub use adam::{Adam, adam};
+pub use attention::Attention;
+pub use batch_norm::BatchNorm;
+pub use conv::conv2d;
+pub use pool::Pooling;
+pub use rows::{RowFunction, map_rows};

@@ -1,0 +1,131 @@
+//! Softmax and the norms: several passes over one row, while it is in the cache.
+
+use rten_simd::{SimdOp, SimdUnaryOp};
+use rten_vecmath as vecmath;
+use sconce_base::exhaustive::UnaryOp;
+use sconce_base::{DType, Element, HostSliceMut, Result, match_dtype, unsupported};
+
+use crate::elementwise::unary::Functions;
+use crate::memory::cell::{Cell, Real, convert, zeros};
+use crate::memory::strided::Source;
+use crate::parallel::{self, BLOCK, POLYNOMIAL, with_scratch};
+use crate::product::matmul::match_single;
+use crate::reduction::fold::{Extreme, Fold, Sum, SumOfSquares};
+use crate::simd;
+
+/// A function of a row. A norm that does not `center` is an RMS norm.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub enum RowFunction<'a> {
+    Softmax { log: bool },
+    Norm { center: bool, weight: Source<'a>, bias: Option<Source<'a>>, eps: f64 },
+}
+
+/// Applies `op` to each `len` cells of `out`, after filling them from `x` if there is one.
+pub fn map_rows(
+    op: RowFunction<'_>,
+    x: Option<Source<'_>>,
+    len: usize,
+    out: HostSliceMut<'_>,
+) -> Result<()> {
+    match_dtype!(out.dtype(), T,
+        bool => Err(unsupported("a function of rows of bools")),
+        integer => Err(unsupported("a function of rows of integers")),
+        float => match op {
+            RowFunction::Softmax { log: false } if <T as Cell>::Wide::DTYPE == DType::F32 => {
+                match_single!(T::DTYPE, S => run::<S>(x, len, out, &softmax_single))
+            }
+            RowFunction::Softmax { log } => {
+                let exp = <T as Cell>::Wide::kernel(UnaryOp::Exp)?.run;
+                run::<T>(x, len, out, &|row| if log { log_softmax(row, exp) } else { softmax(row, exp) })
+            }
+            RowFunction::Norm { center, weight, bias, eps } => {
+                let weight = weight.typed::<T>()?.to_wide()?;
+                let bias = bias.map(|bias| bias.typed::<T>()?.to_wide()).transpose()?;
+                run::<T>(x, len, out, &|row| norm(row, center, &weight, bias.as_deref(), eps))
+            }
+        },
+    )
+}
+
+fn run<T: Cell>(
+    x: Option<Source<'_>>,
+    len: usize,
+    out: HostSliceMut<'_>,
+    function: &(dyn Fn(&mut [T::Wide]) + Sync),
+) -> Result<()> {
+    let x = x.map(Source::typed::<T>).transpose()?;
+    parallel::chunks(
+        out.typed()?,
+        len,
+        len.saturating_mul(POLYNOMIAL),
+        &|start, chunk: &mut [T]| {
+            let mut widened = zeros(if T::as_wide(chunk).is_some() { 0 } else { len })?;
+            for (start, row) in (start..).step_by(len).zip(chunk.chunks_mut(len)) {
+                if let Some(x) = &x {
+                    x.read(start, row);
+                }
+                if let Some(row) = T::as_wide_mut(row) {
+                    function(row);
+                } else {
+                    T::widen(row, &mut widened);
+                    function(&mut widened);
+                    T::narrow(&widened, row);
+                }
+            }
+            Ok(())
+        },
+    )
+}
+
+/// Softmax in three passes, for a row that is short enough for its sum to be taken in `f32`.
+pub(crate) fn softmax_single(row: &mut [f32]) {
+    if row.len() <= 4 * BLOCK {
+        vecmath::Softmax::new_mut(row).dispatch();
+    } else {
+        softmax(row, |row| vecmath::Exp {}.map_mut(row));
+    }
+}
+
+fn subtract_max<T: Real>(row: &mut [T]) {
+    let max = Extreme::<true>::all(row, 0);
+    simd::map(row, move |x| x - max);
+}
+
+fn softmax<T: Real>(row: &mut [T], exp: fn(&mut [T])) {
+    subtract_max(row);
+    exp(row);
+    let scale: T = convert(Sum::<f64>::all(row, 0).recip());
+    simd::map(row, move |x| x * scale);
+}
+
+fn log_softmax<T: Real>(row: &mut [T], exp: fn(&mut [T])) {
+    subtract_max(row);
+    let sum_of_powers = |block: &[T]| {
+        with_scratch(block.len(), T::zero(), |powers| {
+            powers.copy_from_slice(block);
+            exp(powers);
+            Sum::<f64>::all(powers, 0)
+        })
+    };
+    let log_total: T = convert(row.chunks(BLOCK).map(sum_of_powers).sum::<f64>().ln());
+    simd::map(row, move |x| x - log_total);
+}
+
+fn norm<T: Real>(row: &mut [T], center: bool, weight: &[T], bias: Option<&[T]>, eps: f64) {
+    let len = row.len() as f64;
+    if center {
+        // In two parts, because a large mean is rounded by more than the elements differ.
+        let mean = Sum::<f64>::all(row, 0) / len;
+        let high: T = convert(mean);
+        let low: T = convert(mean - convert::<T, f64>(high));
+        simd::map(row, move |x| x - high - low);
+    }
+    let scale: T = convert((SumOfSquares::<f64>::all(row, 0) / len + eps).sqrt().recip());
+    match bias {
+        Some(bias) => {
+            simd::zip2(row, weight, bias, move |x, weight, bias| x * scale * weight + bias)
+        }
+        None => simd::zip(row, weight, move |x, weight| x * scale * weight),
+    }
+}

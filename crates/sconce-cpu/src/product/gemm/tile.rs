@@ -1,0 +1,158 @@
+//! The innermost loop of a product, whose sums stay in registers.
+
+use rten_simd::ops::{BitOps, NumOps};
+use rten_simd::{Isa, SimdOp};
+
+use crate::memory::matrix::{Matrix, MatrixMut};
+
+/// The rows of a tile. By two vectors, that leaves four of sixteen registers for the operands.
+pub(super) const ROWS: usize = 6;
+
+/// What a product is added to.
+#[derive(Clone, Copy)]
+pub(crate) enum Base<'a> {
+    Zero,
+    /// The same numbers in each row.
+    Row(&'a [f32]),
+    /// What the result's cells hold.
+    Held,
+}
+
+impl Base<'_> {
+    #[inline(always)]
+    pub(super) fn skip(self, columns: usize) -> Self {
+        match self {
+            Self::Row(row) => Self::Row(&row[columns..]),
+            other => other,
+        }
+    }
+}
+
+/// The columns of a tile: two vectors, on this CPU.
+pub(super) fn width() -> usize {
+    struct Width;
+
+    impl SimdOp for Width {
+        type Output = usize;
+
+        fn eval<I: Isa>(self, isa: I) -> usize {
+            2 * isa.f32().len()
+        }
+    }
+
+    Width.dispatch()
+}
+
+/// Sets `out` to `base` plus `a` times a packed matrix.
+pub(super) struct Tiles<'a> {
+    /// Its rows are consecutive cells.
+    pub(super) a: Matrix<'a, f32>,
+    /// For each [`width`] of columns in turn, all rows of those columns.
+    pub(super) panels: &'a [f32],
+    pub(super) base: Base<'a>,
+    pub(super) out: MatrixMut<'a>,
+}
+
+impl SimdOp for Tiles<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(mut self, isa: I) {
+        let ([rows, depth], columns) = (self.a.shape(), self.out.shape()[1]);
+        let width = 2 * isa.f32().len();
+        // A strip of `a` stays in the L1 cache while the panels come from L2.
+        for top in (0..rows).step_by(ROWS) {
+            let strip = self.a.part([top, 0], [ROWS.min(rows - top), depth]);
+            for left in (0..columns).step_by(width) {
+                let shape = [strip.shape()[0], width.min(columns - left)];
+                let (panel, base) = (&self.panels[left * depth..], self.base.skip(left));
+                let out = self.out.part([top, left], shape);
+                macro_rules! by_shape {
+                    ($($rows:literal)+) => {
+                        match (shape[0], shape[1] > width / 2) {
+                            $(($rows, true) => tile::<I, $rows, 2>(isa, strip, panel, base, out),
+                            ($rows, false) => tile::<I, $rows, 1>(isa, strip, panel, base, out),)+
+                            _ => unreachable!("a strip has 1 to {ROWS} rows"),
+                        }
+                    };
+                }
+                by_shape!(6 5 4 3 2 1);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn tile<I: Isa, const HEIGHT: usize, const VECTORS: usize>(
+    isa: I,
+    strip: Matrix<'_, f32>,
+    panel: &[f32],
+    base: Base<'_>,
+    mut out: MatrixMut<'_>,
+) {
+    let (ops, lanes) = (isa.f32(), isa.f32().len());
+    let ([height, depth], [stride, across]) = (strip.shape(), strip.strides());
+    assert!(height == HEIGHT && across == 1 && panel.len() >= depth * 2 * lanes);
+    let (mut rows, mut b) = ([strip.cells().as_ptr(); HEIGHT], panel.as_ptr());
+    for (row, first) in rows.iter_mut().enumerate() {
+        *first = first.wrapping_add(row * stride);
+        ops.prefetch_write(out.row(row).as_mut_ptr());
+    }
+    let mut sums = [[ops.zero(); VECTORS]; HEIGHT];
+    // Unrolled by hand: the compiler would not, and then a third of the instructions only count.
+    macro_rules! add_terms {
+        ($count:expr; $($term:literal)+) => {
+            $(let mut right = [ops.zero(); VECTORS];
+            for (vector, right) in right.iter_mut().enumerate() {
+                // SAFETY: `depth` terms are taken in all, and the panel has two vectors for each.
+                *right = unsafe { ops.load_ptr(b.add(($term * 2 + vector) * lanes)) };
+            }
+            for (sums, row) in sums.iter_mut().zip(rows) {
+                // SAFETY: each row of the strip is `depth` consecutive cells.
+                let left = ops.splat(unsafe { *row.add($term) });
+                for (sum, right) in sums.iter_mut().zip(right) {
+                    *sum = ops.mul_add(left, right, *sum);
+                }
+            })+
+            b = b.wrapping_add($count * 2 * lanes);
+            rows.iter_mut().for_each(|row| *row = row.wrapping_add($count));
+        };
+    }
+    for step in 0..depth / 8 {
+        // The next strip arrives from memory while this one is multiplied.
+        if step % 2 == 0 {
+            rows.iter().for_each(|row| ops.prefetch(row.wrapping_add(HEIGHT * stride)));
+        }
+        add_terms!(8; 0 1 2 3 4 5 6 7);
+    }
+    for _ in 0..depth % 8 {
+        add_terms!(1; 0);
+    }
+    for (row, sums) in sums.into_iter().enumerate() {
+        let out = out.row(row);
+        for (vector, sum) in sums.into_iter().enumerate() {
+            store(isa, sum, base.skip(vector * lanes), &mut out[vector * lanes..]);
+        }
+    }
+}
+
+/// Writes `base` plus `sum` to the start of `out`, which may be shorter than a vector.
+#[inline(always)]
+pub(super) fn store<I: Isa>(isa: I, sum: I::F32, base: Base<'_>, out: &mut [f32]) {
+    let ops = isa.f32();
+    let held = match base {
+        Base::Zero => None,
+        Base::Row(row) => Some(&row[..out.len()]),
+        Base::Held => Some(&*out),
+    };
+    if out.len() >= ops.len() {
+        let total = match held {
+            Some(held) => ops.add(sum, ops.load(held)),
+            None => sum,
+        };
+        return ops.store(total, out);
+    }
+    let (held, mask) = (ops.load_pad(held.unwrap_or_default()).0, ops.first_n_mask(out.len()));
+    // SAFETY: the mask has one lane for each cell of `out`.
+    unsafe { ops.store_ptr_mask(ops.add(sum, held), out.as_mut_ptr(), mask) };
+}

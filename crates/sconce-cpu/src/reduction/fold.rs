@@ -1,0 +1,213 @@
+//! The ways to combine many elements into one.
+
+use std::marker::PhantomData;
+
+use sconce_base::{DType, Element, Scalar};
+
+use crate::memory::cell::convert;
+use crate::simd::vectorized;
+
+/// An associative way to combine elements of type `T`.
+pub(crate) trait Fold<T: Element> {
+    type Total: Copy + Send + Sync;
+
+    fn empty() -> Self::Total;
+    /// The total of the one element `value`, which is at `position`.
+    fn one(value: T, position: usize) -> Self::Total;
+    fn merge(a: Self::Total, b: Self::Total) -> Self::Total;
+    fn finish(total: Self::Total) -> Scalar;
+
+    /// The total of `cells`, the first of which is at `position`.
+    fn all(cells: &[T], position: usize) -> Self::Total {
+        // Separate totals let the loop run on vectors, and hide each instruction's latency.
+        const LANES: usize = 32;
+        vectorized(
+            #[inline(always)]
+            || {
+                let (groups, rest) = cells.as_chunks::<LANES>();
+                let mut total = Self::empty();
+                if !groups.is_empty() {
+                    let mut lanes = [total; LANES];
+                    for (number, group) in groups.iter().enumerate() {
+                        for lane in 0..LANES {
+                            let one = Self::one(group[lane], position + number * LANES + lane);
+                            lanes[lane] = Self::merge(lanes[lane], one);
+                        }
+                    }
+                    total = merge_lanes::<T, Self>(&mut lanes);
+                }
+                for (&value, position) in rest.iter().zip(position + groups.len() * LANES..) {
+                    total = Self::merge(total, Self::one(value, position));
+                }
+                total
+            },
+        )
+    }
+
+    /// Adds each of `cells`, which are all at `position`, to a total of its own.
+    fn each(totals: &mut [Self::Total], cells: &[T], position: usize) {
+        crate::simd::zip(totals, cells, move |total, value| {
+            Self::merge(total, Self::one(value, position))
+        });
+    }
+}
+
+/// Halves the lanes until one is left. Their number is a power of two.
+#[inline(always)]
+fn merge_lanes<T: Element, F: Fold<T> + ?Sized>(mut lanes: &mut [F::Total]) -> F::Total {
+    while lanes.len() > 1 {
+        let (low, high) = lanes.split_at_mut(lanes.len() / 2);
+        low.iter_mut().zip(high).for_each(|(a, b)| *a = F::merge(*a, *b));
+        lanes = low;
+    }
+    lanes[0]
+}
+
+/// `f64` for floats, in which a sum of `f32` is accurate at any length, or wrapping `i64`.
+pub(crate) trait Accumulator: Element {
+    fn plus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
+}
+
+impl Accumulator for f64 {
+    #[inline(always)]
+    fn plus(self, other: Self) -> Self {
+        self + other
+    }
+
+    #[inline(always)]
+    fn times(self, other: Self) -> Self {
+        self * other
+    }
+}
+
+impl Accumulator for i64 {
+    #[inline(always)]
+    fn plus(self, other: Self) -> Self {
+        self.wrapping_add(other)
+    }
+
+    #[inline(always)]
+    fn times(self, other: Self) -> Self {
+        self.wrapping_mul(other)
+    }
+}
+
+macro_rules! arithmetic_fold {
+    ($(#[$doc:meta])* $Fold:ident, $empty:literal, $merge:ident, |$value:ident| $one:expr) => {
+        $(#[$doc])*
+        pub(crate) struct $Fold<A>(PhantomData<A>);
+
+        impl<T: Element, A: Accumulator> Fold<T> for $Fold<A> {
+            type Total = A;
+
+            #[inline(always)]
+            fn empty() -> A {
+                convert($empty)
+            }
+
+            #[inline(always)]
+            fn one(value: T, _: usize) -> A {
+                let $value: A = convert(value);
+                $one
+            }
+
+            #[inline(always)]
+            fn merge(a: A, b: A) -> A {
+                a.$merge(b)
+            }
+
+            fn finish(total: A) -> Scalar {
+                total.into()
+            }
+        }
+    };
+}
+
+arithmetic_fold!(Sum, 0, plus, |value| value);
+arithmetic_fold!(SumOfSquares, 0, plus, |value| value.times(value));
+arithmetic_fold!(Product, 1, times, |value| value);
+
+/// The greatest element if `MAX`, and else the least. NaN beats both.
+pub(crate) struct Extreme<const MAX: bool>;
+
+impl<const MAX: bool> Extreme<MAX> {
+    /// Whether `a` is strictly further out than `b`.
+    #[inline(always)]
+    fn beats<T: Element>(a: T, b: T) -> bool {
+        let further = if MAX { a > b } else { a < b };
+        further || (is_nan(a) && !is_nan(b))
+    }
+}
+
+impl<T: Element, const MAX: bool> Fold<T> for Extreme<MAX> {
+    type Total = T;
+
+    #[inline(always)]
+    fn empty() -> T {
+        match T::DTYPE {
+            DType::Bool => convert(!MAX),
+            _ => convert(if MAX { f64::NEG_INFINITY } else { f64::INFINITY }),
+        }
+    }
+
+    #[inline(always)]
+    fn one(value: T, _: usize) -> T {
+        value
+    }
+
+    #[inline(always)]
+    fn merge(a: T, b: T) -> T {
+        let further = if MAX { b > a } else { b < a };
+        if further | is_nan(b) { b } else { a }
+    }
+
+    fn finish(total: T) -> Scalar {
+        total.into()
+    }
+}
+
+/// The position of the first [`Extreme`].
+pub(crate) struct ArgExtreme<const MAX: bool>;
+
+impl<T: Element, const MAX: bool> Fold<T> for ArgExtreme<MAX> {
+    type Total = (T, usize);
+
+    #[inline(always)]
+    fn empty() -> Self::Total {
+        (<Extreme<MAX> as Fold<T>>::empty(), usize::MAX)
+    }
+
+    #[inline(always)]
+    fn one(value: T, position: usize) -> Self::Total {
+        (value, position)
+    }
+
+    #[inline(always)]
+    fn merge(a: Self::Total, b: Self::Total) -> Self::Total {
+        let (first, second) = if a.1 < b.1 { (a, b) } else { (b, a) };
+        if Extreme::<MAX>::beats(second.0, first.0) { second } else { first }
+    }
+
+    fn finish(total: Self::Total) -> Scalar {
+        total.1.into()
+    }
+
+    // Pairs do not fit vectors, so lanes would only add work.
+    fn all(cells: &[T], position: usize) -> Self::Total {
+        cells.iter().copied().zip(position..).fold(Self::empty(), Self::merge)
+    }
+
+    fn each(totals: &mut [Self::Total], cells: &[T], position: usize) {
+        totals
+            .iter_mut()
+            .zip(cells)
+            .for_each(|(total, &value)| *total = Self::merge(*total, (value, position)));
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::eq_op)]
+fn is_nan<T: Element>(value: T) -> bool {
+    value != value
+}
