@@ -8,6 +8,14 @@ use anyhow::{Context, Result, ensure};
 
 use crate::libtorch;
 
+/// Every feature that needs no GPU. Commands that use the same set share their build.
+pub(crate) const EVERYTHING: [&str; 3] = [
+    "--workspace",
+    "--features",
+    "sconce/candle,sconce/tch,sconce/serde,sconce/nn,sconce-models/candle,sconce-models/tch,\
+     sconce-conformance/candle,sconce-conformance/tch",
+];
+
 /// A workspace, with the LibTorch that its lock file needs.
 pub(crate) struct Cargo {
     pub(crate) root: PathBuf,

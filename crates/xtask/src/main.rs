@@ -5,22 +5,16 @@
 mod cargo;
 mod libtorch;
 mod package;
+mod semver;
 
 use std::env;
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
-use cargo::{Cargo, run};
+use cargo::{Cargo, EVERYTHING, output, run};
 use clap::{Parser, Subcommand};
-
-/// Every feature that needs no GPU. Commands that use the same set share their build.
-const EVERYTHING: [&str; 3] = [
-    "--workspace",
-    "--features",
-    "sconce/candle,sconce/tch,sconce/serde,sconce/nn,sconce-models/candle,sconce-models/tch,\
-     sconce-conformance/candle,sconce-conformance/tch",
-];
 
 /// Set-up, tests, lints and benchmarks for this workspace.
 #[derive(Parser)]
@@ -44,10 +38,15 @@ enum Task {
     /// Run the conformance suite or case files. Try `--help`
     #[command(disable_help_flag = true)]
     Conformance(Forwarded),
+    /// As `conformance`, under AddressSanitizer
+    #[command(disable_help_flag = true)]
+    Sanitize(Forwarded),
     /// Time Sconce beside its peers. Try `--help`
     #[command(disable_help_flag = true)]
     Bench(Forwarded),
-    /// Package the crates, and build a new user's crates from those and from the last commit
+    /// Check the public API against the released commit's, with cargo-semver-checks
+    Semver,
+    /// Run `semver`, package the crates, and build a new user's crates from those and from git
     Package,
 }
 
@@ -73,23 +72,42 @@ fn perform(Cli { tch, task }: Cli) -> Result<ExitCode> {
         Task::Libtorch => println!("{}", cargo.libtorch.display()),
         Task::Test(extra) => run(cargo.command("test").args(EVERYTHING).args(extra.args))?,
         Task::Lint => lint(&cargo)?,
-        Task::Package => package::check(&cargo)?,
+        Task::Semver => semver::check(&cargo)?,
+        Task::Package => semver::check(&cargo).and_then(|()| package::check(&cargo))?,
         Task::Conformance(extra) => {
             run(cargo.command("build").args(EVERYTHING).args(["--bin", "sconce-conformance"]))?;
-            let binary =
-                cargo.target.join(format!("debug/sconce-conformance{}", env::consts::EXE_SUFFIX));
-            let status = Command::new(&binary).args(extra.args).status();
-            // Its own summary stays the last line.
-            if !status.with_context(|| format!("cannot start {}", binary.display()))?.success() {
-                return Ok(ExitCode::FAILURE);
-            }
+            return conformance(&cargo.target, &extra.args, &[]);
         }
+        Task::Sanitize(extra) => return sanitize(&cargo, &extra.args),
         Task::Bench(extra) => run(cargo
             .command("run")
             .args(["--release", "--package", "sconce-benches", "--"])
             .args(extra.args))?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Runs the suite's command that was built under `target`. Its own summary stays the last line.
+fn conformance(target: &Path, args: &[OsString], variables: &[(&str, &str)]) -> Result<ExitCode> {
+    let binary = target.join(format!("debug/sconce-conformance{}", env::consts::EXE_SUFFIX));
+    let status = Command::new(&binary).args(args).envs(variables.iter().copied()).status();
+    let status = status.with_context(|| format!("cannot start {}", binary.display()))?;
+    Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// All Rust code is instrumented. LibTorch is not, but its buffers come from the watched heap.
+fn sanitize(cargo: &Cargo, args: &[OsString]) -> Result<ExitCode> {
+    let host = output(Command::new("rustc").args(["--print", "host-tuple"]))?;
+    let (host, target) = (host.trim(), cargo.target.join("sanitize"));
+    // Naming the target keeps the flag away from build scripts and macros.
+    run(cargo
+        .command("build")
+        .args(["--package", "sconce-conformance", "--features", "candle,tch", "--target", host])
+        .env("CARGO_TARGET_DIR", &target)
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("RUSTFLAGS", "-Zsanitizer=address"))?;
+    // The suite asks for impossible allocations, and expects errors.
+    conformance(&target.join(host), args, &[("ASAN_OPTIONS", "allocator_may_return_null=1")])
 }
 
 fn lint(cargo: &Cargo) -> Result<()> {
