@@ -130,7 +130,7 @@ impl Backend for Candle {
         select(mask: View<'_, Self>, a: View<'_, Self>, b: View<'_, Self>)
             -> CandleStorage, mask => kernels, gpu;
         reduce(op: ReduceOp, x: View<'_, Self>, axes: usize) -> CandleStorage, x => kernels, gpu;
-        matmul(lhs: View<'_, Self>, rhs: View<'_, Self>) -> CandleStorage, lhs => native, gpu;
+        matmul(lhs: View<'_, Self>, rhs: View<'_, Self>) -> CandleStorage, lhs => kernels, gpu;
         gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>)
             -> CandleStorage, x => kernels, gpu;
         index_select(x: View<'_, Self>, axis: usize, indices: View<'_, Self>)

@@ -40,10 +40,6 @@ pub(crate) fn copy_into(target: ViewMut<'_, Candle>, source: View<'_, Candle>) -
     }
 }
 
-pub(crate) fn matmul(lhs: View<'_, Candle>, rhs: View<'_, Candle>) -> Result<CandleStorage> {
-    double_product(lhs, rhs)?.map_or_else(|| kernels::matmul(lhs, rhs), Ok)
-}
-
 pub(crate) fn index_select(
     x: View<'_, Candle>,
     axis: usize,
@@ -87,24 +83,6 @@ impl Rows {
             .copy2d(target, count, len, source_stride, target_stride, from, to)
             .map_err(failed)
     }
-}
-
-/// One `F64` product. candle gives wrong numbers for some batches, so it gets none.
-fn double_product(lhs: View<'_, Candle>, rhs: View<'_, Candle>) -> Result<Option<CandleStorage>> {
-    let (&[1, m, k], &[1, _, n], DType::F64) =
-        (lhs.layout().shape(), rhs.layout().shape(), lhs.dtype())
-    else {
-        return Ok(None);
-    };
-    check::matmul(lhs, rhs)?;
-    check_room(&Device::Cpu, DType::F64, m * n)?;
-    let product = lhs.storage().native()?.matmul(
-        rhs.storage().native()?,
-        (1, m, n, k),
-        &layout(lhs),
-        &layout(rhs),
-    );
-    CandleStorage::new(product.map_err(failed)?, DType::F64).map(Some)
 }
 
 /// A small selection from a contiguous tensor, such as an embedding's rows.

@@ -145,8 +145,8 @@ fn record(change: impl FnOnce(&mut Ledger)) {
 
 /// Runs a call into a backend, and keeps whatever else runs on this thread meanwhile off its books.
 ///
-/// A rayon worker that waits for a kernel picks up unrelated tasks, with tensor ops of their own.
-/// Those are outside this thread's `no_grad` too.
+/// If the backend waits through rayon, the thread picks up unrelated tasks, with tensor ops of their
+/// own. Those are outside this thread's `no_grad` too.
 #[inline]
 pub(crate) fn isolated<R>(call: impl FnOnce() -> R) -> R {
     let mut before = LEDGER.get();

@@ -34,6 +34,7 @@ mod mode;
 mod module;
 mod optim;
 mod options;
+mod shared_model;
 mod state;
 mod training_format;
 
@@ -49,4 +50,5 @@ pub use options::LoadOptions;
 #[doc(hidden)]
 pub use sconce_core::Backend as __Backend;
 pub use sconce_derive::Module;
+pub use shared_model::SharedModel;
 pub use state::{Buffer, Param};

@@ -4,19 +4,24 @@
 //! puts the caller to sleep and wakes a worker, which takes as long as the kernel. So here the
 //! caller works too, and its helpers stay awake for a moment after each kernel.
 //!
-//! Rayon still says how many threads there are. It also does the work when the caller is one of
-//! its own, so that a user's pool is respected. A caller that finds the helpers taken works alone.
-//! An engine whose own threads spin lends them instead, or the two sets would fight for the cores.
+//! Rayon still says how many threads there are. If the caller is one of its own, the helpers are that
+//! pool's threads, so that a user's pool is respected. A caller that finds the helpers taken works
+//! alone. An engine whose own threads spin lends them instead, or the two sets would fight for the
+//! cores.
+//!
+//! A caller never waits through rayon, which would run the user's other tasks on it meanwhile. One
+//! of those may want a lock that the caller holds.
 
 use std::any::Any;
 use std::cell::Cell;
+use std::error::Error;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
-use std::{hint, ptr};
+use std::{hint, process, ptr};
 
 /// How long a helper waits for the next kernel before it sleeps.
 const AWAKE: Duration = Duration::from_micros(500);
@@ -33,9 +38,11 @@ impl<'a> Job<'a> {
 
     /// Does a thread's part, and keeps a panic for [`finish`](Self::finish) to pass on.
     fn run(&self, seat: usize) {
+        let was_in_job = IN_JOB.replace(true);
         if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| (self.work)(seat))) {
             *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
         }
+        IN_JOB.set(was_in_job);
     }
 
     fn finish(self) {
@@ -45,28 +52,88 @@ impl<'a> Job<'a> {
     }
 }
 
-/// Whether a caller has the helpers.
+/// Where one caller at a time offers a job to other threads.
+struct Board {
+    /// The job, on its caller's stack, or null.
+    job: AtomicPtr<Job<'static>>,
+    /// How many threads may have read `job`, and are not done with it.
+    visitors: AtomicUsize,
+}
+
+impl Board {
+    const fn new() -> Self {
+        Self { job: AtomicPtr::new(ptr::null_mut()), visitors: AtomicUsize::new(0) }
+    }
+
+    /// Offers `work` to the threads that `invite` calls on, does it too, and waits for them to leave.
+    fn share(&self, work: &(dyn Fn(usize) + Sync), invite: impl FnOnce()) {
+        let job = Job::new(work);
+        self.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
+        let posting = Posting(self);
+        invite();
+        job.run(0);
+        drop(posting);
+        job.finish();
+    }
+
+    /// Joins the job that is on offer, if there is one.
+    fn visit(&self, seat: usize) {
+        self.visitors.fetch_add(1, SeqCst);
+        // SAFETY: a `Posting` is dropped before its job. It clears `job` and then waits for
+        // `visitors` to be 0. This thread counted itself first, so it reads null or a job that waits
+        // for it.
+        if let Some(job) = unsafe { self.job.load(SeqCst).as_ref() } {
+            job.run(seat);
+        }
+        self.visitors.fetch_sub(1, SeqCst);
+    }
+}
+
+/// Takes a job off its board when it is dropped, and waits for the visitors to leave.
+struct Posting<'a>(&'a Board);
+
+impl Drop for Posting<'_> {
+    fn drop(&mut self) {
+        self.0.job.store(ptr::null_mut(), SeqCst);
+        while !briefly(|| self.0.visitors.load(SeqCst) == 0) {
+            thread::yield_now();
+        }
+    }
+}
+
+/// The board that this crate's helpers watch.
+static BOARD: Board = Board::new();
+/// Whether a caller has that board.
 static TAKEN: AtomicBool = AtomicBool::new(false);
-/// That caller's job, on its stack, or null.
-static JOB: AtomicPtr<Job<'static>> = AtomicPtr::new(ptr::null_mut());
-/// How many jobs there have been.
+/// How many jobs there have been on it.
 static POSTED: AtomicUsize = AtomicUsize::new(0);
 /// How many threads the latest job wants.
 static SEATS: AtomicUsize = AtomicUsize::new(0);
-/// How many helpers may have read [`JOB`], and are not done with it.
-static VISITORS: AtomicUsize = AtomicUsize::new(0);
 
-/// A thread that cannot be started is done without.
-static HELPERS: LazyLock<Vec<Thread>> = LazyLock::new(|| {
+/// The helpers, and the process that has them. A thread that cannot be started is done without.
+static HELPERS: LazyLock<(Vec<Thread>, u32)> = LazyLock::new(|| {
     let start = |number| {
         thread::Builder::new().name(format!("sconce-{number}")).spawn(move || help(number)).ok()
     };
-    (1..rayon::current_num_threads()).map_while(start).map(|it| it.thread().clone()).collect()
+    let threads = (1..*GLOBAL_THREADS).map_while(start).map(|it| it.thread().clone());
+    (threads.collect(), process::id())
+});
+
+/// The size of rayon's global pool, or 1 if its threads cannot be started. Rayon panics at that,
+/// unless it is asked to start them in so many words.
+static GLOBAL_THREADS: LazyLock<usize> = LazyLock::new(|| {
+    // The only error with no cause is that the pool has been started already.
+    match rayon::ThreadPoolBuilder::new().build_global() {
+        Err(error) if error.source().is_some() => 1,
+        _ => rayon::current_num_threads(),
+    }
 });
 
 thread_local! {
     static IN_JOB: Cell<bool> = const { Cell::new(false) };
     static LENT: Cell<Option<&'static dyn Threads>> = const { Cell::new(None) };
+    /// The board of a rayon worker. Each other handle to it is a visit that waits in the pool.
+    static OWN_BOARD: Arc<Board> = Arc::new(Board::new());
 }
 
 /// An engine's own threads, for [`on_threads`].
@@ -95,10 +162,11 @@ pub fn on_threads<R>(threads: &'static dyn Threads, body: impl FnOnce() -> R) ->
 
 /// How many threads [`share`] can use from here. Inside a job, the others are busy.
 pub(crate) fn threads() -> usize {
-    if IN_JOB.get() {
-        1
-    } else {
-        LENT.get().map_or_else(rayon::current_num_threads, Threads::count)
+    match LENT.get() {
+        _ if IN_JOB.get() => 1,
+        Some(threads) => threads.count(),
+        None if rayon::current_thread_index().is_some() => rayon::current_num_threads(),
+        None => *GLOBAL_THREADS,
     }
 }
 
@@ -115,75 +183,59 @@ pub(crate) fn share(wanted: usize, work: &(dyn Fn(usize) + Sync)) {
         let job = Job::new(work);
         threads.run(&|seat| {
             if seat <= others {
-                let was_in_job = IN_JOB.replace(true);
                 job.run(seat);
-                IN_JOB.set(was_in_job);
             }
         });
         return job.finish();
     }
     if rayon::current_thread_index().is_some() {
-        return rayon::in_place_scope(|scope| {
-            (1..=others).for_each(|seat| scope.spawn(move |_| work(seat)));
-            work(0);
-        });
+        return share_in_pool(others, work);
     }
-    // Waiting for rayon's workers could be for ever: they may be waiting for this thread.
-    if TAKEN.swap(true, Acquire) {
+    // After a `fork`, the helpers are gone, and one may be counted as a visitor for ever.
+    let (helpers, owner) = &*HELPERS;
+    if *owner != process::id() || TAKEN.swap(true, Acquire) {
         return work(0);
     }
+    let _taken = Taken;
     SEATS.store(others + 1, Relaxed);
-    let job = Job::new(work);
-    let posting = Posting::new(&job);
-    HELPERS.iter().take(others).for_each(Thread::unpark);
-    work(0);
-    drop(posting);
-    job.finish();
-}
-
-/// Offers a job to the helpers until it is dropped, and then waits for them to leave it.
-struct Posting;
-
-impl Posting {
-    fn new(job: &Job<'_>) -> Self {
-        IN_JOB.set(true);
-        JOB.store(ptr::from_ref(job).cast_mut().cast(), SeqCst);
+    BOARD.share(work, || {
         POSTED.fetch_add(1, Release);
-        Self
-    }
+        helpers.iter().take(others).for_each(Thread::unpark);
+    });
 }
 
-impl Drop for Posting {
+/// Gives [`BOARD`] up when it is dropped.
+struct Taken;
+
+impl Drop for Taken {
     fn drop(&mut self) {
-        JOB.store(ptr::null_mut(), SeqCst);
-        while !briefly(|| VISITORS.load(SeqCst) == 0) {
-            thread::yield_now();
-        }
-        IN_JOB.set(false);
         TAKEN.store(false, Release);
     }
 }
 
+/// A visit that no thread was free for stays in the pool, and serves this thread's next job.
+fn share_in_pool(others: usize, work: &(dyn Fn(usize) + Sync)) {
+    // The board is gone if this runs in the destructor of another thread-local.
+    let shared = OWN_BOARD.try_with(|board| {
+        board.share(work, || {
+            for seat in Arc::strong_count(board)..=others {
+                let board = Arc::clone(board);
+                rayon::spawn(move || board.visit(seat));
+            }
+        });
+    });
+    shared.unwrap_or_else(|_| work(0));
+}
+
 fn help(seat: usize) {
-    IN_JOB.set(true);
     loop {
         let seen = POSTED.load(Acquire);
-        visit(seat);
+        BOARD.visit(seat);
         let idle_since = Instant::now();
         while !briefly(|| POSTED.load(Acquire) != seen && seat < SEATS.load(Relaxed)) {
             if idle_since.elapsed() < AWAKE { thread::yield_now() } else { thread::park() }
         }
     }
-}
-
-fn visit(seat: usize) {
-    VISITORS.fetch_add(1, SeqCst);
-    // SAFETY: a `Posting` is dropped before its job. It clears `JOB` and then waits for `VISITORS`
-    // to be 0. This thread counted itself first, so it reads null or a job that waits for it.
-    if let Some(job) = unsafe { JOB.load(SeqCst).as_ref() } {
-        job.run(seat);
-    }
-    VISITORS.fetch_sub(1, SeqCst);
 }
 
 /// Spins for some microseconds, and says whether `condition` came true.
@@ -214,6 +266,28 @@ mod tests {
         thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(many))));
         rayon::join(many, many);
         share(2, &|_| assert_eq!(total(100), 4950));
+    }
+
+    #[test]
+    fn a_pool_helps_and_its_other_tasks_stay_off_the_caller() {
+        thread_local!(static IS_SHARING: Cell<bool> = const { Cell::new(false) });
+        let (pool, helped) =
+            (rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap(), AtomicUsize::new(0));
+        let request = || {
+            assert!(!IS_SHARING.replace(true), "a task began inside another's kernel");
+            share(3, &|seat| {
+                helped.fetch_add(usize::from(seat > 0), Relaxed);
+                thread::sleep(Duration::from_micros(if seat > 0 { 2000 } else { 500 }));
+            });
+            IS_SHARING.set(false);
+        };
+        pool.in_place_scope(|scope| {
+            for number in 0..200 {
+                scope.spawn(|_| request());
+                thread::sleep(Duration::from_micros(number * 7919 % 3000));
+            }
+        });
+        assert!(helped.into_inner() > 0);
     }
 
     #[test]

@@ -200,7 +200,6 @@ fn a_million_ops_run_backward_and_drop_on_a_small_stack() {
     std::thread::Builder::new().stack_size(2 << 20).spawn(deep).unwrap().join().unwrap();
 }
 
-/// A worker that waits for a kernel runs other tasks meanwhile.
 #[test]
 fn no_grad_stays_out_of_other_tasks_on_its_thread() {
     use rayon::prelude::*;

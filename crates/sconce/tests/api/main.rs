@@ -16,6 +16,7 @@ mod ownership;
 #[cfg(feature = "serde")]
 mod serialization;
 mod structured;
+mod threads;
 
 /// The code in the README is an example that cargo compiles.
 mod readme {
