@@ -38,6 +38,7 @@ pub(crate) fn run(check: &str, run: &Run<'_>) {
         "kink_cases" => built_in(include_str!("../../cases/kinks.jsonl")),
         "second_derivative_cases" => built_in(include_str!("../../cases/second_derivatives.jsonl")),
         "function_cases" => built_in(include_str!("../../cases/functions.jsonl")),
+        "extreme_cases" => built_in(include_str!("../../cases/extremes.jsonl")),
         "creation" => matrix::family(Family::Creation, run),
         "random" => matrix::family(Family::Random, run),
         "views" => matrix::family(Family::Views, run),

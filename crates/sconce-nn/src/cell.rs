@@ -22,6 +22,40 @@ pub(crate) struct Cell<B: Backend> {
 struct Slot<B: Backend> {
     tensor: Tensor<B>,
     loan: Option<(ThreadId, Description<B>)>,
+    /// The cell's leaf, with no elements, while the tensor is not tracked.
+    resting_leaf: Option<Tensor<B>>,
+    origin: Origin,
+}
+
+/// Where a cell's value came from. Updates do not count.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    /// It was given or loaded.
+    Given,
+    /// The zeros that stand for a new layer's first values.
+    Placeholder,
+    /// It is a layer's first values.
+    Initialized,
+}
+
+impl<B: Backend> Slot<B> {
+    /// Replaces the tensor. If that ends its tracking, the leaf rests.
+    fn set(&mut self, tensor: Tensor<B>) -> Result<()> {
+        if !tensor.dtype().is_float() {
+            self.freeze()?;
+        }
+        self.tensor.set_values(tensor);
+        Ok(())
+    }
+
+    fn freeze(&mut self) -> Result<()> {
+        if self.tensor.is_tracked() {
+            let mut leaf = self.tensor.clone();
+            leaf.set_values(Tensor::zeros([0], DType::F32, &leaf.device())?);
+            (self.resting_leaf, self.tensor) = (Some(leaf), self.tensor.take().detach());
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone)]
@@ -42,7 +76,8 @@ impl<B: Backend> Cell<B> {
     pub(crate) fn new(tensor: Tensor<B>, name: String) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = StateId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
-        Self { id, name, slot: Mutex::new(Slot { tensor, loan: None }), returned: Condvar::new() }
+        let slot = Slot { tensor, loan: None, resting_leaf: None, origin: Origin::Given };
+        Self { id, name, slot: Mutex::new(slot), returned: Condvar::new() }
     }
 
     pub(crate) fn describe(&self) -> Description<B> {
@@ -57,14 +92,30 @@ impl<B: Backend> Cell<B> {
     }
 
     pub(crate) fn set(&self, tensor: Tensor<B>) -> Result<()> {
-        self.at_rest()?.tensor.set_values(tensor);
-        Ok(())
+        let mut slot = self.at_rest()?;
+        slot.origin = Origin::Given;
+        slot.set(tensor)
     }
 
-    /// Makes the value a leaf, or not one.
+    pub(crate) fn origin(&self) -> Origin {
+        self.lock().origin
+    }
+
+    pub(crate) fn set_origin(&self, origin: Origin) {
+        self.lock().origin = origin;
+    }
+
+    /// Makes the value a leaf, or not one. It is the same leaf each time.
     pub(crate) fn track(&self, is_tracked: bool) -> Result<()> {
-        let tensor = &mut self.at_rest()?.tensor;
-        *tensor = if is_tracked { tensor.clone().requires_grad()? } else { tensor.take().detach() };
+        let mut slot = self.at_rest()?;
+        if !is_tracked {
+            return slot.freeze();
+        }
+        slot.tensor = slot.tensor.clone().requires_grad()?;
+        if let Some(mut leaf) = slot.resting_leaf.take() {
+            leaf.set_values(slot.tensor.take());
+            slot.tensor = leaf;
+        }
         Ok(())
     }
 
@@ -116,7 +167,8 @@ struct Loan<'a, B: Backend> {
 impl<B: Backend> Drop for Loan<'_, B> {
     fn drop(&mut self) {
         let mut slot = self.cell.lock();
-        slot.tensor.set_values(self.tensor.take());
+        // Only making an empty tensor could fail, and that needs no memory.
+        _ = slot.set(self.tensor.take());
         slot.loan = None;
         self.cell.returned.notify_all();
     }

@@ -1,6 +1,6 @@
 //! First values for parameters.
 
-use sconce_core::{Backend, DType, Device, Error, ErrorKind, Generator, Result, Tensor};
+use sconce_core::{Backend, DType, Device, Error, ErrorKind, Generator, Result, Tensor, bf16, f16};
 
 use crate::check::in_range;
 
@@ -22,7 +22,7 @@ use crate::check::in_range;
 pub enum Init {
     /// One value everywhere.
     Constant(f64),
-    /// Each value from `low` to `high` is as likely.
+    /// Each value from `low` up to, but not including, `high` is as likely.
     Uniform { low: f64, high: f64 },
     /// A normal distribution.
     Normal { mean: f64, std: f64 },
@@ -55,7 +55,9 @@ impl Init {
             Self::Uniform { low, high } => {
                 let width = in_range("a uniform range's width", high - low, 0.0..=f64::MAX)?;
                 let unit = Tensor::rand(shape, dtype.widened(), generator, device)?;
-                return unit.mul(width)?.add(low)?.cast(dtype);
+                let values = unit.mul(width)?.add(low)?.cast(dtype)?;
+                // Rounding can reach `high`.
+                return if width > 0.0 { values.minimum(below(high, dtype)) } else { Ok(values) };
             }
             Self::Normal { mean, std } => {
                 let std = in_range("a standard deviation", std, 0.0..=f64::MAX)?;
@@ -75,6 +77,22 @@ impl Init {
         let bound = fans(shape)?[0].sqrt().recip();
         Ok(Self::Uniform { low: -bound, high: bound })
     }
+}
+
+/// The greatest value of the float type `dtype` that is less than `bound`.
+fn below(bound: f64, dtype: DType) -> f64 {
+    let (digits, least_exponent) = match dtype {
+        DType::F16 => (f16::MANTISSA_DIGITS, f16::MIN_EXP),
+        DType::BF16 => (bf16::MANTISSA_DIGITS, bf16::MIN_EXP),
+        DType::F32 => (f32::MANTISSA_DIGITS, f32::MIN_EXP),
+        _ => return bound.next_down(),
+    };
+    // The power of two at or under its magnitude gives the spacing of values there.
+    let value = bound.next_down();
+    let binade = f64::from_bits(value.to_bits() & f64::INFINITY.to_bits())
+        .max(2f64.powi(least_exponent - 1));
+    let spacing = binade / 2f64.powi(digits as i32 - 1);
+    (value / spacing).floor() * spacing
 }
 
 /// The fan in and the fan out, each at least 1.

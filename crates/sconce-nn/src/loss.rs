@@ -75,7 +75,12 @@ pub fn binary_cross_entropy_with_logits<B: Backend>(
     targets: impl IntoTensor<B>,
     reduction: Reduction,
 ) -> Result<Tensor<B>> {
-    let each = |x: Tensor<B>, t: Tensor<B>| ((1.0 - t)? * &x)? + x.neg()?.softplus();
+    // A term whose weight is 0 does not count, even if it is infinite.
+    let term = |weight: Tensor<B>, x: Tensor<B>| {
+        let is_void = x.clone().eq(f64::INFINITY)?.and(weight.clone().eq(0))?;
+        x.masked_fill(is_void, 0)?.softplus()? * weight
+    };
+    let each = |x: Tensor<B>, t: Tensor<B>| term(t.clone(), (-&x)?)? + term((1.0 - t)?, x);
     of_pairs(logits, targets, reduction, each)
         .map_err(|error| error.in_op("binary_cross_entropy_with_logits"))
 }

@@ -3,12 +3,15 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use sconce_core::{Backend, Device, Generator, Result};
+use sconce_core::{Backend, Device, Generator, Gradients, Result};
 use sconce_io::Weights;
 
 use crate::cell::StateId;
 use crate::member::{Member, State};
-use crate::{Buffer, LoadOptions, LoadReport, Mode, Param, SharedGenerator, checkpoint, load};
+use crate::{
+    Buffer, LoadOptions, LoadReport, Mode, Param, SharedGenerator, TrainingMistake, checkpoint,
+    load, mistakes,
+};
 
 /// Something that holds parameters and buffers. [Derive it](derive@crate::Module).
 ///
@@ -52,6 +55,13 @@ pub trait Module<B: Backend> {
     /// PyTorch's. A model that is not loaded needs this before it can learn.
     fn initialize(&self, generator: &mut Generator) -> Result<()> {
         self.parameters().iter().try_for_each(|(_, parameter)| parameter.initialize(generator))
+    }
+
+    /// The parameters that `gradients`, from one loss, show not to be learning.
+    ///
+    /// An [`Optimizer`](crate::Optimizer) warns of these at its first step, but sees only its own.
+    fn check_training(&self, gradients: &Gradients<B>) -> Result<Vec<TrainingMistake>> {
+        mistakes::find(self.parameters().iter().map(|(name, param)| (name, param)), gradients)
     }
 
     /// From now on, dropout draws from `generator`, and batch norm uses and records each batch's

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sconce_core::{Backend, DType, Device, Generator, Result, Tensor};
 
 use crate::Init;
-use crate::cell::{Cell, Description, StateId};
+use crate::cell::{Cell, Description, Origin, StateId};
 
 /// A named tensor that is learned.
 ///
@@ -55,15 +55,18 @@ impl<B: Backend> Param<B> {
         Self { init: Some(init), ..self }
     }
 
-    /// Says whether gradients are found for it. While they are, [`get`](Self::get) always gives
-    /// the same leaf, whatever floats it is given. A value of another dtype ends that.
+    /// Says whether gradients are found for it. Whenever they are, [`get`](Self::get) gives the
+    /// same leaf, whatever floats it is given. A value of another dtype freezes it.
     pub fn requires_grad(&self, requires_grad: bool) -> Result<()> {
         self.cell.track(requires_grad)
     }
 
     pub(crate) fn initialize(&self, generator: &mut Generator) -> Result<()> {
         let Description { shape, dtype, device } = self.cell.describe();
-        self.init.map_or(Ok(()), |init| self.set(init.tensor(&shape, dtype, generator, &device)?))
+        let Some(init) = self.init else { return Ok(()) };
+        self.set(init.tensor(&shape, dtype, generator, &device)?)?;
+        self.cell.set_origin(Origin::Initialized);
+        Ok(())
     }
 }
 

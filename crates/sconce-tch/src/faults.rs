@@ -1,8 +1,10 @@
 //! Where LibTorch's answer is not Sconce's. These cases run in `sconce-kernels`.
 
 use sconce_core::DType;
-use sconce_core::backend::{BinaryOp, ScatterOp, UnaryOp};
+use sconce_core::backend::{BinaryOp, ReduceOp, RowOp, ScatterOp, UnaryOp};
 use tch::Device;
+
+use crate::LibTorch;
 
 pub(crate) fn in_cast(from: DType, to: DType) -> bool {
     // NaN and values out of range give `MIN` or wrap, where they should give 0 or saturate.
@@ -42,6 +44,22 @@ pub(crate) fn in_binary(op: BinaryOp, dtype: DType, has_number: bool, device: De
         // The others always do.
         _ => is_half(dtype) && has_number,
     }
+}
+
+pub(crate) fn in_reduce(op: ReduceOp, dtype: DType, device: Device) -> bool {
+    // A part of an `F32` product overflows or vanishes where the whole does not.
+    op == ReduceOp::Prod && dtype.widened() == DType::F32 && device == Device::Cpu
+}
+
+pub(crate) fn in_rows(op: RowOp<'_, LibTorch>, device: Device) -> bool {
+    // The norms lose digits to a large mean, and their squares overflow.
+    matches!(op, RowOp::LayerNorm { .. } | RowOp::RmsNorm { .. }) && device == Device::Cpu
+}
+
+/// `depth` is how many terms each element of a matrix product has.
+pub(crate) fn in_product(depth: usize, dtype: DType, device: Device) -> bool {
+    // BLAS adds the terms of a thin product one by one, and so drifts as they grow in number.
+    depth > 1 << 13 && dtype.widened() == DType::F32 && device == Device::Cpu
 }
 
 pub(crate) fn in_scatter(op: ScatterOp, device: Device) -> bool {

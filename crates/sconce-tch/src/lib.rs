@@ -181,13 +181,25 @@ impl Backend for LibTorch {
     }
 
     fn reduce(op: ReduceOp, x: View<'_, Self>, axes: usize) -> Result<LibTorchStorage> {
+        if faults::in_reduce(op, x.dtype(), x.storage().device()) {
+            return lent(|| kernels::reduce(op, x, axes));
+        }
         check::reduce(op, x, axes)?;
         reduce::reduce(op, x, axes)
     }
 
     fn rows(op: RowOp<'_, Self>, x: View<'_, Self>) -> Result<Option<LibTorchStorage>> {
+        if faults::in_rows(op, x.storage().device()) && !runs_gpu_code(x) {
+            return lent(|| kernels::rows(op, x));
+        }
         check::rows(op, x)?;
         reduce::rows(op, x)
+    }
+
+    fn rows_in_place(op: RowOp<'_, Self>, x: ViewMut<'_, Self>) -> Result<bool> {
+        let is_ours =
+            faults::in_rows(op, x.as_view().storage().device()) && !runs_gpu_code(x.as_view());
+        if is_ours { lent(|| kernels::rows_in_place(op, x)) } else { Ok(false) }
     }
 
     fn scan(op: ScanOp, x: View<'_, Self>) -> Result<Option<LibTorchStorage>> {

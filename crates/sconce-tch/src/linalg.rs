@@ -10,7 +10,7 @@ use crate::host::Staged;
 use crate::reduce::{rounded, widened};
 use crate::storage::{is_single_on_cpu, signed, strided};
 use crate::threads::lent;
-use crate::{LibTorch, LibTorchStorage};
+use crate::{LibTorch, LibTorchStorage, faults};
 
 /// What LibTorch aligns a new buffer to, in bytes.
 const ALIGNMENT: usize = 64;
@@ -24,7 +24,8 @@ const FEW_ROWS: usize = 32;
 
 pub(crate) fn matmul(lhs: View<'_, LibTorch>, rhs: View<'_, LibTorch>) -> Result<LibTorchStorage> {
     // LibTorch has no integer product on a GPU, and a scalar one on the CPU.
-    if !lhs.dtype().is_float() {
+    let depth = lhs.layout().shape()[lhs.layout().rank() - 1];
+    if !lhs.dtype().is_float() || faults::in_product(depth, lhs.dtype(), lhs.storage().device()) {
         let (lhs, rhs) = (Staged::new("matmul", lhs)?, Staged::new("matmul", rhs)?);
         return lhs.send_back(lent(|| kernels::matmul(lhs.view()?, rhs.view()?))?);
     }
@@ -41,7 +42,8 @@ pub(crate) fn linear(
     }
     // LibTorch would widen a half-precision weight whole, on every call.
     let is_short = x.layout().shape()[0] <= FEW_ROWS && weight.layout().numel() >= LARGE_WEIGHT;
-    if is_single_on_cpu(x) && (weight.dtype() != x.dtype() || is_short) {
+    let drifts = faults::in_product(x.layout().shape()[1], x.dtype(), x.storage().device());
+    if drifts || (is_single_on_cpu(x) && (weight.dtype() != x.dtype() || is_short)) {
         return lent(|| kernels::linear(x, weight, bias));
     }
     let product = factor(x)?.f_linear(&factor(weight)?, bias.map(factor).transpose()?);

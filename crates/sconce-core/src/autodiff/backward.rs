@@ -13,28 +13,55 @@ use crate::{Backend, Result, Tensor};
 /// What [`Tensor::backward`] found: for each leaf that the loss depends on, a tensor of that
 /// leaf's shape and dtype.
 #[derive(Clone, Default)]
-pub struct Gradients<B: Backend>(BTreeMap<u64, Tensor<B>>);
+pub struct Gradients<B: Backend>(BTreeMap<u64, Gradient<B>>);
+
+#[derive(Clone)]
+struct Gradient<B: Backend> {
+    value: Tensor<B>,
+    /// The running sum that `value` is rounded from, once half precision has been accumulated.
+    unrounded: Option<Tensor<B>>,
+}
+
+impl<B: Backend> Gradient<B> {
+    fn add(&mut self, other: Self) -> Result<()> {
+        let dtype = self.value.dtype;
+        if dtype == dtype.widened() {
+            return self.value.add_assign(other.value);
+        }
+        self.value.check_same_kind(&other.value)?;
+        let sum = match &mut self.unrounded {
+            Some(sum) => sum,
+            None => self.unrounded.insert(self.value.clone().widen()?),
+        };
+        sum.add_assign(other.unrounded.unwrap_or(other.value).widen())?;
+        self.value = sum.clone().cast(dtype)?;
+        Ok(())
+    }
+}
 
 impl<B: Backend> Gradients<B> {
     /// The gradient of `x`. There is none unless it is a leaf that the loss was computed from.
     pub fn get(&self, x: &Tensor<B>) -> Option<&Tensor<B>> {
-        self.0.get(&x.node.as_ref()?.id)
+        Some(&self.0.get(&x.node.as_ref()?.id)?.value)
     }
 
     /// The gradient of `x`, to change.
     pub fn get_mut(&mut self, x: &Tensor<B>) -> Option<&mut Tensor<B>> {
-        self.0.get_mut(&x.node.as_ref()?.id)
+        let gradient = self.0.get_mut(&x.node.as_ref()?.id)?;
+        gradient.unrounded = None;
+        Some(&mut gradient.value)
     }
 
     /// Takes the gradient of `x` out, so that an op can reuse its buffer.
     pub fn remove(&mut self, x: &Tensor<B>) -> Option<Tensor<B>> {
-        self.0.remove(&x.node.as_ref()?.id)
+        Some(self.0.remove(&x.node.as_ref()?.id)?.value)
     }
 
-    /// Adds the gradients of another loss, such as that of the next part of a large batch.
+    /// Adds the gradients of another loss, such as that of the next part of a large batch. The
+    /// running sum of half-precision ones is kept in `F32`.
     pub fn accumulate(&mut self, other: Self) -> Result<()> {
         other.0.into_iter().try_for_each(|(id, gradient)| match self.0.entry(id) {
-            Entry::Occupied(mut sum) => op("accumulate", || sum.get_mut().add_assign(gradient)),
+            Entry::Occupied(mut sum) => op("accumulate", || sum.get_mut().add(gradient)),
             Entry::Vacant(place) => {
                 place.insert(gradient);
                 Ok(())
@@ -45,7 +72,7 @@ impl<B: Backend> Gradients<B> {
 
 impl<B: Backend> fmt::Debug for Gradients<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Gradients({:?})", self.0.values().map(Tensor::shape).collect::<Vec<_>>())
+        write!(f, "Gradients({:?})", self.0.values().map(|it| it.value.shape()).collect::<Vec<_>>())
     }
 }
 
@@ -88,7 +115,9 @@ impl<B: Backend> Tensor<B> {
     /// # Result::<()>::Ok(())
     /// ```
     pub fn backward(&self) -> Result<Gradients<B>> {
-        op("backward", || Walk::TO_ALL_LEAVES.run(self, self.seed()?).map(Gradients))
+        let found = op("backward", || Walk::TO_ALL_LEAVES.run(self, self.seed()?))?;
+        let entry = |(id, value)| (id, Gradient { value, unrounded: None });
+        Ok(Gradients(found.into_iter().map(entry).collect()))
     }
 
     /// The gradient of this loss, which has one element, for each of `inputs`.

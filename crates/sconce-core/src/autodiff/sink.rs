@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::graph::{Edge, Node, Saved};
 use crate::error::ensure;
 use crate::layout::Dims;
-use crate::{Backend, Result, Tensor};
+use crate::{Backend, Device, Result, Tensor};
 
 /// The gradient so far of each node that has been reached, by its id.
 pub(super) type Pending<B> = BTreeMap<u64, (Edge<B>, Tensor<B>)>;
@@ -40,6 +40,26 @@ impl<B: Backend> Sink<'_, B> {
         match self.edges.get(input) {
             Some(Some(edge)) => add(self.pending, edge, gradient()?),
             _ => Ok(()),
+        }
+    }
+
+    /// Lets `add_part` add to the gradient of `input` so far, which starts as zeros on `device`.
+    /// So a rule for a small part of an input costs only as much as that part.
+    pub(super) fn add_in_place(
+        &mut self,
+        input: usize,
+        device: &Device<B>,
+        add_part: impl FnOnce(&mut Tensor<B>) -> Result<()>,
+    ) -> Result<()> {
+        let Some(Some(edge)) = self.edges.get(input) else { return Ok(()) };
+        let (dtype, is_alike) = (edge.dtype.widened(), |it: &Tensor<B>| it.shape() == &*edge.shape);
+        match self.pending.get_mut(&edge.node.id) {
+            Some((_, sum)) if is_alike(sum) && sum.dtype == dtype => add_part(sum),
+            _ => {
+                let mut total = Tensor::zeros(&*edge.shape, dtype, device)?;
+                add_part(&mut total)?;
+                add(self.pending, edge, total)
+            }
         }
     }
 }

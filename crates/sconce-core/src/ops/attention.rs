@@ -213,6 +213,10 @@ impl<B: Backend> Operands<B> {
         x.reshape([batch, self.sizes.key_heads, heads / self.sizes.key_heads * queries, len])
     }
 
+    pub(crate) fn hides_keys(&self) -> bool {
+        self.causal || self.mask.is_some()
+    }
+
     /// Whether the mask has a row for each query.
     pub(crate) fn masks_each_query(&self) -> bool {
         self.mask.as_ref().is_some_and(|mask| matches!(*mask.shape(), [.., rows, _] if rows > 1))

@@ -28,7 +28,7 @@ impl<B: Backend> Tensor<B> {
     /// Each letter names an axis, and `...` stands for any others. A letter that is missing after
     /// `->` is summed over, and one that is repeated in a term takes the diagonal. With no `->`,
     /// the result has the letters that come once, in alphabetical order. Operands are multiplied
-    /// from left to right.
+    /// from left to right. The result keeps their dtype, as that of `matmul` does, so integers wrap.
     ///
     /// ```
     /// # use sconce::{NdArray, prelude::*};

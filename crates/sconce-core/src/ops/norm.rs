@@ -163,8 +163,7 @@ impl<'a, B: Backend> Rows<'a, B> {
             x - max
         };
         let rms_norm = |x: Tensor<B>, weight: &Tensor<B>, eps: f64| {
-            let scale = x.clone().square()?.mean_keepdim(-1)?.add(eps)?.rsqrt()?;
-            x.mul(scale)?.mul(weight.clone().widen()?)
+            x.over_root_mean_square(eps)?.0.mul(weight.clone().widen()?)
         };
         match *self {
             Self::Softmax => {

@@ -4,7 +4,7 @@ use crate::args::AxisSet;
 use crate::autodiff::{Call, recorder};
 use crate::backend::ReduceOp;
 use crate::domain::Domain;
-use crate::{Backend, Result, Tensor};
+use crate::{Backend, DType, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
     pub(crate) fn log_sum_exp(self, axes: AxisSet) -> Result<Self> {
@@ -54,6 +54,33 @@ impl<B: Backend> Tensor<B> {
             x.sub(mean)
         };
         subtract_mean(subtract_mean(self)?)
+    }
+
+    /// Each row of widened floats times `1 / sqrt(mean(x²) + eps)`, and that factor.
+    ///
+    /// A row whose squares would overflow or vanish is first scaled by a power of two, which is exact.
+    pub(crate) fn over_root_mean_square(self, eps: f64) -> Result<(Self, Self)> {
+        let power =
+            |of_f32: i32| 2f64.powi(if self.dtype == DType::F64 { 8 * of_f32 } else { of_f32 });
+        let (huge, tiny, step) = (power(50), power(-30), power(76));
+        let mean_square = |x: &Self| x.clone().square()?.mean_keepdim(-1);
+        // Asking a GPU would make it wait, which costs more than the scaling does.
+        if self.numel() == 0 || B::as_host(self.storage.read()?).is_some() {
+            let spread = mean_square(&self)?.add(eps)?;
+            let is_extreme = spread.clone().gt(huge * huge)?.or(spread.clone().lt(tiny * tiny))?;
+            if self.numel() == 0 || !is_extreme.any(..)?.item::<bool>()? {
+                let factor = spread.rsqrt()?;
+                return Ok((self.mul(&factor)?, factor));
+            }
+        }
+        let largest = self.clone().detach().abs()?.max_keepdim(-1)?;
+        let mut scale = largest.ones_like()?.masked_fill(largest.clone().gt(huge), step.recip())?;
+        if eps < tiny * tiny {
+            scale = scale.masked_fill(largest.lt(tiny), step)?;
+        }
+        let x = self.mul(&scale)?;
+        let factor = mean_square(&x)?.add((&scale * eps)? * &scale)?.rsqrt()?;
+        Ok((x.mul(&factor)?, factor.mul(scale)?))
     }
 
     fn wide_variance(self, axes: AxisSet, correction: usize) -> Result<Self> {

@@ -121,11 +121,24 @@ fn norm<T: Real>(row: &mut [T], center: bool, weight: &[T], bias: Option<&[T]>, 
         let low: T = convert(mean - convert::<T, f64>(high));
         simd::map(row, move |x| x - high - low);
     }
-    let scale: T = convert((SumOfSquares::<f64>::all(row, 0) / len + eps).sqrt().recip());
+    let mut spread = SumOfSquares::<f64>::all(row, 0) / len + eps;
+    if let Some(step) = rescaling::<T>(spread) {
+        simd::map(row, move |x| x * convert(step));
+        spread = SumOfSquares::<f64>::all(row, 0) / len + eps * step * step;
+    }
+    let scale: T = convert(spread.sqrt().recip());
     match bias {
         Some(bias) => {
             simd::zip2(row, weight, bias, move |x, weight, bias| x * scale * weight + bias)
         }
         None => simd::zip(row, weight, move |x, weight| x * scale * weight),
     }
+}
+
+/// A power of two to scale a row by first, if its mean square `spread` is so large or small that it,
+/// or the reciprocal of its root in `T`, loses its digits.
+fn rescaling<T: Real>(spread: f64) -> Option<f64> {
+    let (limit, step) = if T::DTYPE == DType::F64 { (900, 600) } else { (240, 60) };
+    let (limit, step) = (2f64.powi(limit), 2f64.powi(step));
+    (spread > limit).then(|| step.recip()).or((spread < limit.recip()).then_some(step))
 }

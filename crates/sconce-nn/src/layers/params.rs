@@ -2,6 +2,7 @@
 
 use sconce_core::{Backend, Device, Result, Tensor};
 
+use crate::cell::Origin;
 use crate::{Init, Param};
 
 /// One cell, broadcast.
@@ -20,8 +21,13 @@ pub(super) fn param<B: Backend>(
     shape: &[usize],
     device: &Device<B>,
 ) -> Result<Param<B>> {
-    let value = if let Init::Constant(value) = init { value as f32 } else { 0.0 };
-    Ok(Param::new(constant(value, shape, device)?, name).with_init(init))
+    let (value, origin) = match init {
+        Init::Constant(value) => (value as f32, Origin::Initialized),
+        _ => (0.0, Origin::Placeholder),
+    };
+    let param = Param::new(constant(value, shape, device)?, name).with_init(init);
+    param.cell.set_origin(origin);
+    Ok(param)
 }
 
 /// A weight of `[out, in, window..]` and its bias.

@@ -6,7 +6,7 @@ use sconce_core::{Backend, Error, ErrorKind, Gradients, Result, Tensor};
 
 use super::algorithm::{Algorithm, checked_rate};
 use super::state::State;
-use crate::Param;
+use crate::{Param, mistakes};
 
 /// Updates some parameters in place, by [`Sgd`](crate::Sgd), [`Adam`](crate::Adam) or
 /// [`AdamW`](crate::AdamW).
@@ -30,6 +30,8 @@ pub struct Optimizer<B: Backend> {
     pub(super) slots: Vec<Slot<B>>,
     pub(super) algorithm: Algorithm,
     pub(super) steps: u64,
+    /// Whether it has looked for parameters that do not learn.
+    has_checked: bool,
 }
 
 #[derive(Debug)]
@@ -57,7 +59,7 @@ impl<B: Backend> Optimizer<B> {
             }
             slots.push(Slot { name, param, state: State::default() });
         }
-        Ok(Self { slots, algorithm, steps: 0 })
+        Ok(Self { slots, algorithm, steps: 0, has_checked: false })
     }
 
     /// How many times [`step`](Self::step) has run.
@@ -80,7 +82,8 @@ impl<B: Backend> Optimizer<B> {
     /// Takes its parameters' gradients out of `gradients`, and updates those that had one.
     ///
     /// It is an error if none had, or if one does not fit, and then nothing changes. An update is in
-    /// place unless a result of [`Param::get`] is still alive.
+    /// place unless a result of [`Param::get`] is still alive. The first step warns of the parameters
+    /// that [`Module::check_training`](crate::Module::check_training) would list.
     pub fn step(&mut self, gradients: &mut Gradients<B>) -> Result<()> {
         self.try_step(gradients).map_err(|error| error.in_op("step"))
     }
@@ -92,6 +95,10 @@ impl<B: Backend> Optimizer<B> {
                 "none of the parameters has a gradient: call `requires_grad(true)` on their \
                  module before computing the loss, and use each set of gradients once",
             ));
+        }
+        if !std::mem::replace(&mut self.has_checked, true) {
+            let parameters = self.slots.iter().map(|slot| (&slot.name, &slot.param));
+            mistakes::warn(&mistakes::find(parameters, gradients)?);
         }
         for Slot { param, state, .. } in &mut self.slots {
             param.update(|value| match gradients.remove(value) {

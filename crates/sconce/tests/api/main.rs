@@ -6,6 +6,7 @@ mod arguments;
 mod devices;
 mod display;
 mod errors;
+mod extremes;
 mod gradients;
 mod higher_gradients;
 #[cfg(feature = "io")]

@@ -164,7 +164,9 @@ pub(crate) fn clamp<B: Backend>(x: Tensor<B>, [low, high]: [Arg<B>; 2]) -> Resul
         sink.give(1, || share(is_at(&low)?, x.clone().lt(&low)?.and(low.clone().le(&high))?))?;
         sink.give(2, || share(is_at(&high)?, x.clone().gt(&high)?.or(high.clone().lt(&low))?))?;
         sink.give(0, || {
-            share(is_at(&low)?.or(is_at(&high))?, x.clone().ge(&low)?.and(x.clone().le(&high))?)
+            // A NaN is outside no bound.
+            let is_outside = x.clone().lt(&low)?.or(x.clone().gt(&high))?;
+            share(is_at(&low)?.or(is_at(&high))?, is_outside.not()?)
         })
     }))
 }

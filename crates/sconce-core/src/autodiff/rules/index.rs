@@ -1,10 +1,8 @@
 //! Reading and writing by position.
 
-use super::zeros;
 use crate::args::Slice;
 use crate::autodiff::graph::Link;
 use crate::backend::ScatterOp;
-use crate::layout::dims;
 use crate::{Backend, DType, Result, Tensor};
 
 pub(crate) fn index_select<B: Backend>(
@@ -33,11 +31,10 @@ fn picked<B: Backend>(
     axis: usize,
     indices: Tensor<B>,
 ) -> Tensor<B> {
-    let shape = dims(x.shape());
     Link::new(name, [x]).attach(y, move |g, sink| {
-        let mut total = zeros(&shape, &g)?;
-        total.scatter_unchecked(name, ScatterOp::Add, axis, &indices, g)?;
-        sink.give(0, || Ok(total))
+        sink.add_in_place(0, &g.device(), |total| {
+            total.scatter_unchecked(name, ScatterOp::Add, axis, &indices, g)
+        })
     })
 }
 

@@ -26,8 +26,7 @@ pub(crate) fn rows<B: Backend>(
         let x = input.into_wide()?;
         let last = [x.last_axis()?].into_iter().collect();
         let x = if centers { x.centered(last)? } else { x };
-        let scale = (x.clone().square()?.mean_keepdim(-1)? + eps)?.rsqrt()?;
-        let unit = (x * &scale)?;
+        let (unit, scale) = x.over_root_mean_square(eps)?;
         sink.give(1, || &g * &unit)?;
         sink.give(0, || {
             let g = (g * weight.into_wide())?;
@@ -101,6 +100,12 @@ fn through_attention<B: Backend>(
         let mut inputs = op.tensors().enumerate();
         return inputs.try_for_each(|(input, x)| sink.give(input, || zeros(x.shape(), g)));
     }
+    // A hidden key may hold anything, and its gradient of 0 must not make NaN of that. A key that is
+    // seen and not finite has made NaN of the weights already.
+    let finite_keys = match op.hides_keys() && sink.wants(0) {
+        true => keys.clone().is_finite()?.where_cond(keys, 0)?,
+        false => keys.clone(),
+    };
     let (mut of_queries, mut of_mask) = (op.by_bands(), op.by_bands());
     for band in op.bands() {
         let rows = |x: &Tensor<B>| x.clone().narrow(2, band.start, band.len());
@@ -123,7 +128,7 @@ fn through_attention<B: Backend>(
         sink.give(1, || scores.clone().transpose(2, 3)?.matmul(op.by_key_head(rows(queries)?)))?;
         if sink.wants(0) {
             let shape = [shape[0], shape[1], shape[2], keys.shape()[3]];
-            of_queries.put(band.start, scores.matmul(keys)?.reshape(shape)?)?;
+            of_queries.put(band.start, scores.matmul(&finite_keys)?.reshape(shape)?)?;
         }
     }
     if op.masks_each_query() {

@@ -7,7 +7,7 @@ use crate::autodiff::graph::{Link, Saved};
 use crate::autodiff::is_recording;
 use crate::backend::{ReduceOp, unsupported};
 use crate::layout::{Dims, dims};
-use crate::{Backend, DType, Result, Tensor};
+use crate::{Backend, DType, ErrorKind, Result, Tensor};
 
 pub(crate) fn reduce<B: Backend>(op: ReduceOp, x: Tensor<B>, axes: AxisSet) -> Result<Tensor<B>> {
     let (link, shape, count) = (Link::new("reduction", [&x]), dims(x.shape()), x.count(axes));
@@ -17,8 +17,7 @@ pub(crate) fn reduce<B: Backend>(op: ReduceOp, x: Tensor<B>, axes: AxisSet) -> R
         sink.give(0, || match op.exhaustive() {
             Sum => g.broadcast_to(&shape),
             Mean => g.div(count)?.broadcast_to(&shape),
-            Prod if is_recording() => g * others_without_division(input.into_wide()?, axes),
-            Prod => g * others_by_division(input.into_wide()?, axes),
+            Prod => g * product_of_others(input.into_wide()?, axes),
             Max | Min => {
                 let x = input.into_wide()?.detach();
                 let wins = x.clone().eq(x.reduce(op, axes))?;
@@ -31,17 +30,24 @@ pub(crate) fn reduce<B: Backend>(op: ReduceOp, x: Tensor<B>, axes: AxisSet) -> R
     }))
 }
 
-/// For each element, the product of the others over `axes`. No zero is divided by.
-fn others_by_division<B: Backend>(x: Tensor<B>, axes: AxisSet) -> Result<Tensor<B>> {
-    let is_zero = x.clone().eq(0)?;
-    let x = x.masked_fill(&is_zero, 1)?;
-    let has_other_zero =
-        is_zero.clone().reduce(ReduceOp::Sum, axes)?.gt(is_zero.cast(DType::I64))?;
-    (x.clone().reduce(ReduceOp::Prod, axes)? / x)?.masked_fill(has_other_zero, 0)
+/// For each element, the product of the others over `axes`.
+fn product_of_others<B: Backend>(x: Tensor<B>, axes: AxisSet) -> Result<Tensor<B>> {
+    let (dtype, total) = (x.dtype, x.clone().detach().reduce(ReduceOp::Prod, axes)?);
+    let least = if dtype == DType::F64 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() };
+    let is_normal = total.clone().abs()?.ge(least)?.and(total.clone().is_finite())?;
+    if !is_recording() && is_normal.all(..)?.item()? {
+        return total / x;
+    }
+    // A part of the product may overflow where the whole does not.
+    let wide = match x.clone().cast(DType::F64) {
+        Err(error) if error.kind() == ErrorKind::Unsupported => x,
+        wide => wide?,
+    };
+    others_without_division(wide, axes)?.cast(dtype)
 }
 
-/// The same in more passes, but in a form whose own derivatives are right at zeros: the product of
-/// the elements before each one, times that of those after it.
+/// The product of the elements before each one, times that of those after it. It takes more passes
+/// than a division, but is right at zeros, and so are its derivatives.
 fn others_without_division<B: Backend>(x: Tensor<B>, axes: AxisSet) -> Result<Tensor<B>> {
     if x.numel() == 0 {
         return Ok(x);

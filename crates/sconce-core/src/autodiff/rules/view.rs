@@ -3,7 +3,7 @@
 use super::zeros;
 use crate::autodiff::graph::Link;
 use crate::autodiff::sink::summed_to;
-use crate::autodiff::{no_grad, recorder};
+use crate::autodiff::{is_recording, no_grad, recorder};
 use crate::layout::{Layout, dims};
 use crate::{Backend, Result, Scalar, Tensor};
 
@@ -25,7 +25,19 @@ pub(crate) fn view<B: Backend>(
 ) -> Result<Tensor<B>> {
     let (link, whole) = (Link::new("view", [&x]), x.layout.packed_row_major());
     let (y, region) = (x.map_layout(change)?, change(whole.clone())?);
-    Ok(link.attach(y, move |g, sink| sink.give(0, || put_back(g, region, whole.shape()))))
+    Ok(link.attach(y, move |g, sink| {
+        let region = if g.numel() > 0 { region.without_repeats() } else { region };
+        if is_recording() || g.numel() == 0 || region.numel() >= whole.numel() {
+            return sink.give(0, || put_back(g, region, whole.shape()));
+        }
+        sink.add_in_place(0, &g.device(), |total| {
+            *total = total.take().contiguous()?;
+            total.make_writable("backward")?;
+            let (g, offset) =
+                (summed_to(g, region.shape())?, total.layout.offset() + region.offset());
+            add_windows(total, region.at(offset), g)
+        })
+    }))
 }
 
 /// Adds each element of `g` to its cell of `region`, in a row-major tensor of `shape`.

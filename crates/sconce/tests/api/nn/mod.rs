@@ -4,6 +4,7 @@ mod cells;
 mod kv_cache;
 mod layers;
 mod loading;
+mod mistakes;
 mod modules;
 mod optimizers;
 mod training;
