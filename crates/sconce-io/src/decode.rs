@@ -4,6 +4,7 @@
 //! not matter, and the stored form is never held whole.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use flate2::Crc;
 use sconce_core::backend::{HostData, out_of_memory};
@@ -15,7 +16,39 @@ const BUFFER_BYTES: usize = 1 << 16;
 
 /// The elements of the tensor `name` as `dtype`, in row-major order.
 pub(crate) fn elements(name: &str, shape: &[usize], data: &Data, dtype: DType) -> Result<HostData> {
-    match_dtype!(dtype, T => typed::<T>(name, shape, data).map(HostData::from))
+    let elements = match_dtype!(dtype, T => typed::<T>(name, shape, data).map(HostData::from));
+    data.region.source.check_unchanged().and(elements)
+}
+
+/// Whether two tensors of one shape have the same values. A NaN equals a NaN.
+pub(crate) fn are_equal(names: [&str; 2], shape: &[usize], [a, b]: [&Data; 2]) -> Result<bool> {
+    let is_alike = (a.stored, a.big_endian, &a.strides) == (b.stored, b.big_endian, &b.strides);
+    let is_one_place = Arc::ptr_eq(&a.region.source, &b.region.source)
+        && (a.region.start, a.skip) == (b.region.start, b.skip);
+    if shape.contains(&0) || (is_alike && is_one_place) {
+        return Ok(true);
+    }
+    if !is_alike || a.strides.is_some() {
+        let (a, b) = (typed::<f64>(names[0], shape, a)?, typed::<f64>(names[1], shape, b)?);
+        return Ok(a.iter().zip(&b).all(|(a, b)| a == b || (a.is_nan() && b.is_nan())));
+    }
+    let compare = || {
+        let (mut readers, mut left) = (
+            [a.region.reader(a.skip)?, b.region.reader(b.skip)?],
+            span(shape, None) * a.stored.size(),
+        );
+        let mut buffers = [Vec::new(), Vec::new()];
+        while left > 0 && buffers[0] == buffers[1] {
+            let len = left.min(BUFFER_BYTES as u64);
+            for (reader, buffer) in readers.iter_mut().zip(&mut buffers) {
+                buffer.resize(len as usize, 0);
+                reader.read_exact(buffer)?;
+            }
+            left -= len;
+        }
+        Ok(buffers[0] == buffers[1])
+    };
+    compare().map_err(|cause| a.region.source.failed(cause))
 }
 
 fn typed<T: Element>(name: &str, shape: &[usize], data: &Data) -> Result<Vec<T>> {
@@ -33,10 +66,13 @@ fn typed<T: Element>(name: &str, shape: &[usize], data: &Data) -> Result<Vec<T>>
 fn read<T: Element>(name: &str, data: &Data, count: usize) -> Result<Vec<T>> {
     let (region, size) = (&data.region, data.stored.size() as usize);
     let failed = |cause| region.source.failed(cause);
-    // A checksum covers a whole member, so it is checked for a tensor that is all of one but
-    // for a header.
+    // A checksum covers a whole member. That of a tensor which is all of one, but for a header, is
+    // worked out along the way.
     let is_whole =
         data.skip + (count * size) as u64 == region.len && data.skip <= 2 * BUFFER_BYTES as u64;
+    if !is_whole {
+        region.verify(name)?;
+    }
     let crc = region.crc.filter(|_| is_whole);
     let mut header = vec![0; if crc.is_some() { data.skip as usize } else { 0 }];
     let mut reader = region.reader(data.skip - header.len() as u64).map_err(failed)?;
@@ -73,9 +109,7 @@ fn read<T: Element>(name: &str, data: &Data, count: usize) -> Result<Vec<T>> {
         };
         append(&mut cells, data.stored, bytes, too_large)?;
     }
-    if checksum.map(|checksum| checksum.sum()) != crc {
-        return Err(region.source.damaged(format_args!("the checksum of {name:?} is wrong")));
-    }
+    checksum.map_or(Ok(()), |checksum| region.check_sum(name, checksum.sum()))?;
     Ok(cells)
 }
 
@@ -91,6 +125,10 @@ fn append<T: Element>(
             integer => convert(cells, bytes, S::from_le_bytes),
             float => convert(cells, bytes, S::from_le_bytes),
         ),
+        Stored::Float8(kind) => {
+            let table = kind.table();
+            convert(cells, bytes, |[byte]| table[usize::from(byte)])
+        }
         Stored::U16 => convert(cells, bytes, |bytes| i32::from(u16::from_le_bytes(bytes))),
         Stored::U32 => convert(cells, bytes, |bytes| i64::from(u32::from_le_bytes(bytes))),
         Stored::U64 => {

@@ -1,18 +1,22 @@
 //! What a header says of one tensor.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
 use sconce_core::{DType, MAX_RANK, Result};
 
+use crate::float8::Float8;
 use crate::source::{Source, invalid};
 
 /// A file's tensors by name, and its metadata.
 #[derive(Default)]
 pub(crate) struct Contents {
     pub(crate) entries: BTreeMap<String, Entry>,
+    /// The names of the entries that are beside the weights, in lists, arrays and objects.
+    pub(crate) incidental: BTreeSet<String>,
     pub(crate) metadata: BTreeMap<String, String>,
 }
 
@@ -30,7 +34,7 @@ impl Contents {
 
 pub(crate) struct Entry {
     pub(crate) shape: Vec<usize>,
-    /// The elements, or the name of a type that Sconce lacks. The file's other tensors still load.
+    /// The elements, or what keeps Sconce from reading them. The file's other tensors still load.
     pub(crate) data: Result<Data, String>,
 }
 
@@ -47,9 +51,13 @@ pub(crate) struct Data {
 impl Entry {
     /// Checks that every element lies inside the region, so that later arithmetic cannot overflow.
     pub(crate) fn new(shape: Vec<usize>, mut data: Data) -> io::Result<Self> {
+        if shape.len() > MAX_RANK {
+            let kind = format!("a tensor of {} axes (the limit is {MAX_RANK})", shape.len());
+            return Ok(Self { shape, data: Err(kind) });
+        }
         let numel = shape.iter().try_fold(1usize, |numel, &len| numel.checked_mul(len.max(1)));
-        if shape.len() > MAX_RANK || numel.is_none_or(|numel| isize::try_from(numel).is_err()) {
-            return Err(invalid(format_args!("the shape {shape:?} has too many axes or elements")));
+        if numel.is_none_or(|numel| isize::try_from(numel).is_err()) {
+            return Err(invalid(format_args!("the shape {shape:?} has too many elements")));
         }
         data.strides.take_if(|strides| shape.contains(&0) || is_row_major(&shape, strides));
         let end = span(&shape, data.strides.as_deref())
@@ -85,9 +93,10 @@ pub(crate) fn span(shape: &[usize], strides: Option<&[usize]>) -> u64 {
 }
 
 /// An element type as files have it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Stored {
     Native(DType),
+    Float8(Float8),
     U16,
     U32,
     U64,
@@ -97,6 +106,7 @@ impl Stored {
     pub(crate) fn size(self) -> u64 {
         match self {
             Self::Native(dtype) => dtype.size() as u64,
+            Self::Float8(_) => 1,
             Self::U16 => 2,
             Self::U32 => 4,
             Self::U64 => 8,
@@ -107,6 +117,7 @@ impl Stored {
     pub(crate) fn dtype(self) -> DType {
         match self {
             Self::Native(dtype) => dtype,
+            Self::Float8(_) => DType::BF16,
             Self::U16 => DType::I32,
             Self::U32 | Self::U64 => DType::I64,
         }
@@ -122,12 +133,39 @@ pub(crate) struct Region {
     pub(crate) len: u64,
     pub(crate) compressed_len: Option<u64>,
     pub(crate) crc: Option<u32>,
+    /// Set once [`verify`](Self::verify) has passed, so that each view of a storage need not read it all.
+    pub(crate) verified: Arc<OnceLock<()>>,
 }
 
 impl Region {
     pub(crate) fn plain(source: &Arc<Source>, start: u64, len: u64) -> Result<Self> {
         source.check_holds(start, len)?;
-        Ok(Self { source: Arc::clone(source), start, len, compressed_len: None, crc: None })
+        Ok(Self { start, len, ..Self::whole(source) })
+    }
+
+    pub(crate) fn whole(source: &Arc<Source>) -> Self {
+        let (len, source) = (source.len, Arc::clone(source));
+        Self { source, start: 0, len, compressed_len: None, crc: None, verified: Arc::default() }
+    }
+
+    /// Reads all of the region to check its checksum, if it has one. An error calls it `name`.
+    pub(crate) fn verify(&self, name: &str) -> Result<()> {
+        if self.crc.is_some() && self.verified.get().is_none() {
+            let failed = |cause| self.source.failed(cause);
+            let mut reader = CrcReader::new(self.reader(0).map_err(failed)?);
+            io::copy(&mut reader, &mut io::sink()).map_err(failed)?;
+            self.check_sum(name, reader.crc().sum())?;
+        }
+        Ok(())
+    }
+
+    /// Checks the checksum that reading all of the region gave.
+    pub(crate) fn check_sum(&self, name: &str, sum: u32) -> Result<()> {
+        if self.crc.is_some_and(|crc| crc != sum) {
+            return Err(self.source.damaged(format_args!("the checksum of {name:?} is wrong")));
+        }
+        _ = self.verified.set(());
+        Ok(())
     }
 
     /// Reads the region from its byte `skip` on.

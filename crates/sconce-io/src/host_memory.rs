@@ -9,20 +9,24 @@ type Figure = (u64, String);
 /// The names that a version of cgroups uses.
 struct Version {
     limit: &'static str,
+    /// The file of a lower limit, above which the group is throttled.
+    throttle: Option<&'static str>,
     usage: &'static str,
-    /// The lines of `memory.stat` that count page cache, which the kernel gives back on demand.
-    cache: [&'static str; 2],
+    /// The lines of `memory.stat` that count page cache and slab, which the kernel gives back on demand.
+    cache: &'static [&'static str],
 }
 
 const V1: Version = Version {
     limit: "memory.limit_in_bytes",
     usage: "memory.usage_in_bytes",
-    cache: ["total_active_file ", "total_inactive_file "],
+    throttle: None,
+    cache: &["total_active_file ", "total_inactive_file "],
 };
 const V2: Version = Version {
     limit: "memory.max",
     usage: "memory.current",
-    cache: ["active_file ", "inactive_file "],
+    throttle: Some("memory.high"),
+    cache: &["active_file ", "inactive_file ", "slab_reclaimable "],
 };
 
 /// The least of the figures that the system under `root` gives.
@@ -71,7 +75,13 @@ fn cgroups(root: &Path, mounts: &str, memberships: &str) -> Vec<(PathBuf, &'stat
 
 fn headroom(folder: &Path, version: &Version) -> Option<Figure> {
     let value = |file| number(&read(&folder.join(file)), "");
-    let (limit, stat) = (value(version.limit)?, read(&folder.join("memory.stat")));
+    let stat = read(&folder.join("memory.stat"));
+    // In version 1, this has the limits of ancestors that are not mounted.
+    let inherited = number(&stat, "hierarchical_memory_limit ");
+    let limit = [value(version.limit), version.throttle.and_then(value), inherited]
+        .into_iter()
+        .flatten()
+        .min()?;
     let cache =
         version.cache.iter().filter_map(|key| number(&stat, key)).fold(0, u64::saturating_add);
     let held = value(version.usage).unwrap_or(0).saturating_sub(cache);
@@ -137,6 +147,26 @@ mod tests {
         ])
         .unwrap();
         assert_eq!((bytes, source.ends_with("jobs")), (4000, true));
+    }
+
+    #[test]
+    fn throttling_and_unmounted_ancestors_bind_and_reclaimable_slab_is_free() {
+        let throttled = available_with(&[
+            ("proc/self/mountinfo", "30 1 0:26 / /cg rw - cgroup2 cgroup2 rw\n"),
+            ("proc/self/cgroup", "0::/\n"),
+            ("cg/memory.max", "max\n"),
+            ("cg/memory.high", "9000\n"),
+            ("cg/memory.current", "8000\n"),
+            ("cg/memory.stat", "slab_reclaimable 300\nslab_unreclaimable 20\n"),
+        ]);
+        let inherited = available_with(&[
+            ("proc/self/mountinfo", "40 1 0:33 /pod/one /cg ro - cgroup cgroup rw,memory\n"),
+            ("proc/self/cgroup", "4:memory:/pod/one\n"),
+            ("cg/memory.limit_in_bytes", "9223372036854771712\n"),
+            ("cg/memory.usage_in_bytes", "6000\n"),
+            ("cg/memory.stat", "hierarchical_memory_limit 7000\n"),
+        ]);
+        assert_eq!((throttled.unwrap().0, inherited.unwrap().0), (1300, 1000));
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod archive;
 mod budget;
 mod decode;
 mod entry;
+mod float8;
 mod folder;
 mod host_memory;
 pub mod limits;

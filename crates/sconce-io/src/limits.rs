@@ -11,10 +11,10 @@ pub const NPY_HEADER_BYTES: u64 = 65_535;
 /// The objects that a pickle makes, and the items that it puts in them.
 pub const PICKLE_OBJECTS: usize = 8_000_000;
 
-/// The entries that the nested dictionaries of a PyTorch file come to.
+/// The entries that the nested dictionaries, lists and objects of a PyTorch file come to.
 pub const PICKLE_ENTRIES: usize = 1_000_000;
 
-/// How deep the dictionaries of a PyTorch file go.
+/// How deep the dictionaries, lists and objects of a PyTorch file go.
 pub const NESTING: usize = 32;
 
 /// The bytes that one compressed member of an archive expands to.

@@ -2,13 +2,16 @@
 
 use std::io::{self, Read};
 
-use sconce_core::{DType, MAX_RANK, Result};
+use sconce_core::{DType, Result};
 
 use crate::entry::{Data, Entry, Region, Stored};
 use crate::limits::NPY_HEADER_BYTES;
 use crate::source::invalid;
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// NumPy's own limit.
+const MOST_AXES: usize = 64;
 
 /// NumPy's name for each dtype, without the byte order. It has no `BF16`.
 pub(crate) const DTYPES: [(&str, DType); 9] = [
@@ -39,9 +42,9 @@ fn parse(region: &Region) -> io::Result<Entry> {
         tuple.trim().split_terminator(',').map(|len| len.trim().trim_end_matches('L').parse().ok());
     let shape: Vec<usize> = lengths.collect::<Option<_>>().ok_or_else(malformed)?;
 
-    if shape.len() > MAX_RANK {
+    if shape.len() > MOST_AXES {
         return Err(invalid(format_args!(
-            "an array has {} axes, and the limit is {MAX_RANK}",
+            "an array has {} axes, and the limit is {MOST_AXES}",
             shape.len()
         )));
     }
@@ -52,28 +55,34 @@ fn parse(region: &Region) -> io::Result<Entry> {
     else {
         return Ok(Entry { shape, data: Err("a structured dtype".to_owned()) });
     };
-    let stored = match descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr) {
-        "u2" => Stored::U16,
-        "u4" => Stored::U32,
-        "u8" => Stored::U64,
-        code => match DTYPES.into_iter().find(|&(known, _)| known == code) {
-            Some((_, dtype)) => Stored::Native(dtype),
-            None => return Ok(Entry { shape, data: Err(format!("NumPy's {descr:?}")) }),
-        },
+    let Some(stored) = stored(descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr)) else {
+        return Ok(Entry { shape, data: Err(format!("NumPy's {descr:?}")) });
     };
-    let column_major =
-        |axis: usize| shape[..axis].iter().fold(1usize, |stride, &len| stride.saturating_mul(len));
     let strides = match field(&header, "fortran_order") {
         Some(rest) if rest.starts_with("False") => None,
-        Some(rest) if rest.starts_with("True") => {
-            Some((0..shape.len()).map(column_major).collect())
-        }
+        Some(rest) if rest.starts_with("True") => Some(column_major(&shape)),
         _ => return Err(malformed()),
     };
     Entry::new(
         shape,
         Data { region: region.clone(), skip, stored, big_endian: descr.starts_with('>'), strides },
     )
+}
+
+/// The type that NumPy calls `code`, without its byte order.
+pub(crate) fn stored(code: &str) -> Option<Stored> {
+    match code {
+        "u2" => Some(Stored::U16),
+        "u4" => Some(Stored::U32),
+        "u8" => Some(Stored::U64),
+        _ => DTYPES.into_iter().find(|known| known.0 == code).map(|known| Stored::Native(known.1)),
+    }
+}
+
+pub(crate) fn column_major(shape: &[usize]) -> Vec<usize> {
+    let stride =
+        |axis| shape[..axis].iter().fold(1usize, |stride, &len| stride.saturating_mul(len));
+    (0..shape.len()).map(stride).collect()
 }
 
 /// The header's text, and where the data starts.

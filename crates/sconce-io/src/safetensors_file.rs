@@ -7,6 +7,7 @@ use safetensors::tensor::Metadata;
 use sconce_core::{DType, Result};
 
 use crate::entry::{Contents, Data, Entry, Region, Stored};
+use crate::float8::Float8;
 use crate::limits::HEADER_BYTES;
 use crate::source::Source;
 
@@ -67,6 +68,7 @@ fn stored(dtype: Dtype) -> Option<Stored> {
         _ => DTYPES
             .into_iter()
             .find(|&(theirs, _)| theirs == dtype)
-            .map(|(_, ours)| Stored::Native(ours)),
+            .map(|(_, ours)| Stored::Native(ours))
+            .or_else(|| Float8::named(&dtype.to_string()).map(Stored::Float8)),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use safetensors::tensor::TensorInfo;
 use sconce_core::backend::{HostData, HostSlice, unsupported};
@@ -14,6 +14,8 @@ use crate::limits::HEADER_BYTES;
 use crate::{npy, safetensors_file};
 
 const METADATA_KEY: &str = "__metadata__";
+const BLOCK_ELEMENTS: usize = 1 << 18;
+const MOST_LINKS: usize = 40;
 
 #[derive(Serialize)]
 struct Header<'a> {
@@ -102,6 +104,7 @@ fn replace<'a, B: Backend>(
             format!("cannot write {}: {cause}; any earlier file is unchanged", path.display());
         Error::new(ErrorKind::Io, message)
     };
+    let path = &link_target(path).map_err(failed)?;
     let folder =
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // Made as any other file is, since a temporary file's own permissions are private.
@@ -116,8 +119,12 @@ fn replace<'a, B: Backend>(
     let mut out = BufWriter::with_capacity(1 << 16, scratch.as_file());
     out.write_all(start).map_err(failed)?;
     for tensor in tensors {
-        let elements = match_dtype!(tensor.dtype(), T => tensor.to_vec::<T>().map(HostData::from))?;
-        write_elements(&mut out, elements.as_slice())?.map_err(failed)?;
+        // A broadcast that memory cannot hold is refused here, before it fills the disk.
+        let is_broadcast = tensor.numel() > tensor.storage_bytes() / tensor.dtype().size();
+        let tensor = tensor.clone().detach();
+        in_blocks(if is_broadcast { tensor.contiguous()? } else { tensor }, &mut |block| {
+            write_elements(&mut out, block.as_slice())?.map_err(failed)
+        })?;
     }
     out.into_inner().map_err(io::Error::from).and_then(File::sync_all).map_err(failed)?;
     scratch.persist(path).map_err(|error| failed(error.error))?;
@@ -125,6 +132,34 @@ fn replace<'a, B: Backend>(
     // do that, and the save itself has succeeded.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())
+}
+
+/// Where `path` leads, if it is a symbolic link. That file need not exist yet.
+fn link_target(path: &Path) -> io::Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = path.read_link() else { return Ok(path) };
+        path.pop();
+        path.push(target);
+    }
+    Err(io::Error::other(format!("it leads through more than {MOST_LINKS} symbolic links")))
+}
+
+/// Hands over the elements in row-major order, a few at a time, so that no whole copy is made.
+fn in_blocks<B: Backend>(
+    tensor: Tensor<B>,
+    take: &mut dyn FnMut(HostData) -> Result<()>,
+) -> Result<()> {
+    if tensor.numel() <= BLOCK_ELEMENTS {
+        return take(match_dtype!(tensor.dtype(), T => tensor.to_vec::<T>().map(HostData::from))?);
+    }
+    let rows = tensor.shape()[0];
+    match BLOCK_ELEMENTS / (tensor.numel() / rows) {
+        0 => (0..rows).try_for_each(|row| in_blocks(tensor.clone().select(0, row)?, take)),
+        step => (0..rows).step_by(step).try_for_each(|row| {
+            in_blocks(tensor.clone().narrow(0, row, step.min(rows - row))?, take)
+        }),
+    }
 }
 
 fn write_elements(out: &mut dyn Write, elements: HostSlice<'_>) -> Result<io::Result<()>> {

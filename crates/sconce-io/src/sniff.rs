@@ -25,15 +25,12 @@ pub(crate) fn read(source: &Arc<Source>) -> Result<Kind> {
         _ if is_safetensors => safetensors_file::read(source),
         _ if head.starts_with(npy::MAGIC) => {
             let mut contents = Contents::default();
-            contents.add(
-                source,
-                String::new(),
-                npy::entry(Region::plain(source, 0, source.len)?)?,
-            )?;
+            contents.add(source, String::new(), npy::entry(Region::whole(source))?)?;
             Ok(contents)
         }
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => archive::read(source),
         [pytorch::PICKLE_START, 2..=5, ..] if head.len() > 9 => pytorch::read_legacy(source),
+        _ if head.starts_with(pytorch::PROTOCOL_1_START) => pytorch::read_legacy(source),
         _ if text.starts_with('{') => return Ok(Kind::Json),
         _ if text.starts_with("version https://git-lfs") => Err(source.refused(
             "it is a Git LFS pointer, not the weights",

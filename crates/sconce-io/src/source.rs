@@ -5,8 +5,13 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, SystemTime};
 
 use sconce_core::{Error, ErrorKind, Result};
+
+/// The clock that stamps files moves at least this often.
+const CLOCK_TICK: Duration = Duration::from_millis(16);
 
 /// A file stays open, so what is read later belongs to the headers that were read at first, even
 /// if another file has taken its name since.
@@ -17,7 +22,8 @@ pub(crate) struct Source {
 }
 
 enum Bytes {
-    File(Mutex<File>),
+    /// With the time of its last change, as it was opened.
+    File(Mutex<File>, Option<SystemTime>),
     Memory(Box<dyn AsRef<[u8]> + Send + Sync>),
 }
 
@@ -25,11 +31,31 @@ impl Source {
     pub(crate) fn open(path: &Path) -> Result<Arc<Self>> {
         let name = path.display().to_string();
         let opened = path.metadata().and_then(|metadata| match metadata.is_file() {
-            true => Ok((metadata.len(), File::open(path)?)),
+            true => File::open(path).and_then(|file| Ok((file.metadata()?, file))),
             false => Err(io::Error::other("it is not a regular file")),
         });
-        let (len, file) = opened.map_err(|cause| unreadable(&name, cause))?;
-        Ok(Arc::new(Self { name, len, bytes: Bytes::File(Mutex::new(file)) }))
+        let (metadata, file) = opened.map_err(|cause| unreadable(&name, cause))?;
+        let modified = metadata.modified().ok();
+        // A second write in the same tick would leave the stamp as it is.
+        if let Some(age) = modified.and_then(|time| time.elapsed().ok()) {
+            thread::sleep(CLOCK_TICK.saturating_sub(age));
+        }
+        Ok(Arc::new(Self {
+            name,
+            len: metadata.len(),
+            bytes: Bytes::File(Mutex::new(file), modified),
+        }))
+    }
+
+    /// Checks that the file has not been written to since it was opened.
+    pub(crate) fn check_unchanged(&self) -> Result<()> {
+        let Bytes::File(file, modified) = &self.bytes else { return Ok(()) };
+        let now = file.lock().unwrap_or_else(PoisonError::into_inner).metadata();
+        let now = now.map_err(|cause| self.failed(cause))?;
+        if (now.len(), now.modified().ok()) == (self.len, *modified) {
+            return Ok(());
+        }
+        Err(self.refused("it was changed while it was open", "open it again"))
     }
 
     pub(crate) fn in_memory(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Arc<Self> {
@@ -103,7 +129,7 @@ impl Read for Reader<'_> {
         let count = match &self.source.bytes {
             _ if self.position >= self.source.len => 0,
             Bytes::Memory(bytes) => (&(**bytes).as_ref()[self.position as usize..]).read(buffer)?,
-            Bytes::File(file) => {
+            Bytes::File(file, _) => {
                 let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
                 file.seek(SeekFrom::Start(self.position))?;
                 file.read(buffer)?

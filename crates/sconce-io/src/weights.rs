@@ -52,7 +52,7 @@ impl Weights {
         Self { origin: origin.into(), ..self }
     }
 
-    /// The tensors' names, sorted. Nested keys are joined with dots.
+    /// The tensors' names, sorted. Nested keys, positions and attributes are joined with dots.
     pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
         self.contents.entries.keys().map(String::as_str)
     }
@@ -67,10 +67,24 @@ impl Weights {
         Ok(&self.entry(name)?.shape)
     }
 
-    /// The dtype that `name` loads as: `u16` as `I32`, and `u32` and `u64` as `I64`. One that
-    /// Sconce lacks is an `Unsupported` error.
+    /// The dtype that `name` loads as: `u16` as `I32`, `u32` and `u64` as `I64`, and 8-bit floats as
+    /// `BF16`. One that Sconce lacks is an `Unsupported` error.
     pub fn dtype(&self, name: &str) -> Result<DType> {
         Ok(self.data(name)?.1.stored.dtype())
+    }
+
+    /// Whether `name` is in a list, an array or an object beside the dictionaries of weights, as a
+    /// random generator's state is. A module that has no use for it loads without complaint.
+    #[doc(hidden)]
+    pub fn is_incidental(&self, name: &str) -> bool {
+        self.contents.incidental.contains(name)
+    }
+
+    /// Whether two tensors have the same shape and values.
+    #[doc(hidden)]
+    pub fn are_equal(&self, first: &str, second: &str) -> Result<bool> {
+        let ((a, a_data), (b, b_data)) = (self.data(first)?, self.data(second)?);
+        Ok(a.shape == b.shape && decode::are_equal([first, second], &a.shape, [a_data, b_data])?)
     }
 
     /// A value from the metadata of a safetensors file.
@@ -153,7 +167,10 @@ impl Weights {
         let lacking = |kind| {
             Error::new(
                 ErrorKind::Unsupported,
-                format!("{name:?} in {} is {kind}, which Sconce lacks; convert it", self.origin),
+                format!(
+                    "{name:?} in {} is {kind}, which Sconce cannot load; convert it",
+                    self.origin
+                ),
             )
         };
         Ok((entry, entry.data.as_ref().map_err(lacking)?))

@@ -5,6 +5,7 @@ use std::io::BufReader;
 use std::sync::Arc;
 
 use sconce_core::Result;
+use zip::read::{ArchiveOffset, Config};
 use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
@@ -22,8 +23,11 @@ pub(crate) fn read(source: &Arc<Source>) -> Result<Members> {
         ZipError::Io(cause) => source.failed(cause),
         cause => source.damaged(format_args!("it is cut short or damaged: {cause}")),
     };
+    // Left to guess where the archive starts, the reader can be misled by the length of a name.
+    let config = Config { archive_offset: ArchiveOffset::Known(0) };
     let mut archive =
-        ZipArchive::new(BufReader::with_capacity(512, source.reader(0))).map_err(failed)?;
+        ZipArchive::with_config(config, BufReader::with_capacity(512, source.reader(0)))
+            .map_err(failed)?;
     let mut members = Members::new();
     for index in 0..archive.len() {
         let member = archive.by_index_raw(index).map_err(failed)?;

@@ -38,6 +38,7 @@ mod options;
 mod shared_model;
 mod state;
 mod training_format;
+mod warning;
 
 pub use cell::StateId;
 pub use init::Init;

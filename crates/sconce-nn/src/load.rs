@@ -8,9 +8,10 @@ use sconce_io::Weights;
 use crate::cell::Description;
 use crate::member::Member;
 use crate::options::Floats;
+use crate::warning::warn;
 use crate::{LoadOptions, checkpoint, training_format};
 
-/// What a load left out, where its options allowed that.
+/// What a load left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LoadReport {
@@ -18,6 +19,9 @@ pub struct LoadReport {
     pub missing: Vec<String>,
     /// The file's names for the tensors that the module lacks.
     pub unused: Vec<String>,
+    /// The file's names for tensors that are tied in the module, but differ in the file: the one that
+    /// was loaded, and one that was not. The load also warns of these.
+    pub conflicting: Vec<(String, String)>,
 }
 
 pub(crate) fn load<B: Backend>(
@@ -26,7 +30,7 @@ pub(crate) fn load<B: Backend>(
     options: &LoadOptions,
 ) -> Result<LoadReport> {
     checkpoint::check_version(weights, checkpoint::VERSION_KEY, checkpoint::VERSION)?;
-    let (sources, report) = match_names(members, weights, options)?;
+    let Matches { sources, twins, mut report } = match_names(members, weights, options)?;
     check_complete(&report, weights, options)?;
 
     // Cells that take the same tensor share one copy of it.
@@ -42,6 +46,19 @@ pub(crate) fn load<B: Backend>(
     }
     let tensors = weights.get_all(&wanted, options.budget)?;
     targets.into_iter().try_for_each(|(cell, position)| cell.set(tensors[position].clone()))?;
+    for (loaded, other) in twins {
+        // One that cannot be read is left out just the same.
+        if !weights.are_equal(loaded, other).unwrap_or(false) {
+            let origin = weights.origin();
+            warn(
+                "sconce::loading",
+                format_args!(
+                    "{loaded:?} and {other:?} are tied in the module, but differ in {origin:?}: only the first was loaded"
+                ),
+            );
+            report.conflicting.push((loaded.to_owned(), other.to_owned()));
+        }
+    }
     Ok(report)
 }
 
@@ -54,21 +71,33 @@ pub(crate) fn bytes_needed<B: Backend>(members: &[Member<B>]) -> u64 {
     sizes.clone().chain(sizes.max()).fold(0, u64::saturating_add)
 }
 
-/// The file's name for each member, where it has one.
+struct Matches<'a> {
+    /// The file's name for each member, where it has one.
+    sources: Vec<Option<&'a str>>,
+    /// A member's source, and another of its names that the file has.
+    twins: Vec<(&'a str, &'a str)>,
+    report: LoadReport,
+}
+
 fn match_names<'a, B: Backend>(
     members: &[Member<B>],
     weights: &'a Weights,
     options: &LoadOptions,
-) -> Result<(Vec<Option<&'a str>>, LoadReport)> {
+) -> Result<Matches<'a>> {
     let mut offered = BTreeMap::new();
     let names = weights.names().filter(|name| !training_format::is_state(weights, name));
-    for (name, stored) in names.filter_map(|stored| Some((options.translate(stored)?, stored))) {
+    let names = names.filter_map(|stored| Some((options.translate(stored)?, stored)));
+    let (incidental, main): (Vec<_>, Vec<_>) = names.partition(|it| weights.is_incidental(it.1));
+    for (name, stored) in main {
         if let Some(other) = offered.insert(name, stored) {
             let message =
                 format!("{other:?} and {stored:?} in {} are renamed to one name", weights.origin());
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
     }
+    // These only fill a gap, and only where they fit.
+    let incidental: HashMap<_, _> = incidental.into_iter().collect();
+    let mut twins = Vec::new();
     let (mut used, mut sources, mut report) = (HashSet::new(), Vec::new(), LoadReport::default());
     for member in members {
         let names = &member.names;
@@ -77,7 +106,11 @@ fn match_names<'a, B: Backend>(
         let source = own
             .first()
             .copied()
-            .or_else(|| { ties }.find_map(|(_, source)| offered.get(source).copied()));
+            .or_else(|| { ties }.find_map(|(_, source)| offered.get(source).copied()))
+            .or_else(|| {
+                let mut fillers = names.iter().filter_map(|name| incidental.get(name).copied());
+                fillers.find(|stored| destination(member, weights, stored, options.floats).is_ok())
+            });
         if let Some(pair) =
             own.windows(2).find(|pair| weights.shape(pair[0]).ok() != weights.shape(pair[1]).ok())
         {
@@ -87,6 +120,7 @@ fn match_names<'a, B: Backend>(
             );
             return Err(Error::new(ErrorKind::Shape, message));
         }
+        twins.extend(own.iter().skip(1).map(|&other| (own[0], other)));
         used.extend(own.into_iter().chain(source));
         report
             .missing
@@ -95,7 +129,7 @@ fn match_names<'a, B: Backend>(
     }
     report.unused =
         offered.into_values().filter(|stored| !used.contains(stored)).map(str::to_owned).collect();
-    Ok((sources, report))
+    Ok(Matches { sources, twins, report })
 }
 
 fn check_complete(report: &LoadReport, weights: &Weights, options: &LoadOptions) -> Result<()> {

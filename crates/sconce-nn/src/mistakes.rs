@@ -1,12 +1,11 @@
 //! The mistakes that train nothing, and give no error.
 
 use std::fmt;
-use std::io::{self, Write};
 
 use sconce_core::{Backend, Gradients, Result};
 
-use crate::Param;
 use crate::cell::Origin;
+use crate::{Param, warning};
 
 /// A parameter that does not learn. See [`Module::check_training`](crate::Module::check_training).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,7 +68,7 @@ pub(crate) fn find<'a, B: Backend>(
     Ok(found)
 }
 
-/// Writes a line for each kind of mistake: to the log if the program has one, and else to stderr.
+/// Writes a line for each kind of mistake.
 pub(crate) fn warn(mistakes: &[TrainingMistake]) {
     const MOST_NAMED: usize = 8;
     for kind in [MistakeKind::Uninitialized, MistakeKind::FrozenNew, MistakeKind::NoGradient] {
@@ -78,11 +77,11 @@ pub(crate) fn warn(mistakes: &[TrainingMistake]) {
         let (shown, others) = names.split_at(names.len().min(MOST_NAMED));
         let more =
             if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-        let line = format_args!("the parameters {shown:?}{more} are {}", kind.advice());
-        match log::max_level() {
-            _ if names.is_empty() => {}
-            log::LevelFilter::Off => _ = writeln!(io::stderr(), "sconce: warning: {line}"),
-            _ => log::warn!(target: "sconce::training", "{line}"),
+        if !names.is_empty() {
+            warning::warn(
+                "sconce::training",
+                format_args!("the parameters {shown:?}{more} are {}", kind.advice()),
+            );
         }
     }
 }

@@ -7,8 +7,11 @@ use crate::layout::Dims;
 use crate::{Backend, Result, Tensor};
 use sconce_base::with_capacity;
 
+const MOST_OF_UNKNOWN_LENGTH: usize = 1 << 22;
+
 impl<B: Backend> Tensor<B> {
-    /// Joins tensors along `axis`. Their other axes must agree.
+    /// Joins tensors along `axis`. Their other axes must agree. An iterator with no upper bound on
+    /// its length may give up to 2²² of them.
     ///
     /// ```
     /// # use sconce::{NdArray, prelude::*};
@@ -49,7 +52,16 @@ impl<B: Backend> Tensor<B> {
     ) -> Result<Vec<Self>> {
         let tensors = tensors.into_iter();
         let mut list = with_capacity(tensors.size_hint().0)?;
+        // An iterator that says how long it is may be as long as memory allows.
+        let most = tensors.size_hint().1.unwrap_or(MOST_OF_UNKNOWN_LENGTH);
         for tensor in tensors {
+            ensure!(
+                list.len() < most.max(MOST_OF_UNKNOWN_LENGTH),
+                InvalidArgument,
+                "the iterator gave more than {most} tensors, and may never end"
+            );
+            list.try_reserve(1)
+                .map_err(|_| error!(OutOfMemory, "cannot list more than {} tensors", list.len()))?;
             list.push(tensor.into_tensor()?);
         }
         Ok(list)

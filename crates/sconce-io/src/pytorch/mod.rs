@@ -1,15 +1,19 @@
 //! The two containers that `torch.save` has written: a zip archive, and before version 1.6 a run
 //! of pickles followed by the storages.
 
+mod arrays;
 mod pickle;
+mod search;
 mod tensors;
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::sync::Arc;
 
+use arrays::Array;
 use pickle::Pickle;
 use sconce_core::Result;
+use search::Reach;
 use tensors::{Found, Storage};
 
 use crate::entry::{Contents, Data, Entry, Region};
@@ -19,8 +23,11 @@ use crate::zip_members::Members;
 
 pub(crate) const PICKLE_START: u8 = 0x80;
 
-/// The number that the older format's first pickle holds, as it lies there.
+/// The number that the older format's first pickle holds, as its bytes.
 const LEGACY_MAGIC: &[u8] = b"\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+
+/// The same pickle in protocol 1, which has no mark at its start.
+pub(crate) const PROTOCOL_1_START: &[u8] = b"L119547037146038801333356L\n.";
 
 pub(crate) fn read_archive(
     source: &Arc<Source>,
@@ -35,6 +42,9 @@ pub(crate) fn read_archive(
         Ok(bytes)
     };
     let failed = |cause| source.failed(cause);
+    for name in ["data.pkl", "byteorder"] {
+        member(name).map_or(Ok(()), |region| region.verify(name))?;
+    }
     let pickle = read("data.pkl", HEADER_BYTES + 1)
         .and_then(|bytes| read_pickle(&mut &bytes[..]))
         .map_err(failed)?;
@@ -43,7 +53,10 @@ pub(crate) fn read_archive(
 }
 
 pub(crate) fn read_legacy(source: &Arc<Source>) -> Result<Contents> {
-    if !source.read(0, 32)?.windows(LEGACY_MAGIC.len()).any(|window| window == LEGACY_MAGIC) {
+    let start = source.read(0, 32)?;
+    if !start.starts_with(PROTOCOL_1_START)
+        && !start.windows(LEGACY_MAGIC.len()).any(|window| window == LEGACY_MAGIC)
+    {
         return Err(source.refused(
             "it is a pickle that torch.save did not write",
             "save the tensors with torch.save, or as safetensors",
@@ -95,26 +108,54 @@ fn contents<'a>(
     big_endian: bool,
     storage: impl Fn(&str) -> Option<&'a Region>,
 ) -> Result<Contents> {
-    let mut contents = Contents::default();
-    for (name, found) in tensors::find(pickle).map_err(|cause| source.failed(cause))? {
-        let entry = match found {
-            Found::Unsupported { kind, shape } => Entry { shape, data: Err(kind) },
-            Found::Tensor { key, stored, offset, shape, strides } => {
-                let region = storage(key)
-                    .ok_or_else(|| source.damaged(format_args!("the data of {name:?} is missing")))?
-                    .clone();
-                let skip = (offset as u64).saturating_mul(stored.size());
-                let data = Data { region, skip, stored, big_endian, strides: Some(strides) };
-                Entry::new(shape, data).map_err(|cause| source.failed(cause))?
-            }
+    let mut arrays = HashMap::new();
+    let mut entry = |name: &str, found| match found {
+        Found::Unsupported { kind, shape } => Ok(Entry { shape, data: Err(kind) }),
+        Found::Tensor { key, stored, offset, shape, strides } => {
+            let missing = || invalid(format_args!("the data of {name:?} is missing"));
+            let region = storage(key).ok_or_else(missing)?.clone();
+            let skip = (offset as u64).saturating_mul(stored.size());
+            Entry::new(shape, Data { region, skip, stored, big_endian, strides: Some(strides) })
+        }
+        Found::Array(Array { bytes, stored, big_endian, shape, strides }) => {
+            let held = || Region::whole(&Source::in_memory(bytes.read(pickle)));
+            let region = arrays.entry(bytes).or_insert_with(held).clone();
+            Entry::new(shape, Data { region, skip: 0, stored, big_endian, strides })
+        }
+    };
+    let mut read = |reach| {
+        let found = search::find(pickle, reach).map_err(|cause| source.failed(cause))?;
+        Result::<Vec<_>>::Ok(
+            found.into_iter().map(|(name, found)| (entry(&name, found), name)).collect(),
+        )
+    };
+    let (mut main, mut others) = (read(Reach::Dictionaries)?, Vec::new());
+    if main.is_empty() {
+        main = read(Reach::Everything)?;
+    } else {
+        // What is beside the weights, such as a long history of losses, never stops them loading.
+        others = read(Reach::Everything).unwrap_or_default();
+    }
+
+    let (mut contents, is_hopeless) = (Contents::default(), main.iter().all(|it| it.0.is_err()));
+    for (entry, name) in main {
+        let entry = match entry {
+            Err(cause) if is_hopeless => return Err(source.failed(cause)),
+            Err(cause) => Entry { shape: Vec::new(), data: Err(format!("incomplete ({cause})")) },
+            Ok(entry) => entry,
         };
         contents.add(source, name, entry)?;
     }
+    for (entry, name) in others {
+        if let Some(entry) =
+            entry.ok().filter(|it| it.data.is_ok() && !contents.entries.contains_key(&name))
+        {
+            contents.incidental.insert(name.clone());
+            contents.entries.insert(name, entry);
+        }
+    }
     if contents.entries.is_empty() {
-        return Err(source.refused(
-            "it holds no tensor, alone or in dictionaries",
-            "if it is a whole model, save its state_dict() instead",
-        ));
+        return Err(source.refused("it holds no tensor", "save a model's state_dict()"));
     }
     Ok(contents)
 }

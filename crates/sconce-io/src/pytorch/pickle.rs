@@ -16,8 +16,12 @@ pub(super) type Id = usize;
 pub(super) const LONGEST_NAME: usize = 200;
 
 pub(super) enum Object {
+    Bool(bool),
     Int(i64),
     Text(String),
+    /// A string that is not UTF-8, as those of Python 2 need not be.
+    RawText(Vec<u8>),
+    Bytes(Vec<u8>),
     /// `module.name`
     Import(String),
     /// A tuple, a list or a set.
@@ -35,6 +39,7 @@ pub(super) enum Object {
 
 pub(super) struct Pickle {
     objects: Vec<Object>,
+    states: HashMap<Id, Id>,
     pub(super) root: Id,
 }
 
@@ -44,6 +49,7 @@ impl Pickle {
         let mut machine = Machine {
             reader,
             objects: Vec::new(),
+            states: HashMap::new(),
             stack: Vec::new(),
             marks: Vec::new(),
             memo: HashMap::new(),
@@ -60,7 +66,7 @@ impl Pickle {
                 )));
             }
         }
-        Ok(Self { root: machine.pop()?, objects: machine.objects })
+        Ok(Self { root: machine.pop()?, objects: machine.objects, states: machine.states })
     }
 
     pub(super) fn ids(&self) -> std::ops::Range<Id> {
@@ -69,6 +75,17 @@ impl Pickle {
 
     pub(super) fn get(&self, id: Id) -> &Object {
         &self.objects[id]
+    }
+
+    /// What an object was given after it was made. For most classes, that is its attributes.
+    pub(super) fn state(&self, id: Id) -> Option<Id> {
+        self.states.get(&id).copied()
+    }
+
+    /// The name of the function that makes an object, and its arguments.
+    pub(super) fn call(&self, id: Id) -> Option<(&str, &[Id])> {
+        let Object::Call { function, args } = *self.get(id) else { return None };
+        self.import(function).zip(self.sequence(args))
     }
 
     pub(super) fn sequence(&self, id: Id) -> Option<&[Id]> {
@@ -91,6 +108,7 @@ impl Pickle {
 struct Machine<'a> {
     reader: &'a mut dyn BufRead,
     objects: Vec<Object>,
+    states: HashMap<Id, Id>,
     stack: Vec<Id>,
     marks: Vec<usize>,
     memo: HashMap<u64, Id>,
@@ -99,12 +117,13 @@ struct Machine<'a> {
 }
 
 impl Machine<'_> {
-    /// Runs one opcode of protocols 2 to 5, and says whether there are more.
+    /// Runs one opcode of protocols 1 to 5, and says whether there are more.
     fn step(&mut self) -> io::Result<bool> {
         let code = self.unsigned(1)? as u8;
         let made = match code {
             b'.' => return Ok(false),
-            b'N' | 0x88 | 0x89 => Object::Other, // NONE, NEWTRUE, NEWFALSE
+            b'N' => Object::Other,
+            0x88 | 0x89 => Object::Bool(code == 0x88),
             b'K' => Object::Int(self.unsigned(1)? as i64),
             b'M' => Object::Int(self.unsigned(2)? as i64),
             b'J' => Object::Int((self.unsigned(4)? as i32).into()),
@@ -114,9 +133,9 @@ impl Machine<'_> {
             b'U' | 0x8c => self.text(1)?,
             b'T' | b'X' => self.text(4)?,
             0x8d => self.text(8)?,
-            b'C' => self.counted(1).map(|_| Object::Other)?, // bytes, of three sizes
-            b'B' => self.counted(4).map(|_| Object::Other)?,
-            0x8e | 0x96 => self.counted(8).map(|_| Object::Other)?,
+            b'C' => Object::Bytes(self.counted(1)?),
+            b'B' => Object::Bytes(self.counted(4)?),
+            0x8e | 0x96 => Object::Bytes(self.counted(8)?),
             b')' | b']' | 0x8f => Object::Sequence(Vec::new()),
             0x85..=0x87 => Object::Sequence(self.pop_many(usize::from(code - 0x84))?),
             b't' | b'l' | 0x91 => Object::Sequence(self.pop_to_mark()?),
@@ -144,7 +163,11 @@ impl Machine<'_> {
             0x80 => drop(self.unsigned(1)?), // PROTO
             0x95 => drop(self.unsigned(8)?), // FRAME
             b'(' => self.marks.push(self.stack.len()),
-            b'0' | b'b' => drop(self.pop()?), // POP, and BUILD, whose state is not needed
+            b'0' => drop(self.pop()?),
+            b'b' => {
+                let state = self.pop()?;
+                self.states.insert(self.top()?, state);
+            }
             b'1' => drop(self.pop_to_mark()?),
             b'2' => self.stack.push(self.top()?),
             b'q' | b'r' | 0x94 => {
@@ -250,7 +273,8 @@ impl Machine<'_> {
     }
 
     fn text(&mut self, size: usize) -> io::Result<Object> {
-        Ok(Object::Text(String::from_utf8_lossy(&self.counted(size)?).into_owned()))
+        Ok(String::from_utf8(self.counted(size)?)
+            .map_or_else(|it| Object::RawText(it.into_bytes()), Object::Text))
     }
 
     fn line(&mut self) -> io::Result<String> {

@@ -1,13 +1,12 @@
-//! Finding the tensors in a pickle that `torch.save` wrote.
-
-use std::io;
+//! How `torch.save` describes one tensor.
 
 use sconce_core::{DType, MAX_RANK};
 
+use super::arrays::Array;
 use super::pickle::{Id, LONGEST_NAME, Object, Pickle};
 use crate::entry::Stored;
-use crate::limits::{HEADER_BYTES, NESTING, PICKLE_ENTRIES};
-use crate::source::invalid;
+use crate::float8::Float8;
+use crate::limits::NESTING;
 
 /// Each storage class, the name of its dtype, its elements' size, and how they load.
 const TYPES: [(&str, &str, u64, Option<Stored>); 21] = [
@@ -72,6 +71,7 @@ pub(super) enum Found<'a> {
         shape: Vec<usize>,
         strides: Vec<usize>,
     },
+    Array(Array),
     /// A tensor of a kind that Sconce lacks.
     Unsupported {
         kind: String,
@@ -79,60 +79,15 @@ pub(super) enum Found<'a> {
     },
 }
 
-/// The tensors at the root or in nested dictionaries, under their keys joined with dots.
-pub(super) fn find(pickle: &Pickle) -> io::Result<Vec<(String, Found<'_>)>> {
-    let mut search =
-        Search { pickle, found: Vec::new(), open: Vec::new(), visits: 0, name_bytes: 0 };
-    search.visit(pickle.root, "")?;
-    Ok(search.found)
-}
-
-struct Search<'a> {
-    pickle: &'a Pickle,
-    found: Vec<(String, Found<'a>)>,
-    /// The dictionaries that lead to the object in hand.
-    open: Vec<Id>,
-    // Dictionaries that share their values can come to far more than the pickle's size.
-    visits: usize,
-    name_bytes: u64,
-}
-
-impl Search<'_> {
-    fn visit(&mut self, id: Id, name: &str) -> io::Result<()> {
-        let items = match *self.pickle.get(id) {
-            Object::Dict(ref items) if !self.open.contains(&id) => items,
-            Object::Call { function, args } => {
-                let tensor = tensor(self.pickle, function, args, 0).map_err(|Malformed| {
-                    invalid(format_args!("the tensor {name:?} is malformed"))
-                })?;
-                self.found.extend(tensor.map(|tensor| (name.to_owned(), tensor)));
-                return Ok(());
-            }
-            _ => return Ok(()),
-        };
-        if self.open.len() == NESTING {
-            return Err(invalid(format_args!("its dictionaries go more than {NESTING} deep")));
-        }
-        self.open.push(id);
-        let dot = if self.open.len() > 1 { "." } else { "" };
-        for &[key, value] in items.as_chunks().0 {
-            let name = match self.pickle.get(key) {
-                Object::Text(key) => Some(format!("{name}{dot}{key}")),
-                Object::Int(key) => Some(format!("{name}{dot}{key}")),
-                _ => None,
-            };
-            self.visits += 1;
-            self.name_bytes += name.as_ref().map_or(0, String::len) as u64;
-            if self.visits > PICKLE_ENTRIES || self.name_bytes > HEADER_BYTES {
-                return Err(invalid(format_args!(
-                    "its dictionaries come to more than {PICKLE_ENTRIES} entries or {HEADER_BYTES} bytes of names"
-                )));
-            }
-            name.map_or(Ok(()), |name| self.visit(value, &name))?;
-        }
-        self.open.pop();
-        Ok(())
-    }
+/// The tensor that the object `id` is, if it is one.
+pub(super) fn parse(pickle: &Pickle, id: Id) -> Option<Found<'_>> {
+    let Object::Call { function, args } = *pickle.get(id) else { return None };
+    tensor(pickle, function, args, 0).unwrap_or_else(|Malformed| {
+        Some(Found::Unsupported {
+            kind: "a malformed or unknown kind of tensor".to_owned(),
+            shape: Vec::new(),
+        })
+    })
 }
 
 struct Malformed;
@@ -196,7 +151,8 @@ fn dense<'a>(pickle: &'a Pickle, kind: &str, args: &[Id]) -> Option<Found<'a>> {
         .count(offset)?
         .checked_add(storage.offset)
         .filter(|_| shape.len() == strides.len())?;
-    Some(match TYPES.into_iter().find(|known| known.1 == dtype).and_then(|known| known.3) {
+    let stored = TYPES.into_iter().find(|known| known.1 == dtype).and_then(|known| known.3);
+    Some(match stored.or(Float8::named(dtype).map(Stored::Float8)) {
         Some(stored) => Found::Tensor { key: storage.key, stored, offset, shape, strides },
         None => Found::Unsupported { kind: format!("{dtype:.40}"), shape },
     })

@@ -89,3 +89,12 @@ fn the_gradients_of_many_parts_share_one_buffer() {
         Ok(())
     });
 }
+
+#[test]
+fn joining_an_endless_iterator_is_an_error() -> Result<()> {
+    let x = Tensor::ones([1], DType::F32, &crate::Device::default())?;
+    let error = Tensor::cat(std::iter::from_fn(|| Some(&x)), 0).unwrap_err();
+    assert!(error.to_string().contains("may never end"), "{error}");
+    assert!(Tensor::stack(std::iter::repeat(&x), 0).is_err());
+    Ok(())
+}

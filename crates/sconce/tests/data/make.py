@@ -1,7 +1,12 @@
-"""Writes the files in this folder, but for the checkpoint. Needs NumPy, PyTorch and safetensors."""
+"""Writes the files in this folder, but for the checkpoint and `var_store.ot`, which tch wrote.
+
+Needs NumPy, PyTorch and safetensors.
+"""
 
 import argparse
 import collections
+import io
+import zipfile
 
 import numpy as np
 import safetensors.torch
@@ -60,3 +65,39 @@ np.savez_compressed(
 )
 with open("version2.npy", "wb") as file:
     np.lib.format.write_array(file, cube.astype("<f4"), version=(2, 0))
+
+arrays = {
+    "plain": np.array([[1, 200]], "f4"),
+    "fortran": np.asfortranarray(cube.astype(">i2")),
+    "empty": np.zeros((0, 3), "u1"),
+    "text": np.array(["a"]),
+}
+network = torch.nn.Sequential(torch.nn.Linear(1, 2), torch.nn.BatchNorm1d(2))
+network[1].register_buffer("unsaved", torch.zeros(1), persistent=False)
+beside = {
+    "weight": grid[:1, 1:2],
+    "rows": [grid[0], (5, grid[1])],
+    "arrays": arrays,
+    "network": network,
+    "args": argparse.Namespace(mean=grid[2]),
+}
+torch.save(beside, "beside1.pt", pickle_protocol=1)
+torch.save(arrays, "legacy1.pt", pickle_protocol=1, _use_new_zipfile_serialization=False)
+torch.save(beside, "beside2.pt")
+torch.save(beside, "beside5.pt", pickle_protocol=5)
+script = io.BytesIO()
+torch.jit.save(torch.jit.script(network), script)
+# Its debugging records name the paths of the sources.
+with zipfile.ZipFile(script) as whole, zipfile.ZipFile("script.pt", "w") as kept:
+    for member in whole.infolist():
+        if not member.filename.endswith(".debug_pkl"):
+            kept.writestr(member, whole.read(member))
+torch.save({"deep": torch.zeros([1] * 17), "fine": grid}, "odd.pt")
+torch.save(torch.nn.Linear(2, 3).state_dict(), "checkpoint_epoch_0010.pt")
+
+each_byte = torch.arange(256, dtype=torch.uint8)
+eights = {}
+for name in "e4m3fn e5m2 e4m3fnuz e5m2fnuz e8m0fnu".split():
+    values = each_byte.clone().view(getattr(torch, f"float8_{name}"))
+    eights[name] = {"stored": values, "expected": values.float().bfloat16()}
+torch.save(eights, "float8.pt")

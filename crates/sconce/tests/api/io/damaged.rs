@@ -9,8 +9,15 @@ use sconce::{ErrorKind, Generator};
 use super::sample;
 use crate::Device;
 
-const SAMPLES: [&str; 6] =
-    ["dtypes.safetensors", "nested.pt", "protocol4.pt", "legacy.pt", "arrays.npz", "version2.npy"];
+const SAMPLES: [&str; 7] = [
+    "legacy1.pt",
+    "dtypes.safetensors",
+    "nested.pt",
+    "protocol4.pt",
+    "legacy.pt",
+    "arrays.npz",
+    "version2.npy",
+];
 
 /// The older PyTorch format around one pickle, with a storage `0` of one float.
 fn legacy(pickle: &[u8]) -> Vec<u8> {
@@ -35,7 +42,10 @@ fn a_mistaken_file_is_named_with_its_cause_and_remedy() {
         (b"", ["cut short", "again"]),
         (b"GGUF and then some more", ["not a safetensors", "convert"]),
         (b"\x80\x02}q\x00X\x01\x00\x00\x00aK\x01s.", ["torch.save did not write", "safetensors"]),
-        (&fs::read(sample("whole_model.pt")).unwrap(), ["no tensor", "state_dict"]),
+        (
+            &legacy(b"}U\x01a(U\x07storagectorch\nFloatStorage\nU\x010U\x03cpuK\x01NtQs"),
+            ["no tensor", "state_dict"],
+        ),
     ];
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("model.safetensors");
@@ -99,6 +109,41 @@ fn a_flipped_bit_in_an_archive_is_found() -> Result<()> {
     bytes[at] ^= 1;
     let error = Weights::from_bytes(bytes)?.get("model.whole", &Device::default()).unwrap_err();
     assert!(error.to_string().contains("checksum"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn a_flipped_bit_is_found_in_the_pickle_and_outside_the_view_that_is_read() -> Result<()> {
+    let flipped = |pattern: &[u8]| {
+        let mut bytes = fs::read(sample("nested.pt")).unwrap();
+        let at = bytes.windows(pattern.len()).position(|window| window == pattern).unwrap();
+        bytes[at] ^= 1;
+        Weights::from_bytes(bytes)
+    };
+    let outside = flipped(&[10.0f32.to_le_bytes(), 11.0f32.to_le_bytes()].concat())?;
+    for error in [
+        flipped(b"column").unwrap_err(),
+        outside.get("model.column", &Device::default()).unwrap_err(),
+    ] {
+        assert!(error.to_string().contains("checksum"), "{error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_file_that_is_overwritten_while_open_is_refused_and_one_that_is_replaced_is_not() -> Result<()>
+{
+    let (folder, device) = (tempfile::tempdir().unwrap(), Device::default());
+    let [path, other] = ["1", "2"].map(|name| folder.path().join(name));
+    let save = |path, value: f32| sconce::io::save_npy(path, &Tensor::scalar(value, &device)?);
+    save(&other, 2.0).and(save(&path, 1.0))?;
+    let replaced = Weights::open(&path)?;
+    save(&path, 3.0)?;
+    let overwritten = Weights::open(&path)?;
+    fs::write(&path, fs::read(&other).unwrap()).unwrap();
+    assert_eq!(replaced.get("", &device)?.item::<f32>()?, 1.0);
+    let error = overwritten.get("", &device).unwrap_err();
+    assert!(error.to_string().contains("changed while it was open"), "{error}");
     Ok(())
 }
 

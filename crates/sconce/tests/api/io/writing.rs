@@ -67,3 +67,38 @@ fn a_save_that_fails_midway_leaves_the_earlier_file_and_nothing_else() -> Result
     assert!(fs::read(&path).unwrap() == earlier && fs::read_dir(&folder).unwrap().count() == 1);
     Ok(())
 }
+
+#[test]
+fn a_large_view_is_written_whole_in_blocks() {
+    on_each(|device| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let x = Tensor::from_vec(Vec::from_iter(0..600_002), [300_001, 2], device)?;
+        for view in [x.clone(), x.transpose(0, 1)?] {
+            save_npy(&file, &view)?;
+            assert!(
+                Weights::open(&file)?.get("", device)?.to_vec::<i32>()? == view.to_vec::<i32>()?
+            );
+        }
+        Ok(())
+    });
+}
+
+#[cfg(unix)]
+#[test]
+fn saving_to_a_link_writes_its_target() -> Result<()> {
+    let (folder, device) = (tempfile::tempdir().unwrap(), Device::default());
+    let path = |name| folder.path().join(name);
+    for (link, target) in [("latest", "best"), ("best", "7.npy"), ("loop", "loop")] {
+        std::os::unix::fs::symlink(target, path(link)).unwrap();
+    }
+    for value in [1, 2] {
+        save_npy(path("latest"), &Tensor::scalar(value, &device)?)?;
+        assert_eq!(Weights::open(path("7.npy"))?.get("", &device)?.item::<i32>()?, value);
+    }
+    assert!(path("latest").is_symlink() && path("best").is_symlink());
+    assert_eq!(
+        save_npy(path("loop"), &Tensor::scalar(1, &device)?).unwrap_err().kind(),
+        ErrorKind::Io
+    );
+    Ok(())
+}

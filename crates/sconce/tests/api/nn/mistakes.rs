@@ -128,3 +128,21 @@ fn uniform_first_values_stay_under_their_upper_bound() {
         Ok(())
     });
 }
+
+#[test]
+fn tied_names_that_differ_in_a_file_are_reported() -> Result<()> {
+    let (file, device) = (tempfile::NamedTempFile::new().unwrap(), crate::Device::default());
+    let first = Tensor::from_array([1.0f32, f32::NAN], &device)?;
+    let tied = vec![Param::new(first.zeros_like()?, "tied"); 2];
+    let conflict = vec![("0".to_owned(), "1".to_owned())];
+    for (second, expected) in [
+        (first.clone(), vec![]),
+        (first.clone().cast(DType::F16)?, vec![]),
+        ((&first * 2)?, conflict),
+    ] {
+        sconce::io::save_safetensors(&file, [("0", &first), ("1", &second)], &[])?;
+        let report = tied.load_weights(&sconce::io::Weights::open(&file)?, &Default::default())?;
+        assert_eq!((report.conflicting, tied[1].get()?.to_vec::<f32>()?[0]), (expected, 1.0));
+    }
+    Ok(())
+}
