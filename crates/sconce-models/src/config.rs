@@ -9,8 +9,14 @@ pub(crate) const MOST_LAYERS: usize = 1024;
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Activation {
+    #[serde(alias = "gelu_python")]
     Gelu,
-    #[serde(alias = "gelu_pytorch_tanh", alias = "gelu_fast")]
+    #[serde(
+        alias = "gelu_pytorch_tanh",
+        alias = "gelu_fast",
+        alias = "gelu_python_tanh",
+        alias = "gelu_accurate"
+    )]
     GeluNew,
     Relu,
     #[serde(alias = "swish")]

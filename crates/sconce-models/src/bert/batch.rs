@@ -1,11 +1,11 @@
 //! Texts as padded batches of token ids.
 
 use sconce::prelude::*;
-use tokenizers::{EncodeInput, Encoding};
+use tokenizers::{EncodeInput, Encoding, TruncationDirection};
 
 use super::model::Bert;
 use crate::ModelFiles;
-use crate::text::{read_tokenizer, untokenizable};
+use crate::text::{TokenizerSettings, untokenizable};
 
 /// How many texts go through an encoder at once. This bounds the memory that a call takes.
 const BATCH: usize = 16;
@@ -23,12 +23,38 @@ pub(crate) struct Batch<B: Backend> {
 
 impl Tokenizer {
     /// A text is cut at `max_length` tokens, its special ones included.
-    pub(crate) fn load(files: &ModelFiles, max_length: usize) -> Result<Self> {
+    pub(crate) fn load(
+        files: &ModelFiles,
+        settings: &TokenizerSettings,
+        max_length: usize,
+    ) -> Result<Self> {
         // Fewer would not hold a pair's special tokens and one other.
         if max_length < 4 {
             return Err(files.unsupported(format!("takes only {max_length} tokens")));
         }
-        read_tokenizer(files, Some(max_length)).map(Self)
+        settings.tokenizer(files, Some(max_length)).map(Self)
+    }
+
+    /// A part of `text` that is cut to the same tokens as all of it, and takes less memory to read.
+    ///
+    /// A part will do if it fills the length, and one twice as long gives the same tokens.
+    pub(crate) fn shorten<'a>(&self, text: &'a str) -> Result<&'a str> {
+        let Some(truncation) = self.0.get_truncation() else { return Ok(text) };
+        let part = |len: usize| match truncation.direction {
+            TruncationDirection::Right => &text[..text.floor_char_boundary(len)],
+            TruncationDirection::Left => &text[text.ceil_char_boundary(text.len() - len)..],
+        };
+        let (mut len, mut earlier) =
+            (truncation.max_length.saturating_mul(16).max(1 << 14), Vec::new());
+        while len < text.len() {
+            let ids =
+                self.0.encode_fast(part(len), false).map_err(untokenizable)?.get_ids().to_vec();
+            if ids == earlier && ids.len() >= truncation.max_length {
+                return Ok(part(len));
+            }
+            (len, earlier) = (len.saturating_mul(2), ids);
+        }
+        Ok(text)
     }
 
     /// Runs `model` over batches of `texts`, of which there is one at least, and gives its rows in

@@ -23,7 +23,9 @@ pub(crate) struct Config {
     pub(crate) hidden_act: Activation,
     pub(crate) layer_norm_eps: f64,
     /// The classes of a classification head.
-    pub(crate) id2label: BTreeMap<String, String>,
+    id2label: BTreeMap<String, String>,
+    num_labels: Option<usize>,
+    is_decoder: bool,
 }
 
 impl Default for Config {
@@ -40,6 +42,8 @@ impl Default for Config {
             hidden_act: Activation::Gelu,
             layer_norm_eps: 1e-12,
             id2label: BTreeMap::new(),
+            num_labels: None,
+            is_decoder: false,
         }
     }
 }
@@ -55,6 +59,9 @@ impl Config {
             ..
         } = &config;
 
+        if config.is_decoder {
+            return Err(files.unsupported("sets is_decoder, and only encoders are supported"));
+        }
         if positions != "absolute" {
             return Err(files.unsupported(format!(
                 "has {positions:?} positions, and only \"absolute\" ones are supported"
@@ -72,5 +79,9 @@ impl Config {
             )));
         }
         Ok(config)
+    }
+
+    pub(crate) fn labels(&self) -> usize {
+        self.num_labels.unwrap_or(self.id2label.len())
     }
 }

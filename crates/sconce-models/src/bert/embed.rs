@@ -10,7 +10,7 @@ use super::batch::{Batch, Tokenizer};
 use super::config::Config;
 use super::model::Bert;
 use super::pipeline::{Pipeline, Pooling};
-use crate::{ModelFiles, text};
+use crate::ModelFiles;
 
 /// What a saved model needs beside its weights and its pooling, here or in Python.
 const SETTINGS: [&str; 7] = [
@@ -51,8 +51,7 @@ impl<B: Backend> Embedder<B> {
         // The weights come last: the rest can refuse the model, and takes memory of its own.
         files.check_room(&encoder, device)?;
         let pipeline = Pipeline::read(files)?;
-        let max_length = pipeline.max_length.map_or_else(|| text::length_limit(files), Ok)?;
-        let tokenizer = Tokenizer::load(files, max_length.min(encoder.max_length()))?;
+        let tokenizer = pipeline.text.tokenizer(files, encoder.max_length())?;
         encoder.load_from(files, device)?;
         Ok(Self { encoder, tokenizer, pipeline, device: device.clone() })
     }
@@ -60,13 +59,9 @@ impl<B: Backend> Embedder<B> {
     /// One row of `F32` for each text. A text that is too long for the model is cut short.
     pub fn embed(&self, texts: &[impl AsRef<str>]) -> Result<Tensor<B>> {
         if texts.is_empty() {
-            return Tensor::zeros(
-                [0, self.encoder.width() * self.pipeline.pooling.len()],
-                DType::F32,
-                &self.device,
-            );
+            return Tensor::zeros([0, self.width()], DType::F32, &self.device);
         }
-        let texts = texts.iter().map(|text| self.prepare(text.as_ref())).collect();
+        let texts = texts.iter().map(|text| self.prepare(text.as_ref())).collect::<Result<_>>()?;
         self.tokenizer.in_batches(texts, &self.device, |batch| self.embed_batch(batch))
     }
 
@@ -90,9 +85,15 @@ impl<B: Backend> Embedder<B> {
         self.save_checkpoint(folder.as_ref().join("model.safetensors"))
     }
 
-    fn prepare(&self, text: &str) -> String {
-        let text = format!("{}{text}", self.pipeline.prompt);
-        if self.pipeline.lowercase { text.trim().to_lowercase() } else { text.trim().to_owned() }
+    fn prepare(&self, text: &str) -> Result<String> {
+        let text = self.pipeline.text.prepare(&self.pipeline.text.prompt, text);
+        self.tokenizer.shorten(&text).map(str::to_owned)
+    }
+
+    /// How many values an embedding has.
+    fn width(&self) -> usize {
+        let whole = self.encoder.width() * self.pipeline.pooling.len();
+        self.pipeline.text.truncate_dim.map_or(whole, |most| most.min(whole))
     }
 
     fn embed_batch(&self, batch: Batch<B>) -> Result<Tensor<B>> {
@@ -107,7 +108,8 @@ impl<B: Backend> Embedder<B> {
             Pooling::SumOverRootOfLength => real_tokens(0.0)?.sum(1)? / lengths.clone().sqrt(),
         };
         let pooled = Tensor::cat(self.pipeline.pooling.iter().map(pool), 1)?;
-        if self.pipeline.normalize { unit_rows(pooled) } else { Ok(pooled) }
+        let whole = if self.pipeline.normalize { unit_rows(pooled)? } else { pooled };
+        whole.narrow(1, 0, self.width())
     }
 }
 

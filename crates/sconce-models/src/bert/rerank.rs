@@ -8,12 +8,14 @@ use sconce::prelude::*;
 use super::batch::{Batch, Tokenizer};
 use super::config::Config;
 use super::model::{Bert, load_options};
-use crate::{ModelFiles, text};
+use super::pipeline::TextSettings;
+use crate::ModelFiles;
 
 /// A cross-encoder: a BERT that reads a query and a passage together, and gives one score.
 pub struct Reranker<B: Backend> {
     model: Classifier<B>,
     tokenizer: Tokenizer,
+    text: TextSettings,
     device: Device<B>,
 }
 
@@ -35,9 +37,9 @@ impl<B: Backend> Reranker<B> {
     /// Loads the model onto `device`.
     pub fn load(files: &ModelFiles, device: &Device<B>) -> Result<Self> {
         let config = Config::read(files)?;
-        if config.id2label.len() != 1 {
+        if config.labels() != 1 {
             return Err(files.unsupported(
-                "is not a cross-encoder: its config.json must have one label in id2label",
+                "is not a cross-encoder: its config.json must have one label in id2label, or a num_labels of 1",
             ));
         }
         let width = config.hidden_size;
@@ -47,10 +49,10 @@ impl<B: Backend> Reranker<B> {
             classifier: Linear::new(width, 1, device)?,
         };
         files.check_room(&model, device)?;
-        let tokenizer =
-            Tokenizer::load(files, text::length_limit(files)?.min(model.bert.max_length()))?;
+        let text = TextSettings::read(files)?;
+        let tokenizer = text.tokenizer(files, model.bert.max_length())?;
         files.load(&model, device, |_| load_options())?;
-        Ok(Self { model, tokenizer, device: device.clone() })
+        Ok(Self { model, tokenizer, text, device: device.clone() })
     }
 
     /// One raw logit for each passage: the higher, the more relevant. If a pair is too long for
@@ -59,8 +61,12 @@ impl<B: Backend> Reranker<B> {
         if passages.is_empty() {
             return Tensor::zeros([0], DType::F32, &self.device);
         }
-        let pairs =
-            passages.iter().map(|passage| (query.trim(), passage.as_ref().trim())).collect();
+        let query = self.text.prepare(&self.text.prompt, query);
+        let query = self.tokenizer.shorten(&query)?;
+        let pair = |passage| {
+            Ok((query, self.tokenizer.shorten(&self.text.prepare("", passage))?.to_owned()))
+        };
+        let pairs = passages.iter().map(AsRef::as_ref).map(pair).collect::<Result<_>>()?;
         self.tokenizer.in_batches(pairs, &self.device, |batch: Batch<B>| {
             let first_token = batch.encode(&self.model.bert)?.select(1, 0)?;
             self.model

@@ -1,5 +1,6 @@
 //! Finding, downloading and reading a model's files.
 
+mod cache;
 mod hub;
 mod model_files;
 

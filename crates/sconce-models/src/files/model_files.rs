@@ -10,10 +10,7 @@ use sconce::{Backend, Device, Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::hub::Repository;
-
-/// What weights are called on the Hub, best first. Each may have an index of shards in its place.
-const WEIGHTS: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
+use super::hub::{Repository, WEIGHTS};
 
 /// Where a model's files are. Those on the Hub are downloaded when first needed, into the cache
 /// that Python's `huggingface_hub` uses, with a progress bar if standard error is a terminal.
@@ -40,9 +37,18 @@ impl ModelFiles {
                 format!("{model} is a file: give the model's folder"),
             ));
         } else {
-            Place::Hub(Repository::new(model)?)
+            Place::Hub(Repository::new(model, "main")?)
         };
         Ok(Self { name: model.to_owned(), place, budget: Budget::default() })
+    }
+
+    /// Takes the files from a branch, a tag or a commit of the repository, in place of `main`.
+    pub fn revision(self, revision: &str) -> Result<Self> {
+        let Place::Hub(_) = self.place else {
+            let message = format!("{} is a folder, which has no revisions", self.name);
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        };
+        Ok(Self { place: Place::Hub(Repository::new(&self.name, revision)?), ..self })
     }
 
     /// Sets how much memory the weights may take. A model that needs more is refused before they
@@ -60,7 +66,7 @@ impl ModelFiles {
         device: &Device<B>,
     ) -> Result<()> {
         match &self.place {
-            Place::Hub(repository) if !WEIGHTS.iter().any(|file| has_cached(repository, file)) => {
+            Place::Hub(repository) if !repository.has_weights() => {
                 self.budget.check(&self.name, device, module.bytes_to_load())
             }
             _ => Ok(()),
@@ -74,14 +80,47 @@ impl ModelFiles {
         device: &Device<B>,
         options: impl FnOnce(&Weights) -> LoadOptions,
     ) -> Result<LoadReport> {
+        let weights = self.weights(module, device)?;
+        self.load_from(&weights, module, options(&weights))
+    }
+
+    pub(crate) fn load_from<B: Backend>(
+        &self,
+        weights: &Weights,
+        module: &impl Module<B>,
+        options: LoadOptions,
+    ) -> Result<LoadReport> {
+        module.load_weights(weights, &options.budget(self.budget))
+    }
+
+    /// Opens the weights. They are downloaded only if there is room for `module`.
+    pub(crate) fn weights<B: Backend>(
+        &self,
+        module: &impl Module<B>,
+        device: &Device<B>,
+    ) -> Result<Weights> {
         let path = match &self.place {
             Place::Folder(folder) => folder.clone(),
             Place::Hub(_) => {
                 self.check_room(module, device).and_then(|()| self.download_weights())?
             }
         };
-        let weights = Weights::open(path)?.with_origin(&self.name);
-        module.load_weights(&weights, &options(&weights).budget(self.budget))
+        Ok(Weights::open(path).map_err(|error| self.recover(error))?.with_origin(&self.name))
+    }
+
+    /// If a file could not be read because its download is damaged, removes that and says so.
+    pub(crate) fn recover(&self, error: Error) -> Error {
+        match &self.place {
+            Place::Hub(repository)
+                if error.kind() == ErrorKind::Format && repository.discard_damaged() =>
+            {
+                Error::new(
+                    error.kind(),
+                    format!("{error}. The damaged download was removed: try again"),
+                )
+            }
+            _ => error,
+        }
     }
 
     /// The path of the weights, or of their index once each shard is there too.
@@ -109,7 +148,12 @@ impl ModelFiles {
     /// The path of `file`, such as `config.json`, downloaded first if need be.
     pub fn path(&self, file: &str) -> Result<PathBuf> {
         self.find(file)?.ok_or_else(|| {
-            Error::new(ErrorKind::Io, format!("the model {} has no {file}", self.name))
+            let name = if let Place::Hub(repository) = &self.place {
+                repository.label()
+            } else {
+                self.name.clone()
+            };
+            Error::new(ErrorKind::Io, format!("the model {name} has no {file}"))
         })
     }
 
@@ -132,11 +176,11 @@ impl ModelFiles {
     }
 
     pub(crate) fn json<T: DeserializeOwned>(&self, file: &str) -> Result<T> {
-        parse(&self.path(file)?)
+        parse(&self.path(file)?).map_err(|error| self.recover(error))
     }
 
     pub(crate) fn optional_json<T: DeserializeOwned>(&self, file: &str) -> Result<Option<T>> {
-        self.find(file)?.map(|path| parse(&path)).transpose()
+        self.find(file)?.map(|path| parse(&path)).transpose().map_err(|error| self.recover(error))
     }
 
     /// Refuses another kind of model, before the rest of its `config.json` is found not to fit.
@@ -163,16 +207,6 @@ impl fmt::Debug for ModelFiles {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("ModelFiles").field(&self.name).finish()
     }
-}
-
-/// Whether the weights called `file` are in the cache, whole or as all of their shards.
-fn has_cached(repository: &Repository, file: &str) -> bool {
-    let has_shards = |index: PathBuf| {
-        shard_files(&index)
-            .is_ok_and(|all| all.iter().all(|shard| repository.cached(shard).is_some()))
-    };
-    repository.cached(file).is_some()
-        || repository.cached(&format!("{file}.index.json")).is_some_and(has_shards)
 }
 
 /// A JSON file's bytes, without the byte-order mark that some editors add.

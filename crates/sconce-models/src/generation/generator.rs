@@ -1,15 +1,16 @@
 //! Continuing a text.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use sconce::nn::KvCache;
 use sconce::prelude::*;
 use sconce::{Error, ErrorKind};
-use serde::Deserialize;
 
 use super::sample::Sampler;
+use super::settings::Settings;
 use super::stream::TextStream;
-use crate::text::{read_tokenizer, untokenizable};
+use crate::text::{TokenizerSettings, untokenizable};
 use crate::{Llama, ModelFiles};
 
 /// How many tokens of a prompt are read at once. This bounds the memory that a long one takes.
@@ -19,10 +20,7 @@ const CHUNK: usize = 512;
 pub struct TextGenerator<B: Backend> {
     model: Llama<B>,
     tokenizer: tokenizers::Tokenizer,
-    /// What an empty prompt is.
-    start: Option<u32>,
-    /// The tokens that end a text.
-    ends: Vec<u32>,
+    settings: Settings,
     device: Device<B>,
 }
 
@@ -36,19 +34,6 @@ pub struct Piece {
     pub text: String,
 }
 
-#[derive(Default, Deserialize)]
-struct SpecialTokens {
-    bos_token_id: Option<u32>,
-    eos_token_id: Option<OneOrMany>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum OneOrMany {
-    One(u32),
-    Many(Vec<u32>),
-}
-
 impl<B: Backend> fmt::Debug for TextGenerator<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TextGenerator").field("device", &self.device).finish_non_exhaustive()
@@ -58,21 +43,14 @@ impl<B: Backend> fmt::Debug for TextGenerator<B> {
 impl<B: Backend> TextGenerator<B> {
     /// Loads the model onto `device`. See [`Llama::load`] for `dtype`.
     pub fn load(files: &ModelFiles, dtype: Option<DType>, device: &Device<B>) -> Result<Self> {
-        let model = Llama::new(files, dtype, device)?;
+        let mut model = Llama::new(files, dtype, device)?;
         // The weights come last: the rest can refuse the model, and takes memory of its own.
         files.check_room(&model, device)?;
-        let tokenizer = read_tokenizer(files, None)?;
-        let general: SpecialTokens = files.json("config.json")?;
-        let special: SpecialTokens =
-            files.optional_json("generation_config.json")?.unwrap_or_default();
-        let ends = match special.eos_token_id.or(general.eos_token_id) {
-            Some(OneOrMany::One(end)) => vec![end],
-            Some(OneOrMany::Many(ends)) => ends,
-            None => Vec::new(),
-        };
+        let tokenizer =
+            TokenizerSettings::read(files, &Default::default())?.tokenizer(files, None)?;
+        let settings = Settings::read(files)?;
         model.load_from(files, dtype, device)?;
-        let start = special.bos_token_id.or(general.bos_token_id);
-        Ok(Self { model, tokenizer, start, ends, device: device.clone() })
+        Ok(Self { model, tokenizer, settings, device: device.clone() })
     }
 
     /// The tokens after `prompt`, each computed when it is asked for. They stop after the token
@@ -96,16 +74,17 @@ impl<B: Backend> TextGenerator<B> {
     ) -> Result<impl Iterator<Item = Result<Piece>> + use<'_, B>> {
         let mut unread = self.tokenize(prompt)?;
         let mut stream = TextStream::after(&unread, &self.tokenizer);
-        let mut caches = self.model.new_caches();
+        let (mut caches, mut seen) = (self.model.new_caches(), BTreeSet::new());
         Ok(std::iter::from_fn(move || {
             let tokens = std::mem::take(&mut unread);
             if tokens.is_empty() || caches[0].len() + tokens.len() >= self.model.max_length() {
                 return None;
             }
+            seen.extend(tokens.iter().copied());
             Some(self.next_logits(&tokens, &mut caches).and_then(|logits| {
-                let token = sampler.choose(logits)? as u32;
+                let token = sampler.choose(self.settings.penalize(logits, &seen)?)? as u32;
                 let text = stream.step(token)?;
-                unread.extend((!self.ends.contains(&token)).then_some(token));
+                unread.extend((!self.settings.ends.contains(&token)).then_some(token));
                 Ok(Piece { token, text })
             }))
         }))
@@ -119,7 +98,7 @@ impl<B: Backend> TextGenerator<B> {
             return Err(Error::new(ErrorKind::Shape, message));
         }
         let message = "the prompt is empty, and the model has no token that starts a text";
-        match (tokens.get_ids(), self.start) {
+        match (tokens.get_ids(), self.settings.start) {
             ([], Some(start)) => Ok(vec![start]),
             ([], None) => Err(Error::new(ErrorKind::InvalidArgument, message)),
             (tokens, _) => Ok(tokens.to_vec()),

@@ -2,6 +2,7 @@
 
 mod generator;
 mod sample;
+mod settings;
 mod stream;
 
 pub use generator::{Piece, TextGenerator};

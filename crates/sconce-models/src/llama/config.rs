@@ -28,6 +28,8 @@ pub(crate) struct Config {
     pub(crate) attention_bias: bool,
     pub(crate) mlp_bias: bool,
     pub(crate) tie_word_embeddings: bool,
+    sliding_window: Option<usize>,
+    use_sliding_window: Option<bool>,
     rope_theta: f64,
     rope_scaling: Option<Rope>,
     /// Where `transformers` 5 puts the two fields above.
@@ -46,7 +48,7 @@ struct Rope {
     factor: f64,
     low_freq_factor: f64,
     high_freq_factor: f64,
-    original_max_position_embeddings: f64,
+    original_max_position_embeddings: Option<f64>,
 }
 
 impl Default for Config {
@@ -65,6 +67,8 @@ impl Default for Config {
             attention_bias: false,
             mlp_bias: false,
             tie_word_embeddings: false,
+            sliding_window: None,
+            use_sliding_window: None,
             rope_theta: 10_000.0,
             rope_scaling: None,
             rope_parameters: None,
@@ -89,6 +93,11 @@ impl Config {
         self.head_dim.unwrap_or(self.hidden_size / self.num_attention_heads.max(1))
     }
 
+    /// How many tokens each one may attend to.
+    pub(crate) fn window(&self) -> usize {
+        self.sliding_window.filter(|_| self.use_sliding_window != Some(false)).unwrap_or(usize::MAX)
+    }
+
     /// What the weights are said to be stored as.
     pub(crate) fn stored_dtype(&self) -> DType {
         match self.dtype.as_ref().or(self.torch_dtype.as_ref()).map(String::as_str) {
@@ -104,7 +113,10 @@ impl Config {
         let rope = self.rope_scaling.as_ref().or(self.rope_parameters.as_ref()).unwrap_or(&plain);
         let (theta, width) = (rope.rope_theta.unwrap_or(self.rope_theta), self.head_width());
         let frequency = |pair: usize| {
-            let scaled = rope.scale(theta.powf(-2.0 * pair as f64 / width as f64))? as f32;
+            let scaled = rope.scale(
+                theta.powf(-2.0 * pair as f64 / width as f64),
+                self.max_position_embeddings,
+            )? as f32;
             let is_sound = scaled.is_finite() && scaled > 0.0;
             is_sound
                 .then_some(scaled)
@@ -130,7 +142,7 @@ impl Config {
 }
 
 impl Rope {
-    fn scale(&self, frequency: f64) -> Result<f64, String> {
+    fn scale(&self, frequency: f64, max_length: usize) -> Result<f64, String> {
         match self.rope_type.as_ref().or(self.older_type.as_ref()).map(String::as_str) {
             // "dynamic" departs from this only beyond the model's greatest length.
             None | Some("default" | "dynamic") => Ok(frequency),
@@ -138,7 +150,9 @@ impl Rope {
             // Pairs that turned often in the first context are kept, slow ones are stretched, and
             // those between get a blend.
             Some("llama3") => {
-                let turns = self.original_max_position_embeddings * frequency / TAU;
+                let turns = self.original_max_position_embeddings.unwrap_or(max_length as f64)
+                    * frequency
+                    / TAU;
                 let (slow, fast) = (self.low_freq_factor, self.high_freq_factor);
                 let kept = ((turns - slow) / (fast - slow)).clamp(0.0, 1.0);
                 Ok(frequency * (kept + (1.0 - kept) / self.factor))
@@ -155,6 +169,17 @@ mod tests {
     use serde_json::json;
 
     use super::Config;
+
+    #[test]
+    fn the_first_context_of_llama3_is_the_whole_one_unless_it_is_given() {
+        let frequencies = |first: Option<u32>| {
+            let rope = json!({"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": first});
+            let config =
+                json!({"head_dim": 8, "max_position_embeddings": 100, "rope_scaling": rope});
+            serde_json::from_value::<Config>(config).unwrap().frequencies().unwrap()
+        };
+        assert_eq!((frequencies(None)[0], frequencies(None)), (1.0, frequencies(Some(100))));
+    }
 
     #[test]
     fn linear_scaling_slows_each_pair_and_dynamic_none() {

@@ -1,6 +1,6 @@
 //! The Llama decoder.
 
-use sconce::nn::{Embedding, KvCache, Linear, LoadOptions, Module, RmsNorm};
+use sconce::nn::{Embedding, KvCache, Linear, LoadOptions, Module, Param, RmsNorm};
 use sconce::prelude::*;
 use sconce::{AttentionOptions, Error, ErrorKind};
 
@@ -23,6 +23,7 @@ pub struct Llama<B: Backend> {
     #[module(skip)]
     frequencies: Vec<f32>,
     max_length: usize,
+    window: usize,
 }
 
 #[derive(Clone, Debug, Module)]
@@ -61,7 +62,7 @@ impl<B: Backend> Llama<B> {
     /// Reads `config.json` and the weights. The matrices become `dtype`, which is `F32`, `F16` or
     /// `BF16`, or with `None` stay as they are stored.
     pub fn load(files: &ModelFiles, dtype: Option<DType>, device: &Device<B>) -> Result<Self> {
-        let llama = Self::new(files, dtype, device)?;
+        let mut llama = Self::new(files, dtype, device)?;
         llama.load_from(files, dtype, device)?;
         Ok(llama)
     }
@@ -89,6 +90,13 @@ impl<B: Backend> Llama<B> {
         if end > self.max_length {
             let message = format!("{end} tokens are more than the model's {}", self.max_length);
             return Err(Error::new(ErrorKind::Shape, message));
+        }
+        if end > self.window {
+            let message = format!(
+                "{end} tokens are more than the model's sliding_window of {}, and sliding is not supported",
+                self.window
+            );
+            return Err(Error::new(ErrorKind::Unsupported, message));
         }
         let x = self.tokens.forward(ids.clone()).map_err(|error| error.in_op("token ids"))?;
         let angles = self.angles(start, length, &ids.device())?;
@@ -125,6 +133,7 @@ impl<B: Backend> Llama<B> {
             lm_head: linear(config.hidden_size, config.vocab_size, false, device)?,
             frequencies: config.frequencies().map_err(|why| files.unsupported(why))?,
             max_length: config.max_position_embeddings,
+            window: config.window(),
         };
         if config.tie_word_embeddings {
             llama.lm_head.weight = llama.tokens.weight.clone();
@@ -138,15 +147,20 @@ impl<B: Backend> Llama<B> {
     }
 
     pub(crate) fn load_from(
-        &self,
+        &mut self,
         files: &ModelFiles,
         dtype: Option<DType>,
         device: &Device<B>,
     ) -> Result<()> {
+        let weights = files.weights(self, device)?;
+        // As in `transformers`, a head of its own in the file outranks a tie in the config.
+        if weights.are_equal("model.embed_tokens.weight", "lm_head.weight").is_ok_and(|same| !same)
+        {
+            self.lm_head.weight = Param::new(self.lm_head.weight.get()?, "weight");
+        }
         let options = LoadOptions::default().allow_unused(true);
-        let report = files.load(self, device, |_| {
-            if dtype.is_some() { options } else { options.stored_dtypes() }
-        })?;
+        let options = if dtype.is_some() { options } else { options.stored_dtypes() };
+        let report = files.load_from(&weights, self, options)?;
         // Older checkpoints also hold each layer's rotary frequencies.
         if let Some(name) = report.unused.iter().find(|name| !name.ends_with(".inv_freq")) {
             return Err(

@@ -2,9 +2,11 @@
 
 mod budget;
 mod checkpoints;
+mod downloads;
 mod finetuning;
 mod folders;
 mod generation;
+mod settings;
 
 use std::process::Command;
 

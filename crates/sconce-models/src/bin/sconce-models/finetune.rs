@@ -14,7 +14,7 @@ use sconce_models::{Embedder, ModelFiles, read_pairs};
 
 #[derive(clap::Args)]
 pub(crate) struct Finetune {
-    /// JSON Lines, with two texts that belong together on each: ["a", "b"] or {"left": "a", "right": "b"}
+    /// Texts that belong together: JSON Lines such as ["a", "b"], or CSV or TSV with a header such as left,right
     pairs: PathBuf,
     /// The folder to save the model in, for `embed --model`. It must be new or empty
     #[arg(long, short, alias = "out", value_name = "FOLDER")]

@@ -117,6 +117,9 @@ struct Options {
     /// HuggingFaceTB/SmolLM2-135M-Instruct to generate]
     #[arg(long, global = true, value_name = "REPO_OR_FOLDER")]
     model: Option<String>,
+    /// The repository's branch, tag or commit [default: main]
+    #[arg(long, global = true)]
+    revision: Option<String>,
     /// Refuse a model that needs more than this to load, such as 500MB or 2GiB [default: what is free]
     #[arg(long, global = true, value_name = "SIZE")]
     memory_budget: Option<ByteSize>,
@@ -148,7 +151,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", show::plain(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
@@ -161,8 +164,11 @@ fn run(command: &Command, options: &Options, out: &mut impl Write) -> Result<()>
         None => Budget::default().headroom(ROOM_TO_RUN),
     };
     let open = |default| {
-        ModelFiles::open(options.model.as_deref().unwrap_or(default))
-            .map(|files| files.budget(budget))
+        let files = ModelFiles::open(options.model.as_deref().unwrap_or(default))?.budget(budget);
+        match &options.revision {
+            Some(revision) => files.revision(revision),
+            None => Ok(files),
+        }
     };
     match command {
         Command::Embed { texts } => {

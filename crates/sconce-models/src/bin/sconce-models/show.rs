@@ -57,10 +57,10 @@ pub(crate) fn pieces(
     pieces: impl Iterator<Item = sconce::Result<Piece>>,
     out: &mut impl Write,
 ) -> Result<()> {
-    write!(out, "{prompt}")?;
+    write!(out, "{}", plain(prompt))?;
     out.flush()?;
     for piece in pieces {
-        write!(out, "{}", piece?.text)?;
+        write!(out, "{}", plain(&piece?.text))?;
         out.flush()?;
     }
     Ok(writeln!(out)?)
@@ -79,5 +79,13 @@ pub(crate) fn pieces_json(
 fn label(text: &str) -> String {
     const LONGEST: usize = 60;
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    format!("{words:.LONGEST$}{}", if words.chars().count() > LONGEST { "..." } else { "" })
+    plain(&format!("{words:.LONGEST$}{}", if words.chars().count() > LONGEST { "..." } else { "" }))
+}
+
+/// `text` with the characters that a terminal would obey written out, but for line feeds and tabs.
+pub(crate) fn plain(text: &str) -> String {
+    let is_obeyed = |it: char| it.is_control() && !matches!(it, '\n' | '\t');
+    text.chars()
+        .map(|it| if is_obeyed(it) { it.escape_default().to_string() } else { it.to_string() })
+        .collect()
 }

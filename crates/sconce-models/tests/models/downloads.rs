@@ -1,0 +1,96 @@
+//! Downloads, from a small Hub of the test's own.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::{fs, thread};
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::folders::tiny_model;
+use crate::{command, run};
+
+const COMMIT: &str = "0123456789012345678901234567890123456789";
+
+#[derive(Default)]
+struct State {
+    /// The revision of each request.
+    revisions: Vec<String>,
+    damages_weights: bool,
+}
+
+/// Serves a tiny model as `owner/model`, and gives its address.
+fn serve(state: Arc<Mutex<State>>) -> String {
+    let (listener, model) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), tiny_model(&json!({"pooling_mode": "cls"})));
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    let files =
+        ["config.json", "modules.json", "pool/config.json", "tokenizer.json", "model.safetensors"];
+    let files = files.map(|file| (file, fs::read(model.path().join(file)).unwrap()));
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let request = lines.take_while(|line| !line.is_empty()).collect::<String>();
+            let path = request.split(' ').nth(1).unwrap().strip_prefix("/owner/model/resolve/");
+            let (revision, file) = path.unwrap().split_once('/').unwrap();
+            let mut state = state.lock().unwrap();
+            state.revisions.push(revision.to_owned());
+            let found = files.iter().find(|it| it.0 == file);
+            let (status, mut body) = found.map_or((404, Vec::new()), |it| (200, it.1.clone()));
+            let hash: String =
+                Sha256::digest(&body).iter().map(|byte| format!("{byte:02x}")).collect();
+            if state.damages_weights && file == "model.safetensors" {
+                *body.last_mut().unwrap() ^= 1;
+            }
+            let head = format!(
+                "HTTP/1.1 {status} \r\nETag: \"{hash}\"\r\nX-Repo-Commit: {COMMIT}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+                body.len()
+            );
+            body.retain(|_| request.starts_with("GET"));
+            stream.write_all(&[head.as_bytes(), &body].concat()).unwrap();
+        }
+    });
+    address
+}
+
+fn embed(hub: &str, cache: &Path, offline: &str) -> Result<String, String> {
+    let mut command = command("embed", &["up", "--model", "owner/model", "--revision", "v1"]);
+    command.env("HF_ENDPOINT", hub).env("NO_PROXY", "127.0.0.1").env("HF_HUB_CACHE", cache);
+    run(command.env("HF_HUB_OFFLINE", offline).env_remove("HOME").env_remove("HF_TOKEN"))
+}
+
+#[test]
+fn files_come_whole_from_one_commit_and_open_offline() {
+    let state = Arc::new(Mutex::new(State { damages_weights: true, ..State::default() }));
+    let (hub, cache) = (serve(state.clone()), tempfile::tempdir().unwrap());
+    let fails = |offline, word: &str| {
+        let message = embed(&hub, cache.path(), offline).unwrap_err();
+        assert!(message.contains(word), "{message}");
+    };
+    fails("1", "HF_HUB_OFFLINE");
+    assert!(state.lock().unwrap().revisions.is_empty());
+    fails("0", "wrong size or hash");
+    state.lock().unwrap().damages_weights = false;
+    let expected = embed(&hub, cache.path(), "0").unwrap();
+
+    let folder = cache.path().join("models--owner--model");
+    fs::write(folder.join("snapshots").join(COMMIT).join("model.safetensors"), "cut").unwrap();
+    fails("0", "was removed");
+    assert_eq!(embed(&hub, cache.path(), "0").unwrap(), expected);
+    let mut revisions = std::mem::take(&mut state.lock().unwrap().revisions);
+    revisions.dedup();
+    assert_eq!(revisions, ["v1", COMMIT]);
+
+    fs::remove_dir_all(folder.join(".no_exist")).unwrap();
+    assert_eq!(embed(&hub, cache.path(), "True").unwrap(), expected);
+    assert!(state.lock().unwrap().revisions.is_empty());
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_is_named() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let message = embed(&serve(Arc::default()), file.path(), "0").unwrap_err();
+    assert!(message.contains(file.path().to_str().unwrap()), "{message}");
+}
