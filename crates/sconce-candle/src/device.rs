@@ -78,7 +78,8 @@ impl Gpu {
                 Ok(Device::new_metal(index as usize).map_err(|it| it.to_string()))
             }
             Self::Cuda(index) => std::panic::catch_unwind(|| {
-                Device::new_cuda(index as usize).map_err(|it| it.to_string())
+                // `new_cuda` has a stream for each thread, so one could read what another has yet to write.
+                Device::new_cuda_with_stream(index as usize).map_err(|it| it.to_string())
             }),
             #[cfg(test)]
             Self::Emulated => return Ok(Device::Cpu),

@@ -64,21 +64,27 @@ impl FromStr for LibTorchDevice {
     }
 }
 
-fn cuda(index: usize) -> Result<tch::Device, String> {
-    // The linker drops this library, because no symbol names it. Without it no GPU is seen.
+/// Loads the CUDA kernels of a LibTorch that has them. The linker drops their library, because no
+/// symbol names it.
+///
+/// LibTorch decides for good whether it has CUDA when it first wonders, as a convolution on the CPU
+/// makes it do.
+pub(crate) fn load_cuda() -> &'static Result<Library, libloading::Error> {
     static KERNELS: OnceLock<Result<Library, libloading::Error>> = OnceLock::new();
     // SAFETY: its initialisers only register kernels with the LibTorch that is already loaded, as
     // they would have at start-up. It is never unloaded.
-    let kernels =
-        KERNELS.get_or_init(|| unsafe { Library::new(libloading::library_filename("torch_cuda")) });
-    if let Err(cause) = kernels {
+    KERNELS.get_or_init(|| unsafe { Library::new(libloading::library_filename("torch_cuda")) })
+}
+
+fn cuda(index: usize) -> Result<tch::Device, String> {
+    if let Err(cause) = load_cuda() {
         return Err(format!(
             "set LIBTORCH to a full CUDA build of LibTorch, and build again ({cause})"
         ));
     }
     match tch::Cuda::device_count() {
         count if (index as u128) < count as u128 => Ok(tch::Device::Cuda(index)),
-        0 => Err("LibTorch sees no CUDA device: check the driver, and parse the device before any other use of tch".to_owned()),
+        0 => Err("LibTorch sees no CUDA device: check the driver, and parse the device before any direct use of tch".to_owned()),
         count => Err(format!("LibTorch sees {count} CUDA devices")),
     }
 }

@@ -62,6 +62,7 @@ pub(crate) fn conv2d(
     if is_single_on_cpu(x) && weight.layout().numel() >= x.layout().numel().max(LARGE_WEIGHT) {
         return lent(|| kernels::conv2d(x, weight, bias, sliding));
     }
+    _ = crate::device::load_cuda();
     let (weight, bias) = (factor(weight)?, bias.map(factor).transpose()?);
     // `conv2d` itself lets cuDNN round `F32` to ten bits.
     let (is_transposed, tunes, is_repeatable, uses_cudnn, allows_tf32) =
@@ -102,11 +103,18 @@ fn native_attention(op: &Attention<'_, LibTorch>) -> Result<Option<LibTorchStora
     let [q, k, v] = [queries, keys, values].map(|view| view.layout());
     let (is_grouped, on_cpu) =
         (q.shape()[1] != k.shape()[1], queries.storage().device() == Device::Cpu);
+    // A GPU's fused kernels read 16 bytes at a time.
+    let is_aligned = |view: View<'_, LibTorch>| {
+        let layout = view.layout();
+        let steps = layout.strides()[..3].iter().copied().chain([layout.offset()]);
+        steps.chain([layout.shape()[3]]).all(|step| (step * view.dtype().size()).is_multiple_of(16))
+    };
     let is_fused = [q, k, v].iter().all(|layout| layout.strides()[3] == 1)
         // Its result is laid out like the queries, and is wrong if their rows overlap.
         && (0..3).all(|axis| q.shape()[axis] == 1 || q.strides()[axis] >= q.shape()[3])
         && k.shape() == v.shape()
-        && (on_cpu || (!is_grouped && queries.dtype() != DType::F64));
+        && (on_cpu || (!is_grouped && queries.dtype() != DType::F64))
+        && (on_cpu || [queries, keys, values].into_iter().all(is_aligned));
     // Its causal mask lines up the first query with the first key, and cannot join another.
     // It is applied before the scale, which must then keep `-inf` as it is.
     let suits_causal = mask.is_none() && q.shape()[2] == k.shape()[2] && scale as f32 > 0.0;

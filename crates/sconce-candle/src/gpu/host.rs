@@ -5,7 +5,7 @@ use candle_core::backend::BackendStorage;
 use sconce_core::Result;
 use sconce_core::backend::{Operand, ViewMut, report_host_fallback, unsupported};
 
-use super::{Cells, resident, upload, uploaded};
+use super::{Cells, Resident, resident, upload, uploaded};
 use crate::native::failed;
 use crate::{Candle, CandleStorage};
 
@@ -45,11 +45,18 @@ pub(super) fn update_on_host<const N: usize>(
     views: [Cells<'_>; N],
     kernel: impl FnOnce(ViewMut<'_, Candle>, [Cells<'_>; N]) -> Result<()>,
 ) -> Result<()> {
-    let (gpu, flat) = resident(target.as_view()).map(|it| (it.gpu, it.flat().clone()))?;
-    let mut copy = on_host(target.as_view().storage())?;
-    let target = target.project(|_| Ok(&mut copy))?;
+    let (gpu, info) = (resident(target.as_view())?.gpu, target.as_view().storage().info());
+    let (mut copy, mut original) = (on_host(target.as_view().storage())?, None);
+    let target = target.project(|storage| {
+        original = Some(storage);
+        Ok(&mut copy)
+    })?;
     staged(op, views, |views| kernel(target, views))?;
-    flat.slice_set(&uploaded(gpu, copy)?, 0, 0).map_err(failed)
+    // The upload takes the old buffer's place, since candle's CUDA cannot copy every dtype into one.
+    let updated = CandleStorage::on_gpu(Resident::new(uploaded(gpu, copy)?, gpu), info);
+    original
+        .map(|original| *original = updated)
+        .ok_or_else(|| unsupported("an update of no buffer"))
 }
 
 /// `operand`, with `view` in place of its own.

@@ -66,7 +66,9 @@ pub(crate) fn copy_into(target: ViewMut<'_, Candle>, source: Cells<'_>) -> Resul
 }
 
 pub(crate) fn unary(op: UnaryOp, x: Cells<'_>) -> Result<CandleStorage> {
-    match math::unary(op, x.dtype()) {
+    // Metal's `erf` is off by 5% for small values.
+    let is_inexact = op == UnaryOp::Erf && matches!(resident(x)?.gpu, Gpu::Metal(_));
+    match math::unary(op, x.dtype()).filter(|_| !is_inexact) {
         Some(function) => run([x], op.output(x.dtype()), |[x]| function(&widened(x)?)),
         None => through_host("unary", [x], |[x]| kernels::unary(op, x)),
     }

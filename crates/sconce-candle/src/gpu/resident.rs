@@ -24,6 +24,10 @@ pub(crate) struct Resident {
 }
 
 impl Resident {
+    pub(super) fn new(flat: Tensor, gpu: Gpu) -> Self {
+        Self { flat: AssertUnwindSafe(flat), gpu }
+    }
+
     /// Takes what candle computed from `inputs`, or a copy of it if it is only a view of one.
     pub(crate) fn adopt(
         result: Tensor,
@@ -42,8 +46,7 @@ impl Resident {
         }
         let len = flat.elem_count();
         let address = NEXT_ADDRESS.fetch_add(len * dtype.size(), Ordering::Relaxed);
-        let resident = Self { flat: AssertUnwindSafe(flat), gpu };
-        Ok(CandleStorage::on_gpu(resident, BufferInfo::new(dtype, len, address)))
+        Ok(CandleStorage::on_gpu(Self::new(flat, gpu), BufferInfo::new(dtype, len, address)))
     }
 
     pub(crate) fn flat(&self) -> &Tensor {
@@ -106,6 +109,10 @@ struct CopyRows<'a>(&'a Layout);
 
 impl CopyRows<'_> {
     fn run<S: BackendStorage>(&self, to: &mut S, from: &S, source: &Strided) -> Native<()> {
+        // The emulated device refuses these too.
+        if matches!(from.dtype(), candle_core::DType::I16 | candle_core::DType::I32) {
+            candle_core::bail!("CUDA has no 2-D copy for {:?}", from.dtype());
+        }
         let mut axes: Vec<_> =
             self.0.shape().iter().copied().zip(self.0.strides().iter().copied()).collect();
         let len = axes.pop_if(|axis| axis.1 == 1).map_or(1, |axis| axis.0);
