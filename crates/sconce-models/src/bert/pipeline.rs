@@ -91,7 +91,9 @@ impl TextSettings {
     /// The tokenizer for an encoder that takes up to `most` tokens.
     pub(crate) fn tokenizer(&self, files: &ModelFiles, most: usize) -> Result<Tokenizer> {
         let settings = TokenizerSettings::read(files, &self.tokenizer_args)?;
-        let max_length = self.max_length.unwrap_or(settings.length_limit());
+        let max_length =
+            self.max_length.filter(|_| !self.tokenizer_args.contains_key("model_max_length"));
+        let max_length = max_length.unwrap_or(settings.length_limit());
         Tokenizer::load(files, &settings, max_length.min(most))
     }
 

@@ -75,3 +75,27 @@ fn a_run_that_is_refused_leaves_nothing_and_loses_nothing() {
     assert!(shown.starts_with("epoch 1: ") && shown.contains("\nepoch 2: "), "{shown}");
     assert_eq!(embeddings(name(&new), "ndarray", &["up".to_owned()])[0].len(), 2);
 }
+
+#[test]
+fn a_run_that_was_killed_can_start_again_and_leaves_nothing_behind() {
+    let (model, folder) =
+        (tiny_model(&json!({"pooling_mode": "mean"})), tempfile::tempdir().unwrap());
+    let (pairs, output) = (model.path().join("pairs.csv"), folder.path().join("tuned"));
+    fs::write(&pairs, "left,right\nup,up\ndown,down\n").unwrap();
+    let finetune = |epochs| {
+        command(
+            "finetune",
+            &[name(&pairs), "--model", name(&model), "-o", name(&output), "--epochs", epochs],
+        )
+    };
+    let entries = || fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut endless = finetune("4000000000").spawn().unwrap();
+    while !entries().any(|staging| staging.join("model.safetensors").exists()) {
+        assert_eq!(endless.try_wait().unwrap(), None);
+        std::thread::yield_now();
+    }
+    endless.kill().unwrap();
+    endless.wait().unwrap();
+    run(&mut finetune("1")).unwrap();
+    assert_eq!(Vec::from_iter(entries()), [output]);
+}

@@ -12,6 +12,9 @@ use sconce::prelude::{DType, Device, Order, Tensor};
 use sconce::{AnyBackend, Generator};
 use sconce_models::{Embedder, ModelFiles, read_pairs};
 
+/// A file in the staging folder, which its run keeps locked until the trained model is there.
+const RUNNING: &str = ".running";
+
 #[derive(clap::Args)]
 pub(crate) struct Finetune {
     /// Texts that belong together: JSON Lines such as ["a", "b"], or CSV or TSV with a header such as left,right
@@ -46,6 +49,9 @@ impl Finetune {
         let pairs = read_pairs(&self.pairs)?;
         ensure!(pairs.len() > 1, "{} has fewer than two pairs", self.pairs.display());
         let staging = staging_beside(&self.output)?;
+        let running = fs::File::create(staging.path().join(RUNNING))?;
+        // Where files cannot be locked, no other run can take this one for dead either.
+        _ = running.lock();
         let model = Embedder::load(files, device)?;
         let mut optimizer = Optimizer::new(model.parameters(), AdamW::new(self.learning_rate))?;
         model.save(files, staging.path())?;
@@ -83,6 +89,8 @@ impl Finetune {
         bar.finish_and_clear();
         finite(&sconce::no_grad(|| model.pair_loss(&pairs[..2]))?)?;
         model.save(files, staging.path())?;
+        fs::remove_file(staging.path().join(RUNNING))?;
+        drop(running);
         publish(staging, &self.output).map(|()| losses)
     }
 
@@ -111,15 +119,21 @@ fn finite(loss: &Tensor<AnyBackend>) -> Result<f32> {
 /// A hidden folder to write in, which shows that `output` can be made.
 fn staging_beside(output: &Path) -> Result<tempfile::TempDir> {
     const PREFIX: &str = ".finetune-";
-    // A run that was killed leaves its own behind.
-    let is_staging = |file: fs::DirEntry| file.file_name().to_string_lossy().starts_with(PREFIX);
-    let is_free =
-        !output.exists() || fs::read_dir(output).is_ok_and(|files| files.flatten().all(is_staging));
+    let is_staging = |file: &fs::DirEntry| file.file_name().to_string_lossy().starts_with(PREFIX);
+    let is_free = !output.exists()
+        || fs::read_dir(output).is_ok_and(|files| files.flatten().all(|file| is_staging(&file)));
     ensure!(is_free, "{} exists already: give --output a new or empty folder", output.display());
     let stage = || {
         let output = std::path::absolute(output)?;
         let parent = if output.is_dir() { &output } else { output.parent().unwrap_or(&output) };
         fs::create_dir_all(parent)?;
+        // A run that was killed leaves its own behind.
+        for folder in fs::read_dir(parent).into_iter().flatten().flatten().filter(is_staging) {
+            if fs::File::open(folder.path().join(RUNNING)).is_ok_and(|file| file.try_lock().is_ok())
+            {
+                _ = fs::remove_dir_all(folder.path());
+            }
+        }
         tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)
     };
     stage().with_context(|| format!("cannot write in {}", output.display()))
