@@ -125,6 +125,14 @@ fn first_place(x: &Tensor, wanted: &Tensor) -> Result<Tensor> {
 
 /// `[batch.., m, k]` by `[batch.., k, n]`.
 pub(super) fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    /// A kernel may add its terms one by one, which drifts when there are many more than this.
+    const MOST_TERMS: usize = 1 << 15;
+    let (last, depth) = (a.rank() - 1, a.dims()[a.rank() - 1]);
+    if depth > MOST_TERMS {
+        let part =
+            |start, len| matmul(&a.narrow(last, start, len)?, &b.narrow(last - 1, start, len)?);
+        return part(0, depth / 2)? + part(depth / 2, depth - depth / 2)?;
+    }
     let as_batch = |x: &Tensor| x.flatten_to(x.rank() - 3);
     let (a, b) = (as_batch(a)?.contiguous()?, as_batch(b)?);
     // One transposed weight is read as it lies. candle is wrong for some other strides.

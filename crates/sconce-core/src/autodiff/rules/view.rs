@@ -26,10 +26,10 @@ pub(crate) fn view<B: Backend>(
     let (link, whole) = (Link::new("view", [&x]), x.layout.packed_row_major());
     let (y, region) = (x.map_layout(change)?, change(whole.clone())?);
     Ok(link.attach(y, move |g, sink| {
-        let region = if g.numel() > 0 { region.without_repeats() } else { region };
-        if is_recording() || g.numel() == 0 || region.numel() >= whole.numel() {
+        let part = (g.numel() > 0 && !is_recording()).then(|| region.clone().without_repeats());
+        let Some(region) = part.filter(|part| part.numel() < whole.numel()) else {
             return sink.give(0, || put_back(g, region, whole.shape()));
-        }
+        };
         sink.add_in_place(0, &g.device(), |total| {
             *total = total.take().contiguous()?;
             total.make_writable("backward")?;
