@@ -38,7 +38,8 @@ pub(crate) fn download(x: Cells<'_>) -> Result<HostData> {
 }
 
 pub(crate) fn fill(gpu: Gpu, dtype: DType, len: usize, value: Scalar) -> Result<CandleStorage> {
-    if !has_kernels(dtype) {
+    // An empty broadcast would keep its one cell.
+    if len == 0 || !has_kernels(dtype) {
         return upload(gpu, kernels::fill::<Candle>(dtype, len, value)?);
     }
     let one = number(gpu, dtype, value)?;
