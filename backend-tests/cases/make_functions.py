@@ -1,4 +1,4 @@
-"""Writes functions.jsonl: values of the functions that Sconce and its reference both take from libm.
+"""Writes functions.jsonl: outside values of the functions that Sconce and its reference build on libm.
 
 They come from mpmath at 60 digits. Run `pip install mpmath`, and then this, in its own folder.
 """
@@ -14,6 +14,7 @@ random.seed(0)
 
 # The largest power of ten, the significant bits, and the relative tolerance.
 DTYPES = {"f32": (37, 24, 1e-6), "f64": (300, 53, 1e-13)}
+FUNCTIONS = {"lgamma": lambda x: mpmath.loggamma(x).real}
 
 
 def magnitudes(low, high, count):
@@ -29,6 +30,12 @@ def inputs(name, top, bits):
     everyday = [random.uniform(0, 6) for _ in range(60)]
     if name == "erf":
         return signed(magnitudes(-top, 1, 40) + everyday + [0.84375, 1.25, 1 / 0.35, 6, 30])
+    if name == "erfc":
+        return signed(magnitudes(-top, 0, 40) + everyday) + [7.5, 9]
+    if name == "lgamma":
+        return magnitudes(-top, top - 3, 40) + signed(everyday) + [1 + x for x in near]
+    if name == "digamma":
+        return magnitudes(-top, top, 40) + signed(everyday)
     if name == "asinh":
         return signed(magnitudes(-top, top, 40) + everyday + magnitudes(-9, 9, 30) + [2, 2**26])
     if name == "acosh":
@@ -37,12 +44,12 @@ def inputs(name, top, bits):
 
 
 with open("functions.jsonl", "w") as file:
-    for name in ["erf", "asinh", "acosh", "atanh"]:
+    for name in ["erf", "asinh", "acosh", "atanh", "erfc", "erfinv", "lgamma", "digamma"]:
         for dtype, (top, bits, rtol) in DTYPES.items():
             xs = inputs(name, top, bits)
             if dtype == "f32":
                 xs = [struct.unpack("f", struct.pack("f", x))[0] for x in xs]
-            ys = [float(getattr(mpmath, name)(mpmath.mpf(x))) for x in xs]
+            ys = [float(FUNCTIONS.get(name, getattr(mpmath, name, None))(mpmath.mpf(x))) for x in xs]
             case = {
                 "name": f"{name}/{dtype}",
                 "inputs": {"x": {"dtype": dtype, "shape": [len(xs)], "data": xs}},

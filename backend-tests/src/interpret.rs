@@ -1,32 +1,10 @@
 //! Running a step through Sconce's public API, for the ops whose records do not.
 
 use sconce_core::{
-    AttentionOptions, Backend, Conv1dOptions, Conv2dOptions, DType, Device, Element, Generator,
-    GradOptions, Scalar, Slice, Tensor, match_dtype,
+    Backend, DType, Device, Element, GradOptions, Scalar, Slice, Tensor, match_dtype,
 };
 
-use crate::case::{Args, Fault, Operand, SliceArg, Step, set};
-use crate::value::real;
-
-/// Binds the next argument, a tensor or a number, to a name.
-macro_rules! operand {
-    ($args:ident, $name:ident => $body:expr) => {
-        match $args.operand()? {
-            Operand::Tensor($name) => $body,
-            Operand::Number($name) => $body,
-        }
-    };
-}
-
-/// Binds the next argument, some axes or all, to a name.
-macro_rules! axes {
-    ($args:ident, $name:ident => $body:expr) => {
-        match $args.axes()?.map_or(Err(..), Ok) {
-            Ok($name) => $body,
-            Err($name) => $body,
-        }
-    };
-}
+use crate::case::{Args, Fault, SliceArg, Step, axes, operand};
 
 /// A `match` on an op's name, with an arm for each method of a group that share their arguments.
 macro_rules! methods {
@@ -124,14 +102,14 @@ fn function<B: Backend>(
             Tensor::linspace(args.scalar()?, args.scalar()?, args.count()?, args.dtype()?, device)
         }
         "eye" => Tensor::eye(args.count()?, args.dtype()?, device),
-        "rand" => Tensor::rand(args.ints()?, args.dtype()?, &mut generator(args)?, device),
-        "randn" => Tensor::randn(args.ints()?, args.dtype()?, &mut generator(args)?, device),
+        "rand" => Tensor::rand(args.ints()?, args.dtype()?, &mut args.generator()?, device),
+        "randn" => Tensor::randn(args.ints()?, args.dtype()?, &mut args.generator()?, device),
         "randint" => Tensor::randint(
             args.int()?,
             args.int()?,
             args.ints()?,
             args.dtype()?,
-            &mut generator(args)?,
+            &mut args.generator()?,
             device,
         ),
         "cat" => Tensor::cat(args.tensors()?, args.int()?),
@@ -168,9 +146,10 @@ fn method<B: Backend>(
         none: requires_grad zeros_like ones_like contiguous compact nonzero
             exp expm1 log log1p log2 log10 sqrt rsqrt recip sin cos tan asin acos atan sinh cosh tanh
             asinh acosh atanh erf sigmoid silu gelu gelu_tanh softplus is_nan is_inf is_finite
-            neg abs sign square floor ceil round trunc relu not;
+            neg abs sign square floor ceil round trunc relu not
+            exp2 erfc erfinv lgamma digamma logit log_sigmoid mish hardsigmoid hardswish;
         operand: add sub mul div floor_div rem pow maximum minimum atan2 hypot logaddexp copysign
-            eq ne lt le gt ge and or xor;
+            eq ne lt le gt ge and or xor fmod xlogy shl shr clamp_min clamp_max;
         tensor: masked_select matmul cross_entropy;
         int: squeeze unsqueeze tril triu argmax argmax_keepdim argmin argmin_keepdim
             softmax log_softmax;
@@ -182,14 +161,15 @@ fn method<B: Backend>(
         "clone" => Ok(x),
         "detach" => Ok(x.detach()),
         "full_like" => x.full_like(args.scalar()?),
-        "rand_like" => x.rand_like(&mut generator(args)?),
-        "randn_like" => x.randn_like(&mut generator(args)?),
-        "multinomial" => x.multinomial(args.count()?, &mut generator(args)?),
-        "dropout" => x.dropout(args.real()?, &mut generator(args)?),
+        "rand_like" => x.rand_like(&mut args.generator()?),
+        "randn_like" => x.randn_like(&mut args.generator()?),
+        "multinomial" => x.multinomial(args.count()?, &mut args.generator()?),
+        "dropout" => x.dropout(args.real()?, &mut args.generator()?),
         "cast" => x.cast(args.dtype()?),
         "to_device" => x.to_device(device),
         "to_backend" => x.to_backend(device),
         "slice" => x.slice(slices(args)?),
+        "slice_clamped" => x.slice_clamped(slices(args)?),
         "narrow" => x.narrow(args.int()?, args.int()?, args.count()?),
         "unfold" => x.unfold(args.int()?, args.count()?, args.count()?),
         "repeat_interleave" => x.repeat_interleave(args.count()?, args.int()?),
@@ -203,13 +183,8 @@ fn method<B: Backend>(
         "index_select" => x.index_select(args.int()?, args.tensor()?),
         "gather" => x.gather(args.int()?, args.tensor()?),
         "linear" => x.linear(args.tensor()?, args.optional()?.as_ref()),
-        "layer_norm" => x.layer_norm(args.tensor()?, args.optional()?.as_ref(), args.real()?),
-        "rms_norm" => x.rms_norm(args.tensor()?, args.real()?),
         "rope" => x.rope(args.tensor()?, args.tensor()?),
         "rope_interleaved" => x.rope_interleaved(args.tensor()?, args.tensor()?),
-        "attention" => x.attention(args.tensor()?, args.tensor()?, attention_options(args)?),
-        "conv1d" => x.conv1d(args.tensor()?, args.optional()?.as_ref(), conv1d_options(args)?),
-        "conv2d" => x.conv2d(args.tensor()?, args.optional()?.as_ref(), conv2d_options(args)?),
     }?)
 }
 
@@ -237,6 +212,7 @@ fn chunks<B: Backend>(x: Tensor<B>, axis: i64, count: usize) -> Result<Vec<Tenso
 
 fn slices<T>(args: &mut Args<'_, T>) -> Result<Vec<Slice>, Fault> {
     let slice = |arg| match arg {
+        SliceArg::Ellipsis => Slice::ELLIPSIS,
         SliceArg::Index(index) => Slice::from(index),
         SliceArg::Range { start, end: Some(end), step } => {
             Slice::from(start.unwrap_or(0)..end).step(step)
@@ -246,47 +222,12 @@ fn slices<T>(args: &mut Args<'_, T>) -> Result<Vec<Slice>, Fault> {
     Ok(args.slices()?.into_iter().map(slice).collect())
 }
 
-/// A step gives a generator as its seed.
-fn generator<T>(args: &mut Args<'_, T>) -> Result<Generator, Fault> {
-    Ok(Generator::seed(args.count()? as u64))
-}
-
 fn literal_dtype(values: &[Scalar]) -> DType {
     match values {
         [Scalar::Bool(_), ..] => DType::Bool,
         _ if values.iter().all(|value| matches!(value, Scalar::Int(_))) => DType::I64,
         _ => DType::F64,
     }
-}
-
-fn attention_options<B: Backend>(
-    args: &mut Args<'_, Tensor<B>>,
-) -> Result<AttentionOptions<B>, Fault> {
-    let given = args.options(&["mask", "causal", "scale"])?;
-    let options = set(
-        AttentionOptions::default(),
-        args.option_tensor(&given, "mask")?,
-        AttentionOptions::mask,
-    );
-    let options =
-        set(options, given.scalar("causal")?.map(bool::from_scalar), AttentionOptions::causal);
-    Ok(set(options, given.scalar("scale")?.map(real), AttentionOptions::scale))
-}
-
-fn conv1d_options<T>(args: &mut Args<'_, T>) -> Result<Conv1dOptions, Fault> {
-    let given = args.options(&["stride", "padding", "dilation", "groups"])?;
-    let options = set(Conv1dOptions::default(), given.count("stride")?, Conv1dOptions::stride);
-    let options = set(options, given.count("padding")?, Conv1dOptions::padding);
-    let options = set(options, given.count("dilation")?, Conv1dOptions::dilation);
-    Ok(set(options, given.count("groups")?, Conv1dOptions::groups))
-}
-
-fn conv2d_options<T>(args: &mut Args<'_, T>) -> Result<Conv2dOptions, Fault> {
-    let given = args.options(&["stride", "padding", "dilation", "groups"])?;
-    let options = set(Conv2dOptions::default(), given.pair("stride")?, Conv2dOptions::stride);
-    let options = set(options, given.pair("padding")?, Conv2dOptions::padding);
-    let options = set(options, given.pair("dilation")?, Conv2dOptions::dilation);
-    Ok(set(options, given.count("groups")?, Conv2dOptions::groups))
 }
 
 fn unknown(op: &str) -> Fault {

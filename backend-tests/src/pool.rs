@@ -73,7 +73,7 @@ impl<B: Backend> Pool for Tensors<B> {
         };
         let (mut args, mut results) = (Args::new(step, &mut fetch), Vec::new());
         let status = match self.calls.get(&*step.op) {
-            Some(call) => call(&mut args).map(|found| results = found),
+            Some(call) => call.run(&mut args, &self.device, &mut results),
             None => interpret::call(step, &mut args, &self.device, &mut results),
         };
         let status = status.and_then(|()| args.finish());

@@ -26,6 +26,23 @@ impl Value {
         self.shape.len()
     }
 
+    /// Drops an axis of length 1.
+    pub(crate) fn without_axis(mut self, axis: usize) -> Self {
+        self.shape.remove(axis);
+        self
+    }
+
+    /// Adds leading axes of length 1, until there are `rank`.
+    pub(crate) fn with_rank(mut self, rank: usize) -> Self {
+        self.shape.splice(..0, vec![1; rank.saturating_sub(self.rank())]);
+        self
+    }
+
+    /// The elements along `axis` that share the rest of `index`.
+    pub(crate) fn lane(&self, axis: usize, index: &[usize]) -> Vec<Scalar> {
+        (0..self.shape[axis]).map(|at| self.get(&with(index, axis, at))).collect()
+    }
+
     /// The position in `cells` of `index`, which may be one into a shape that this broadcasts to.
     pub(crate) fn position(&self, index: &[usize]) -> usize {
         let own = &index[index.len() - self.rank()..];
@@ -48,6 +65,28 @@ impl Value {
     pub(crate) fn map(&self, dtype: DType, mut function: impl FnMut(Scalar) -> Scalar) -> Self {
         let cells = self.cells.iter().map(|&cell| cast(function(cell), dtype)).collect();
         Self { dtype, shape: self.shape.clone(), cells }
+    }
+
+    /// Makes one element of those that differ only on the `axes` that are true, which stay if it `keeps`.
+    pub(crate) fn reduced(
+        &self,
+        axes: &[bool],
+        keeps: bool,
+        dtype: DType,
+        reduce: impl Fn(&[Scalar]) -> Scalar,
+    ) -> Self {
+        let lengths = || self.shape.iter().zip(axes);
+        let kept: Vec<_> =
+            lengths().map(|(&len, &reduced)| if reduced { 1 } else { len }).collect();
+        let mut result = Self::from_fn(dtype, &kept, |_| 0.into());
+        let mut groups = vec![Vec::new(); result.cells.len()];
+        each_index(&self.shape, |index| groups[result.position(index)].push(self.get(index)));
+        result.cells = groups.iter().map(|group| cast(reduce(group), dtype)).collect();
+        if !keeps {
+            result.shape =
+                lengths().filter(|(_, reduced)| !**reduced).map(|(&len, _)| len).collect();
+        }
+        result
     }
 
     pub(crate) fn same_bits(&self, other: &Self) -> bool {

@@ -1,9 +1,10 @@
 //! Reading a step's arguments.
 
-use sconce_core::{DType, Order, Scalar};
+use sconce_core::{DType, Generator, Order, Scalar};
 use serde_json::{Value as Json, json};
 
 use super::{Fault, Step, handle};
+use crate::value::real;
 
 type Fetch<'a, T> = &'a mut dyn FnMut(&str, bool) -> Option<T>;
 
@@ -20,6 +21,7 @@ pub(crate) enum Operand<T> {
 
 pub(crate) enum SliceArg {
     Index(i64),
+    Ellipsis,
     Range { start: Option<i64>, end: Option<i64>, step: i64 },
 }
 
@@ -66,7 +68,25 @@ impl<'a, T> Args<'a, T> {
     }
 
     pub(crate) fn real(&mut self) -> Result<f64, Fault> {
-        self.scalar().map(crate::value::real)
+        self.scalar().map(real)
+    }
+
+    pub(crate) fn flag(&mut self) -> Result<bool, Fault> {
+        flag(self.next()?)
+    }
+
+    /// What a name among `choices` stands for.
+    pub(crate) fn choice<C: Copy>(&mut self, choices: &[(&str, C)]) -> Result<C, Fault> {
+        choice(self.next()?, choices)
+    }
+
+    pub(crate) fn pair(&mut self) -> Result<[usize; 2], Fault> {
+        pair(self.next()?)
+    }
+
+    /// A step gives a generator as its seed.
+    pub(crate) fn generator(&mut self) -> Result<Generator, Fault> {
+        Ok(Generator::seed(self.count()? as u64))
     }
 
     pub(crate) fn int(&mut self) -> Result<i64, Fault> {
@@ -112,16 +132,13 @@ impl<'a, T> Args<'a, T> {
     }
 
     pub(crate) fn order(&mut self) -> Result<Order, Fault> {
-        match self.text()? {
-            "ascending" => Ok(Order::Ascending),
-            "descending" => Ok(Order::Descending),
-            other => Err(malformed("an order", &json!(other))),
-        }
+        self.choice(&[("ascending", Order::Ascending), ("descending", Order::Descending)])
     }
 
     pub(crate) fn slices(&mut self) -> Result<Vec<SliceArg>, Fault> {
         let bound = |json| present(json).map(int).transpose();
         let slice = |item: &'a Json| match item.as_array().map(Vec::as_slice) {
+            None if item == "..." => Ok(SliceArg::Ellipsis),
             None => int(item).map(SliceArg::Index),
             Some([start, end, step]) => Ok(SliceArg::Range {
                 start: bound(start)?,
@@ -176,11 +193,48 @@ impl Options<'_> {
         present(&self.0[key]).map(count).transpose()
     }
 
-    /// `[height, width]`, or one number for both.
-    pub(crate) fn pair(&self, key: &str) -> Result<Option<[usize; 2]>, Fault> {
+    /// A count for each of `axes`, or one number for all.
+    pub(crate) fn per_axis(&self, key: &str, axes: usize) -> Result<Option<Vec<usize>>, Fault> {
+        let list = |json: &Json| match json.as_array() {
+            None => Ok(vec![count(json)?; axes]),
+            Some(items) if items.len() == axes => items.iter().map(count).collect(),
+            Some(_) => Err(malformed(&format!("{axes} counts"), json)),
+        };
+        present(&self.0[key]).map(list).transpose()
+    }
+
+    /// [`per_axis`](Self::per_axis), as an array.
+    pub(crate) fn array<const N: usize>(&self, key: &str) -> Result<Option<[usize; N]>, Fault> {
+        Ok(self.per_axis(key, N)?.map(|list| std::array::from_fn(|axis| list[axis])))
+    }
+
+    pub(crate) fn flag(&self, key: &str) -> Result<Option<bool>, Fault> {
+        present(&self.0[key]).map(flag).transpose()
+    }
+
+    pub(crate) fn is(&self, key: &str, name: &str) -> bool {
+        self.0[key] == name
+    }
+
+    pub(crate) fn choice<C: Copy>(
+        &self,
+        key: &str,
+        choices: &[(&str, C)],
+    ) -> Result<Option<C>, Fault> {
+        present(&self.0[key]).map(|json| choice(json, choices)).transpose()
+    }
+
+    pub(crate) fn real(&self, key: &str) -> Result<Option<f64>, Fault> {
+        Ok(self.scalar(key)?.map(real))
+    }
+
+    /// A list of numbers, or one alone. There are none if the key is missing.
+    pub(crate) fn reals(&self, key: &str) -> Result<Vec<f64>, Fault> {
         present(&self.0[key])
-            .map(|json| if json.is_array() { pair(json) } else { Ok([count(json)?; 2]) })
-            .transpose()
+            .into_iter()
+            .flat_map(listed)
+            .map(|json| scalar(json).map(real))
+            .collect()
     }
 
     pub(crate) fn scalar(&self, key: &str) -> Result<Option<Scalar>, Fault> {
@@ -221,7 +275,21 @@ fn int(json: &Json) -> Result<i64, Fault> {
 }
 
 fn ints(json: &Json) -> Result<Vec<i64>, Fault> {
-    json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice).iter().map(int).collect()
+    listed(json).iter().map(int).collect()
+}
+
+fn listed(json: &Json) -> &[Json] {
+    json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice)
+}
+
+fn flag(json: &Json) -> Result<bool, Fault> {
+    json.as_bool().ok_or_else(|| malformed("true or false", json))
+}
+
+fn choice<C: Copy>(json: &Json, choices: &[(&str, C)]) -> Result<C, Fault> {
+    let names = || Vec::from_iter(choices.iter().map(|choice| choice.0));
+    let found = choices.iter().find(|choice| json == choice.0);
+    found.map(|choice| choice.1).ok_or_else(|| malformed(&format!("one of {:?}", names()), json))
 }
 
 pub(super) fn count(json: &Json) -> Result<usize, Fault> {
@@ -246,3 +314,25 @@ fn present(json: &Json) -> Option<&Json> {
 pub(super) fn malformed(wanted: &str, found: &Json) -> Fault {
     Fault::Malformed(format!("expected {wanted}, got {found}"))
 }
+
+/// Binds the next argument, a tensor or a number, to a name.
+macro_rules! operand {
+    ($args:ident, $name:ident => $body:expr) => {
+        match $args.operand()? {
+            $crate::case::Operand::Tensor($name) => $body,
+            $crate::case::Operand::Number($name) => $body,
+        }
+    };
+}
+
+/// Binds the next argument, some axes or all, to a name.
+macro_rules! axes {
+    ($args:ident, $name:ident => $body:expr) => {
+        match $args.axes()?.map_or(Err(..), Ok) {
+            Ok($name) => $body,
+            Err($name) => $body,
+        }
+    };
+}
+
+pub(crate) use {axes, operand};

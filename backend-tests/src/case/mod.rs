@@ -8,7 +8,7 @@ use sconce_core::{DType, Error, ErrorKind};
 use serde_json::Value as Json;
 
 use crate::value::Value;
-pub(crate) use args::{Args, Operand, SliceArg, scalar_json, set};
+pub(crate) use args::{Args, Operand, Options, SliceArg, axes, operand, scalar_json, set};
 pub(crate) use file::{Expect, kind_name, parse_line, to_line};
 pub(crate) use rust::to_rust;
 
@@ -82,7 +82,9 @@ impl Step {
 
     /// Whether the method takes `&mut self`.
     pub(crate) fn is_update(&self) -> bool {
-        self.op.ends_with("_assign") || matches!(&*self.op, "scatter" | "scatter_add" | "index_add")
+        self.op.ends_with("_assign")
+            || self.op.contains("scatter")
+            || matches!(&*self.op, "index_add" | "index_put" | "index_copy")
     }
 }
 
@@ -113,10 +115,15 @@ impl From<Error> for Fault {
     }
 }
 
+/// The `Debug` form, but with no backtrace.
+pub(crate) fn describe(error: &Error) -> String {
+    format!("{:?} error: {error}", error.kind())
+}
+
 impl From<Fault> for String {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Op(error) => format!("{error:?}"),
+            Fault::Op(error) => describe(&error),
             Fault::Malformed(message) => message,
         }
     }

@@ -4,12 +4,14 @@ use sconce_core::{DType, Scalar};
 use serde_json::Value as Json;
 
 use super::{Program, Step, args, handle};
-use crate::records;
+use crate::records::{self, Family};
 use crate::value::Value;
 
-/// The functions that have no receiver.
-const CONSTRUCTORS: &[&str] =
-    &["zeros", "ones", "full", "arange", "linspace", "eye", "rand", "randn", "randint"];
+/// The functions that take a device.
+const CONSTRUCTORS: &str = "zeros ones full arange linspace eye eye_rect rand randn randint randperm hann_window kaiser_window";
+
+/// The ops that give a `Vec`.
+const LISTS: &str = "split chunk unbind tensor_split tensor_split_at meshgrid";
 
 pub(crate) fn to_rust(program: &Program) -> String {
     let inputs =
@@ -56,9 +58,14 @@ fn statement(step: &Step) -> String {
             ),
         };
     }
+    let is_among = |names: &str| names.split(' ').any(|name| name == op);
     if receiver.is_empty() {
-        args.extend(CONSTRUCTORS.contains(&op).then(|| "device".to_owned()));
-        return format!("let {first} = Tensor::{op}({})?;", args.join(", "));
+        args.extend(is_among(CONSTRUCTORS).then(|| "device".to_owned()));
+        let call = format!("Tensor::{op}({})?", args.join(", "));
+        return match is_among(LISTS) {
+            true => format!("let [{outs}] = {call}.try_into().unwrap();"),
+            false => format!("let {first} = {call};"),
+        };
     }
     let call = format!("{op}({})?", args[1..].join(", "));
     match op {
@@ -67,7 +74,7 @@ fn statement(step: &Step) -> String {
         "clone" => format!("let {first} = {receiver};"),
         "to_device" | "to_backend" => format!("let {first} = {receiver}.{op}(device)?;"),
         "chunks" => format!("let [{outs}] = {receiver}.{call};"),
-        "split" | "chunk" => format!("let [{outs}] = {receiver}.{call}.try_into().unwrap();"),
+        _ if is_among(LISTS) => format!("let [{outs}] = {receiver}.{call}.try_into().unwrap();"),
         _ if step.is_update() => format!("let mut {first} = {receiver};\n{first}.{call};"),
         _ if step.out.len() > 1 => format!("let ({outs}) = {receiver}.{call};"),
         _ => format!("let {first} = {receiver}.{call};"),
@@ -79,19 +86,20 @@ fn argument(step: &Step, position: usize) -> String {
     let list = || json.as_array().into_iter().flatten();
     let (record, is_last) = (records::find(op), position + 1 == step.args.len());
     match (op, position) {
-        ("slice" | "slice_assign", 1) => format!("s![{}]", join(list().map(slice))),
-        ("pad", 1) => {
+        ("slice" | "slice_clamped" | "slice_assign", 1) => {
+            format!("s![{}]", join(list().map(slice)))
+        }
+        ("pad" | "pad_with", 1) => {
             format!("[{}]", join(list().map(|pair| format!("({}, {})", pair[0], pair[1]))))
         }
-        _ if record.is_some_and(|record| record.optional == Some(position)) => {
+        _ if record.is_some_and(|record| record.optional.contains(&position)) => {
             handle(json).map_or("None".to_owned(), |(name, _)| format!("Some(&{name})"))
         }
-        (
-            "rand" | "randn" | "randint" | "rand_like" | "randn_like" | "multinomial" | "dropout",
-            _,
-        ) if is_last => {
+        _ if is_last && record.is_some_and(|record| record.family == Family::Random) => {
             format!("&mut sconce::Generator::seed({json})")
         }
+        ("pad_with", 2) => variant("sconce::PadMode", json),
+        ("scatter_reduce", 4) => variant("sconce::ScatterReduction", json),
         ("einsum", 0) => json.to_string(),
         _ => match record.filter(|record| is_last && position > 0 && !record.options.is_empty()) {
             Some(record) => options(record.options, json),
@@ -114,7 +122,7 @@ fn plain(json: &Json) -> String {
         (Json::Array(items), ..) => format!("[{}]", join(items.iter().map(item))),
         (Json::String(text), ..) => match text.parse::<DType>() {
             Ok(dtype) => format!("DType::{dtype:?}"),
-            Err(_) => format!("Order::{}", text.replacen('a', "A", 1).replacen("des", "Des", 1)),
+            Err(_) => variant("Order", json),
         },
         _ => "..".to_owned(),
     }
@@ -125,13 +133,32 @@ fn slice(json: &Json) -> String {
     match json.as_array().map(Vec::as_slice) {
         Some([start, end, step]) if step == 1 => format!("{}..{}", bound(start), bound(end)),
         Some([start, end, step]) => format!("{}..{};{step}", bound(start), bound(end)),
-        _ => json.to_string(),
+        _ => json.to_string().replace('"', ""),
     }
+}
+
+/// The variant of the enum `name` that lower-case text stands for.
+fn variant(name: &str, json: &Json) -> String {
+    format!("{name}::{}", capitalized(json.as_str().unwrap_or_default()))
+}
+
+fn capitalized(text: &str) -> String {
+    let letters = text.split('_').flat_map(|word| word.char_indices());
+    letters.map(|(at, letter)| if at == 0 { letter.to_ascii_uppercase() } else { letter }).collect()
 }
 
 fn options(name: &str, json: &Json) -> String {
     let fields = json.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-    let setters: String = fields.map(|(key, value)| format!(".{key}({})", plain(value))).collect();
+    let stem = name.trim_end_matches("Options");
+    let setter = |(key, value): (&String, &Json)| match &**key {
+        "padding" if value == "same" => ".padding_same()".to_owned(),
+        "dropout" => format!(".dropout({}, &mut sconce::Generator::seed({}))", value[0], value[1]),
+        "mode" | "padding" if value.is_string() => {
+            format!(".{key}({})", variant(&format!("sconce::{stem}{}", capitalized(key)), value))
+        }
+        _ => format!(".{key}({})", plain(value)),
+    };
+    let setters: String = fields.map(setter).collect();
     format!("sconce::{name}::default(){setters}")
 }
 

@@ -54,20 +54,24 @@ pub(super) fn distributions(run: &Run<'_>) {
     const DRAWS: usize = 40_000;
     let weights =
         Value::from_fn(DType::F32, &[DRAWS, 4], |index| [1.0, 0.0, 3.0, 4.0][index[1]].into());
-    let ones = Value::from_fn(DType::F32, &[DRAWS], |_| 1.into());
     // The op, its arguments, its least and greatest value, its mean and its variance.
-    let table: [(&str, Json, [f64; 4]); 6] = [
+    let table: [(&str, Json, [f64; 4]); 9] = [
         ("rand", json!([[DRAWS], "f32", 1]), [0.0, 1.0 - 1e-9, 0.5, 1.0 / 12.0]),
         ("rand", json!([[DRAWS], "bf16", 2]), [0.0, 1.0 - 1e-9, 0.5, 1.0 / 12.0]),
         ("randn", json!([[DRAWS], "f32", 3]), [-9.0, 9.0, 0.0, 1.0]),
         ("randint", json!([-2, 4, [DRAWS], "i8", 4]), [-2.0, 3.0, 0.5, 35.0 / 12.0]),
         ("dropout", json!(["$t2", 0.2, 5]), [0.0, 1.25, 1.0, 0.25]),
         ("multinomial", json!(["$t1", 1, 6]), [0.0, 3.0, 2.25, 15.0 / 16.0]),
+        ("bernoulli", json!(["$t3", 7]), [0.0, 1.0, 0.25, 3.0 / 16.0]),
+        ("rand_gamma", json!(["$t4", 8]), [0.0, 99.0, 3.0, 3.0]),
+        ("randperm", json!([1000, 9]), [0.0, 999.0, 499.5, 83_333.25]),
     ];
     for (op, args, expected) in table {
         let mut builder = run.builder(op);
         builder.input(weights.clone());
-        builder.input(ones.clone());
+        for value in [1.0, 0.25, 3.0] {
+            builder.input(Value::from_fn(DType::F32, &[DRAWS], |_| value.into()));
+        }
         let result = builder.step(op, args);
         if run.skips(builder.program.dtypes()) {
             continue;

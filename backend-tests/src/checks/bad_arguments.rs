@@ -49,7 +49,8 @@ pub(super) fn check(run: &Run<'_>) {
                 checked.map_err(|message| format!("{message}\n{}", to_rust(&program))),
             );
         }
-        let cannot_fail = matches!(record.name, "compact" | "to_device");
+        let cannot_fail =
+            matches!(record.name, "compact" | "to_device" | "atleast_1d" | "atleast_2d");
         if refused == 0 && !cannot_fail && run.suite.missing_dtypes.is_empty() {
             run.record(record.name, Err("no spoiled call was refused".to_owned()));
         }
@@ -72,10 +73,10 @@ fn ending(subject: &dyn Pool, setup: &Program, step: &Step) -> Result<Option<End
         Err(Fault::Malformed(_)) => Ok(None),
         Err(Fault::Op(error)) => match before {
             Some(before) if !pool.read(&step.out[0])?.same_bits(&before) => {
-                Err(format!("changed its tensor, and gave {error:?}"))
+                Err(format!("changed its tensor, and gave `{error}`"))
             }
             _ if !error.to_string().starts_with(&format!("{}: ", step.op)) => {
-                Err(format!("{error:?} does not name the op"))
+                Err(format!("`{error}` does not name the op"))
             }
             _ => Ok(Some(Err(error.kind()))),
         },
@@ -141,7 +142,13 @@ fn spoil(json: &mut Json, builder: &mut Builder) {
         }
         Json::Array(items) => match rng.between(0, 3) {
             0 => drop(items.pop()),
-            1 => *items = vec![rng.pick(&integers); rng.pick(&[2, 3, 17])],
+            // Volumes that are 300 on each side would fit in memory, and take minutes.
+            1 => {
+                *items = vec![
+                    rng.pick(&[&integers[..5], &integers[6..]].concat());
+                    rng.pick(&[2, 3, 17])
+                ]
+            }
             _ => items.extend(items.first().cloned()),
         },
         Json::String(text) if text.parse::<DType>().is_ok() => {

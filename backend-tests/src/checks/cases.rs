@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value as Json;
 
 use super::Run;
-use crate::case::{Expect, Fault, Program, kind_name, parse_line};
+use crate::case::{Expect, Fault, Program, describe, kind_name, parse_line};
 use crate::pool::Pool;
 use crate::verify::guarded;
 
@@ -56,15 +56,15 @@ fn check(
         (Ok(()), Expect::Values(values)) => values,
         (Err(error), Expect::Error(kind)) if kind_name(error.kind()) == kind => return Ok(()),
         (Err(error), Expect::Error(kind)) => {
-            return Err(format!("{error:?}, expected the error `{kind}`"));
+            return Err(format!("{}, expected the error `{kind}`", describe(&error)));
         }
         (Ok(()), Expect::Error(kind)) => {
             return Err(format!("succeeded, expected the error `{kind}`"));
         }
-        (Err(error), Expect::Values(_)) => return Err(format!("{error:?}")),
+        (Err(error), Expect::Values(_)) => return Err(describe(&error)),
     };
     execute(&mut *hoarder, &program)?
-        .map_err(|error| format!("{error:?}, when nothing is reused"))?;
+        .map_err(|error| format!("{}, when nothing is reused", describe(&error)))?;
     for (name, expected, tolerance) in values {
         let actual = guarded(|| pool.read(&name))?;
         tolerance.check(&actual, &expected).map_err(|how| format!("`{name}` {how}"))?;

@@ -109,7 +109,7 @@ pub(super) fn program(
     let held = holding.map_or("BothSides".to_owned(), |ownership| format!("{ownership:?}"));
     let name = format!("{}/{dtype}/{extent:?}/{arrangement:?}/{held}", record.name);
     let mut builder = run.builder(&name);
-    let shape = std::iter::repeat_with(|| shape(&mut builder.rng, record, extent))
+    let shape = std::iter::repeat_with(|| record.mended(shape(&mut builder.rng, record, extent)))
         .find(|shape| record.takes(shape))
         .unwrap_or_default();
     let receiver = builder.tensor(

@@ -39,6 +39,8 @@ pub(crate) fn run(check: &str, run: &Run<'_>) {
         "second_derivative_cases" => built_in(include_str!("../../cases/second_derivatives.jsonl")),
         "function_cases" => built_in(include_str!("../../cases/functions.jsonl")),
         "extreme_cases" => built_in(include_str!("../../cases/extremes.jsonl")),
+        "model_op_cases" => built_in(include_str!("../../cases/model_ops.jsonl")),
+        "pytorch_cases" => built_in(include_str!("../../cases/pytorch.jsonl")),
         "creation" => matrix::family(Family::Creation, run),
         "random" => matrix::family(Family::Random, run),
         "views" => matrix::family(Family::Views, run),

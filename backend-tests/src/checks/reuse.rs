@@ -48,7 +48,9 @@ fn calls(record: &Record, dtype: DType, declared: bool) -> Vec<Json> {
         (_, "slice_assign") => vec![json!(["$x", [], "&y"])],
         (_, "scatter") => vec![json!(["$x", 0, "&i", "&y"])],
         (_, "scatter_add") if dtype == dtype.widened() => vec![json!(["$x", 0, "&i", "&y"])],
+        (_, "index_put") => vec![json!(["$x", 0, ["&i"], 1])],
         _ if !declared || gives_bool => Vec::new(),
+        (_, "leaky_relu" | "elu") => vec![json!(["$x", 0.5])],
         (_, "clamp") => vec![json!(["$x", 0, "&y"])],
         (Family::Unary, _) => vec![json!(["$x"])],
         (Family::Binary, _) => vec![json!(["$x", "&y"]), json!(["&y", "$x"]), json!(["$x", 1])],
@@ -88,7 +90,9 @@ fn keeps_buffer(
     status?;
     // Where the core cannot read a buffer itself, checking its integers takes a few flags.
     let checks_integers = op.starts_with("scatter")
-        || (dtype.is_integer() && matches!(op, "div" | "div_assign" | "floor_div" | "rem" | "pow"));
+        || op == "index_put"
+        || (dtype.is_integer()
+            && matches!(op, "div" | "div_assign" | "floor_div" | "rem" | "fmod" | "pow"));
     let is_reused =
         pool.address("result")? == before && (report.allocations == 0 || checks_integers);
     // An op that the backend does not know runs on a copy, unless its buffers are on the host.

@@ -138,6 +138,11 @@ impl<'a> Draw<'a> {
             ]));
         }
         shape.extend(&self.shape[count..]);
+        // An ellipsis stands for no axes if the slices cover them all.
+        if self.chance(0.3) {
+            let place = if count == self.rank() { self.between(0, count) } else { count };
+            slices.insert(place, json!("..."));
+        }
         (slices.into(), shape)
     }
 
@@ -176,8 +181,33 @@ impl<'a> Draw<'a> {
     }
 
     /// A tensor or `null`.
+    pub(crate) fn optional(&mut self, shape: &[usize]) -> Json {
+        if self.chance(0.7) { self.tensor(shape) } else { Json::Null }
+    }
+
     pub(crate) fn bias(&mut self, len: usize) -> Json {
-        if self.chance(0.7) { self.tensor(&[len]) } else { Json::Null }
+        self.optional(&[len])
+    }
+
+    /// A tensor of given values.
+    pub(crate) fn given(&mut self, value: Value) -> Json {
+        json!(format!("&{}", self.builder.input(value)))
+    }
+
+    /// The result of a step that comes before the call.
+    pub(crate) fn step(&mut self, op: &str, args: Json) -> Json {
+        json!(format!("&{}", self.builder.step(op, args)))
+    }
+
+    /// Whole numbers in the receiver's dtype, which the checks of gradients leave as they are.
+    pub(crate) fn constant(
+        &mut self,
+        shape: &[usize],
+        mut element: impl FnMut(&mut Rng, &[usize]) -> i64,
+    ) -> Json {
+        let value = Value::from_fn(DType::I64, shape, |index| element(self.rng(), index).into());
+        let integers = self.given(value);
+        self.step("cast", json!([integers, self.dtype_name()]))
     }
 
     pub(crate) fn indices(&mut self, shape: &[usize], axis: usize) -> Json {

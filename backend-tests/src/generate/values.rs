@@ -21,6 +21,10 @@ pub(crate) enum Values {
     Factors,
     /// Modest floats that are well above zero.
     Positive,
+    /// Multiples of an eighth, from -1.5 to 1.5.
+    Eighths,
+    /// Floats from 0 to 1.
+    Chances,
     /// Modest floats and `-inf`.
     Bias,
     /// Wild floats, or integers that are seldom zero.
@@ -54,6 +58,8 @@ impl Values {
             Self::Wild | Self::Divisor | Self::Exponent => true,
             Self::Special => cells.all(|x| modest(x) || !x.is_finite()),
             Self::Tame | Self::Bias => cells.all(modest),
+            Self::Eighths => cells.all(|x| x.abs() <= 1.5 && (8.0 * x).fract() == 0.0),
+            Self::Chances => cells.all(|x| (0.0..=1.0).contains(&x)),
             Self::Positive => cells.all(|x| (0.25..=8.0).contains(&x)),
             Self::Factors => {
                 let octaves = |x: f64| if x == 0.0 { 0.0 } else { x.abs().log2().abs() };
@@ -89,6 +95,8 @@ impl Values {
             if rng.chance(0.5) { rng.signed(12) as f64 / 4.0 } else { 8.0 * rng.unit() - 4.0 };
         let non_finite = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
         Scalar::Float(match self {
+            Self::Eighths => rng.signed(12) as f64 / 8.0,
+            Self::Chances => tame.abs() / 4.0,
             Self::Positive => 0.25 + tame.abs(),
             Self::Factors if rng.chance(6.0 / len) => rng.pick(&[0.0, 0.5, 0.75, -1.5, 2.0, 1.1]),
             Self::Factors => rng.pick(&[1.0, -1.0]),

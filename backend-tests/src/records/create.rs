@@ -41,6 +41,7 @@ pub(super) fn records() -> Vec<Record> {
         }),
         random
             .with(Values::Wild, Accuracy::Relative)
+            .gradient(true)
             .ops("dropout", |d| json!([d.x(), d.rng().pick(&[0.0, 0.1, 0.5, 1.0]), seed(d)])),
         random
             .with(Values::Positive, Accuracy::Exact)

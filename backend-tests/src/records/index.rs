@@ -12,7 +12,7 @@ pub(super) fn records() -> Vec<Record> {
     let (read, update) = (Record::of(Family::Indexing), Record::of(Family::Updates));
     let (along, adds) = (read.ranks(1..=6), update.ranks(1..=6).on(NUMBERS).with(Special, Summed));
     [
-        read.ops("nonzero", |d| d.x()),
+        read.gradient(false).ops("nonzero", |d| d.x()),
         read.ops("masked_select", |d| json!([d.x(), d.mask()])),
         along.ops("index_select", |d| {
             let (axis, indices, _) = list(d);
@@ -57,14 +57,14 @@ fn count(d: &mut Draw<'_>, axis: usize) -> usize {
 }
 
 /// An axis, a vector of indices on it, and the shape of what they select.
-fn list(d: &mut Draw<'_>) -> (i64, Json, Vec<usize>) {
+pub(super) fn list(d: &mut Draw<'_>) -> (i64, Json, Vec<usize>) {
     let (axis, written) = d.axis();
     let count = count(d, axis);
     (written, d.indices(&[count], axis), with(&d.shape, axis, count))
 }
 
 /// An axis, indices on it for a corner of the receiver, and a shape that covers theirs.
-fn grid(d: &mut Draw<'_>) -> (i64, Json, Vec<usize>) {
+pub(super) fn grid(d: &mut Draw<'_>) -> (i64, Json, Vec<usize>) {
     let (axis, written) = d.axis();
     let covering = with(&d.shape.clone(), axis, count(d, axis));
     let shape: Vec<_> =

@@ -43,6 +43,7 @@ type Domain = fn(DType) -> bool;
 const ANY: Domain = |_| true;
 const FLOATS: Domain = DType::is_float;
 const NUMBERS: Domain = |dtype| dtype != DType::Bool;
+const INTEGERS: Domain = DType::is_integer;
 const BITS: Domain = |dtype| !dtype.is_float();
 
 /// Gives all of a call's arguments, as a JSON array.
@@ -61,13 +62,19 @@ pub(crate) struct Record {
     pub(crate) ranks: RangeInclusive<usize>,
     /// Any further condition on the receiver's shape.
     fits: fn(&[usize]) -> bool,
+    /// Changes a shape into one that the op takes.
+    mend: fn(&mut [usize]),
+    /// The greatest length of an axis, where the reference or the result would grow too fast.
+    longest: usize,
+    /// Whether the op has a gradient. It has none if it rounds or draws its results, or gives no floats.
+    pub(crate) has_gradient: bool,
     pub(crate) args: Arguments,
     /// The op's right results, unless the reference finds those by its family.
     pub(crate) reference: Option<Reference>,
     /// The type of the op's options, for printing a call as Rust.
     pub(crate) options: &'static str,
-    /// The position of an argument that is an `Option<&Tensor>`, for the same.
-    pub(crate) optional: Option<usize>,
+    /// The positions of the arguments that are an `Option<&Tensor>`, for the same.
+    pub(crate) optional: &'static [usize],
 }
 
 impl Record {
@@ -82,10 +89,13 @@ impl Record {
             accuracy,
             ranks: 0..=6,
             fits: |_| true,
+            mend: |_| (),
+            longest: usize::MAX,
+            has_gradient: !matches!(family, Family::Creation | Family::Random),
             args: |d| d.x(),
             reference: None,
             options: "",
-            optional: None,
+            optional: &[],
         }
     }
 
@@ -109,8 +119,20 @@ impl Record {
         Self { options, ..self.clone() }
     }
 
-    fn optional(&self, position: usize) -> Self {
-        Self { optional: Some(position), ..self.clone() }
+    fn optional(&self, optional: &'static [usize]) -> Self {
+        Self { optional, ..self.clone() }
+    }
+
+    fn mend(&self, mend: fn(&mut [usize])) -> Self {
+        Self { mend, ..self.clone() }
+    }
+
+    fn longest(&self, longest: usize) -> Self {
+        Self { longest, ..self.clone() }
+    }
+
+    fn gradient(&self, has_gradient: bool) -> Self {
+        Self { has_gradient, ..self.clone() }
     }
 
     /// A record with these settings for each of the ops in `names`.
@@ -119,14 +141,23 @@ impl Record {
     }
 
     pub(crate) fn takes(&self, shape: &[usize]) -> bool {
-        self.ranks.contains(&shape.len()) && (self.fits)(shape)
+        self.ranks.contains(&shape.len())
+            && (self.fits)(shape)
+            && self.mended(shape.to_vec()) == shape
+    }
+
+    /// `shape` has a rank that the op takes.
+    pub(crate) fn mended(&self, mut shape: Vec<usize>) -> Vec<usize> {
+        shape.iter_mut().for_each(|len| *len = self.longest.min(*len));
+        (self.mend)(&mut shape);
+        shape
     }
 
     /// A small shape that the op takes.
     pub(crate) fn shape(&self, rng: &mut Rng) -> Vec<usize> {
         loop {
             let rank = rng.between(1, 4).clamp(*self.ranks.start(), *self.ranks.end());
-            let shape = rng.shape(rank, 5);
+            let shape = self.mended(rng.shape(rank, 5));
             if self.takes(&shape) {
                 return shape;
             }
@@ -161,6 +192,7 @@ pub(crate) fn find(name: &str) -> Option<&'static Record> {
 mod tests {
     use std::collections::BTreeSet;
     use std::fs;
+    use std::path::PathBuf;
 
     /// Methods that read a tensor or take Rust data, which a step cannot hold. Every check goes
     /// through most of them, and the `sconce` crate tests each directly.
@@ -190,8 +222,13 @@ mod tests {
     fn every_op_has_a_record() {
         let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/sconce-core/src/ops");
         let mut defined = BTreeSet::new();
-        for file in fs::read_dir(folder).unwrap() {
-            let text = fs::read_to_string(file.unwrap().path()).unwrap();
+        let mut unread = vec![PathBuf::from(folder)];
+        while let Some(path) = unread.pop() {
+            if path.is_dir() {
+                unread.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
+                continue;
+            }
+            let text = fs::read_to_string(path).unwrap();
             // A setter of an options struct is the one kind of method that is `must_use`.
             let lines = text
                 .lines()

@@ -6,15 +6,14 @@ use serde_json::{Value as Json, json};
 use super::{FLOATS, Family, NUMBERS, Record};
 use crate::compare::Accuracy::{Composite, Summed};
 use crate::generate::Draw;
-use crate::generate::Values::{Bias, Special, Tame};
+use crate::generate::Values::{Special, Tame};
 
 pub(super) fn records() -> Vec<Record> {
     let product = Record::of(Family::Algebra).on(NUMBERS).with(Special, Summed);
     let layer = Record::of(Family::Neural).on(FLOATS).with(Tame, Composite).ranks(1..=6);
-    let convolution = layer.on(NUMBERS).with(Tame, Summed).optional(2);
     [
         product.ranks(1..=6).ops("matmul", matmul),
-        product.ranks(1..=6).optional(2).ops("linear", |d| {
+        product.ranks(1..=6).optional(&[2]).ops("linear", |d| {
             let shape = [width(d), last(d)];
             let dtype = if d.dtype == DType::F32 {
                 d.rng().pick(&[DType::F32, DType::F32, DType::F16, DType::BF16])
@@ -25,10 +24,6 @@ pub(super) fn records() -> Vec<Record> {
         }),
         product.with(Tame, Summed).ops("einsum", einsum),
         layer.with(Special, Composite).ops("softmax log_softmax", |d| json!([d.x(), d.axis().1])),
-        layer
-            .optional(2)
-            .ops("layer_norm", |d| json!([d.x(), d.tensor(&[last(d)]), d.bias(last(d)), eps(d)])),
-        layer.ops("rms_norm", |d| json!([d.x(), d.tensor(&[last(d)]), eps(d)])),
         layer.ranks(2..=6).when(|shape| shape[shape.len() - 1].is_multiple_of(2)).ops(
             "rope rope_interleaved",
             |d| {
@@ -41,19 +36,16 @@ pub(super) fn records() -> Vec<Record> {
             shape.remove(classes);
             json!([d.x(), d.indices(&shape, classes)])
         }),
-        layer.ranks(4..=4).options("AttentionOptions").ops("attention", attention),
-        convolution.ranks(2..=3).options("Conv1dOptions").ops("conv1d", |d| convolve(d, 1)),
-        convolution.ranks(3..=4).options("Conv2dOptions").ops("conv2d", |d| convolve(d, 2)),
     ]
     .concat()
 }
 
-fn last(d: &Draw<'_>) -> usize {
+pub(super) fn last(d: &Draw<'_>) -> usize {
     d.shape[d.rank() - 1]
 }
 
 /// The length of a new axis: at times beyond a SIMD tile, if the receiver is small.
-fn width(d: &mut Draw<'_>) -> usize {
+pub(super) fn width(d: &mut Draw<'_>) -> usize {
     let is_small = d.shape.iter().product::<usize>() < 200;
     if is_small && d.chance(0.15) {
         d.between(15, 35)
@@ -115,50 +107,8 @@ fn einsum(d: &mut Draw<'_>) -> Json {
     json!([terms.join(",") + &output, operands])
 }
 
-fn attention(d: &mut Draw<'_>) -> Json {
-    let (batch, heads, queries) = (d.shape[0], d.shape[1], d.shape[2]);
-    let key_heads = divisor(d, heads);
-    let keys = if queries < 9 && d.chance(0.4) { queries } else { width(d) };
-    let value_width = if last(d) < 40 && d.chance(0.5) { last(d) } else { width(d) };
-    let (k, v) = (
-        d.tensor(&[batch, key_heads, keys, last(d)]),
-        d.tensor(&[batch, key_heads, keys, value_width]),
-    );
-    let mut options = json!({"causal": d.chance(0.4)});
-    if d.chance(0.6) {
-        let (shape, dtype) = (
-            d.within(&[batch, heads, queries, keys]),
-            if d.chance(0.6) { DType::Bool } else { d.dtype },
-        );
-        options["mask"] = d.tensor_of(dtype, &shape, Bias);
-    }
-    if d.chance(0.3) {
-        options["scale"] = json!(0.125);
-    }
-    json!([d.x(), k, v, options])
-}
-
-fn convolve(d: &mut Draw<'_>, spatial: usize) -> Json {
-    let (pixels, channels) =
-        (d.shape[d.rank() - spatial..].to_vec(), d.shape[d.rank() - spatial - 1]);
-    let groups = divisor(d, channels);
-    let mut weight = vec![groups * d.between(1, 2), channels / groups];
-    let [mut stride, mut padding, mut dilation] = [const { Vec::new() }; 3];
-    for len in pixels {
-        let (pad, gap) = (d.between(usize::from(len == 0), 2), d.between(1, 2));
-        weight.push(d.between(1, (len + 2 * pad).div_ceil(gap).min(3)));
-        stride.push(d.between(1, 3));
-        padding.push(pad);
-        dilation.push(gap);
-    }
-    let per_axis =
-        |numbers: Vec<usize>| if spatial == 1 { json!(numbers[0]) } else { json!(numbers) };
-    let options = json!({"stride": per_axis(stride), "padding": per_axis(padding), "dilation": per_axis(dilation), "groups": groups});
-    json!([d.x(), d.tensor(&weight), d.bias(weight[0]), options])
-}
-
 /// A small number that divides `len`.
-fn divisor(d: &mut Draw<'_>, len: usize) -> usize {
+pub(super) fn divisor(d: &mut Draw<'_>, len: usize) -> usize {
     let divisors: Vec<_> = (1..=5).filter(|&divisor| len.is_multiple_of(divisor)).collect();
     d.rng().pick(&divisors)
 }

@@ -12,8 +12,18 @@ pub(super) fn records() -> Vec<Record> {
     let (along, moves_along) = (view.ranks(1..=6), moves.ranks(1..=6));
     [
         view.ops("contiguous compact to_device to_backend", |d| d.x()),
-        view.ops("cast", |d| json!([d.x(), d.rng().pick(DType::ALL).to_string()])),
+        // Case files have its gradient.
+        view.gradient(false).ops("cast", |d| json!([d.x(), d.rng().pick(DType::ALL).to_string()])),
         view.ops("slice", |d| json!([d.x(), d.slices().0])),
+        view.ops("slice_clamped", |d| {
+            let count = d.between(0, d.rank());
+            let lengths = d.shape[..count].to_vec();
+            let slice = |len| {
+                json!([d.rng().signed(len + 2), d.rng().signed(len + 2), d.rng().pick(&[1, 2, -1])])
+            };
+            let slices: Json = lengths.into_iter().map(slice).collect();
+            json!([d.x(), slices])
+        }),
         view.ops("reshape", reshape),
         view.ops("permute", |d| {
             let rank = d.rank();

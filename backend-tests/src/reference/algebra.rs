@@ -30,29 +30,29 @@ pub(super) fn product(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
 }
 
 /// A sum of products that is being added up.
-pub(super) struct Total {
+pub(crate) struct Total {
     floats: bool,
     sum: Scalar,
 }
 
 impl Total {
-    pub(super) fn new(dtype: DType) -> Self {
+    pub(crate) fn new(dtype: DType) -> Self {
         Self { floats: dtype.is_float(), sum: identity("sum", dtype.is_float()) }
     }
 
-    pub(super) fn add(&mut self, factors: &[Scalar]) {
+    pub(crate) fn add(&mut self, factors: &[Scalar]) {
         let product = factors.iter().fold(identity("prod", self.floats), |product, &factor| {
             combine("prod", product, factor)
         });
         self.sum = combine("sum", self.sum, product);
     }
 
-    pub(super) fn take(&mut self) -> Scalar {
+    pub(crate) fn take(&mut self) -> Scalar {
         std::mem::replace(&mut self.sum, identity("sum", self.floats))
     }
 }
 
-fn matmul(mut a: Value, mut b: Value) -> Value {
+pub(crate) fn matmul(mut a: Value, mut b: Value) -> Value {
     let (row_vector, column_vector) = (a.rank() == 1, b.rank() == 1);
     a.shape.splice(..0, row_vector.then_some(1));
     b.shape.extend(column_vector.then_some(1));

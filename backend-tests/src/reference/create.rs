@@ -49,27 +49,28 @@ pub(super) fn by_chance(op: &str, args: &mut Values<'_>) -> Result<Value, Fault>
         "rand" | "randn" => {
             let dtype = like.map_or_else(|| args.dtype(), Ok)?;
             let (mut rng, mut spare) = (seeded(args)?, None);
-            let mut normal = |rng: &mut Rng| {
+            let mut next_normal = |rng: &mut Rng| {
                 spare.take().unwrap_or_else(|| {
-                    let (radius, angle) =
-                        ((2.0 * exponential(rng)).sqrt(), TAU * fraction(rng, 53));
-                    spare = Some(radius * angle.sin());
-                    radius * angle.cos()
+                    let [first, second] = normal(rng);
+                    spare = Some(second);
+                    first
                 })
             };
             let mut draw = || {
-                if stem == "rand" { fraction(&mut rng, format(dtype).0) } else { normal(&mut rng) }
+                if stem == "rand" {
+                    fraction(&mut rng, format(dtype).0)
+                } else {
+                    next_normal(&mut rng)
+                }
             };
             Ok(Value::from_fn(dtype, &shape, |_| draw().into()))
         }
         "randint" => {
             let (low, high, shape, dtype) =
                 (args.int()?, args.int()?, args.counts()?, args.dtype()?);
-            let (mut rng, range) = (seeded(args)?, u128::from(high.abs_diff(low)));
-            let mut fair = std::iter::repeat_with(|| u128::from(rng.bits()))
-                .filter(|&bits| bits >= (1 << 64) % range);
+            let (mut rng, range) = (seeded(args)?, high.abs_diff(low));
             Ok(Value::from_fn(dtype, &shape, |_| {
-                ((i128::from(low) + (fair.next().unwrap_or(0) % range) as i128) as i64).into()
+                ((i128::from(low) + i128::from(uniform_below(&mut rng, range))) as i64).into()
             }))
         }
         "dropout" => {
@@ -119,14 +120,24 @@ fn shape_or_like<'a>(
     }
 }
 
-fn seeded(args: &mut Values<'_>) -> Result<Rng, Fault> {
+pub(crate) fn seeded(args: &mut Values<'_>) -> Result<Rng, Fault> {
     Ok(Rng::new(integer(args.scalar()?) as u64))
 }
 
-fn fraction(rng: &mut Rng, digits: i32) -> f64 {
+pub(crate) fn fraction(rng: &mut Rng, digits: i32) -> f64 {
     libm::ldexp((rng.bits() >> (64 - digits)) as f64, -digits)
 }
 
-fn exponential(rng: &mut Rng) -> f64 {
+pub(crate) fn exponential(rng: &mut Rng) -> f64 {
     -(fraction(rng, 52) + libm::ldexp(1.0, -53)).ln()
+}
+
+pub(crate) fn normal(rng: &mut Rng) -> [f64; 2] {
+    let (radius, angle) = ((2.0 * exponential(rng)).sqrt(), TAU * fraction(rng, 53));
+    [radius * angle.cos(), radius * angle.sin()]
+}
+
+pub(crate) fn uniform_below(rng: &mut Rng, range: u64) -> u64 {
+    let is_fair = |bits: &u64| u128::from(*bits) >= (1 << 64) % u128::from(range);
+    std::iter::repeat_with(|| rng.bits()).find(is_fair).unwrap_or(0) % range
 }

@@ -5,7 +5,7 @@ use std::f64::consts::{PI, SQRT_2};
 
 use sconce_core::{DType, ErrorKind, Scalar};
 
-use super::{Values, broadcast, computed, tensor, unknown};
+use super::{Values, broadcast, computed, special, tensor, unknown};
 use crate::case::{Fault, Operand};
 use crate::value::{Value, integer, real};
 
@@ -68,6 +68,22 @@ fn real_function(op: &str) -> Option<fn(f64) -> f64> {
             |x| x * (0.5 + 0.5 * libm::tanh((2.0 / PI).sqrt() * (x + 0.044715 * x.powi(3))))
         }
         "softplus" => |x| if x > 20.0 { x } else { libm::log1p(libm::exp(x)) },
+        "exp2" => libm::exp2,
+        "erfc" => libm::erfc,
+        "erfinv" => special::erfinv,
+        "lgamma" => libm::lgamma,
+        "digamma" => special::digamma,
+        "logit" => |x| {
+            if x < 0.25 {
+                libm::log(x) - libm::log1p(-x)
+            } else {
+                libm::log1p((2.0 * x - 1.0) / (1.0 - x))
+            }
+        },
+        "log_sigmoid" => |x| if x < -40.0 { x } else { -libm::log1p(libm::exp(-x)) },
+        "mish" => |x| x * libm::tanh(libm::log1p(libm::exp(x))),
+        "hardsigmoid" => |x| (x / 6.0 + 0.5).clamp(0.0, 1.0),
+        "hardswish" => |x| x * (x / 6.0 + 0.5).clamp(0.0, 1.0),
         "neg" => |x| -x,
         "abs" => f64::abs,
         "sign" => |x| if x == 0.0 || x.is_nan() { 0.0 } else { x.signum() },
@@ -93,6 +109,8 @@ pub(super) fn with_operands(op: &str, args: &mut Values<'_>) -> Result<Value, Fa
         "le" => &[Some(Ordering::Less), Some(Ordering::Equal)],
         "gt" => &[Some(Ordering::Greater)],
         "ge" => &[Some(Ordering::Greater), Some(Ordering::Equal)],
+        "clamp_min" => return binary("maximum", &x, args.operand()?),
+        "clamp_max" => return binary("minimum", &x, args.operand()?),
         _ => return binary(op, &x, args.operand()?),
     };
     let y = tensor(args.operand()?, x.dtype);
@@ -122,7 +140,7 @@ pub(super) fn binary(op: &str, x: &Value, y: Operand<Value>) -> Result<Value, Fa
         !shape.contains(&0) && y.cells.iter().any(|&cell| bad(integer(cell)))
     };
     match op {
-        "div" | "floor_div" | "rem" if found(|b| b == 0) => {
+        "div" | "floor_div" | "rem" | "fmod" if found(|b| b == 0) => {
             return Err(Fault::of(ErrorKind::DivideByZero));
         }
         "pow" if found(|b| b < 0) => return Err(Fault::of(ErrorKind::InvalidArgument)),
@@ -152,6 +170,9 @@ fn integer_operator(op: &str) -> Option<fn(i128, i128) -> i128> {
         "div" => |a, b| a / b,
         "floor_div" => floor_div,
         "rem" => |a, b| a - floor_div(a, b) * b,
+        "fmod" => |a, b| a % b,
+        "shl" => |a, b| if (0..64).contains(&b) { a << b } else { 0 },
+        "shr" => |a, b| a >> if (0..64).contains(&b) { b } else { 64 },
         "pow" => power,
         "maximum" => i128::max,
         "minimum" => i128::min,
@@ -177,6 +198,8 @@ fn real_operator(op: &str) -> Option<fn(f64, f64) -> f64> {
             _ => ((a - libm::fmod(a, b)) / b).round() - f64::from(u8::from(rounded_up(a, b))),
         },
         "rem" => |a, b| libm::fmod(a, b) + if rounded_up(a, b) { b } else { 0.0 },
+        "fmod" => libm::fmod,
+        "xlogy" => |a, b| if a == 0.0 && !b.is_nan() { 0.0 } else { a * libm::log(b) },
         "pow" => libm::pow,
         "maximum" => |a, b| if a.is_nan() || b.is_nan() { f64::NAN } else { a.max(b) },
         "minimum" => |a, b| if a.is_nan() || b.is_nan() { f64::NAN } else { a.min(b) },

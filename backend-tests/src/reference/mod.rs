@@ -11,16 +11,19 @@ mod index;
 mod neural;
 mod reduce;
 mod shape;
+mod special;
 
 use std::collections::BTreeMap;
 
 use sconce_core::{DType, Scalar};
 
+pub(crate) use self::algebra::{Total, matmul};
+pub(crate) use self::create::{exponential, fraction, normal, seeded, uniform_below};
 pub(crate) use self::elementwise::order;
 pub(crate) use self::index::gather;
-pub(crate) use self::neural::{pad_last, slid};
-pub(crate) use self::reduce::{combine, first_extreme, identity, map_lanes, mean};
-pub(crate) use self::shape::narrow;
+pub(crate) use self::neural::log_softmax;
+pub(crate) use self::reduce::{chosen, combine, first_extreme, identity, map_lanes, mean};
+pub(crate) use self::shape::{narrow, pad, permute};
 use crate::case::{Args, Fault, Operand, Step};
 use crate::records::{self, Family};
 use crate::value::{Value, cast};
@@ -62,7 +65,7 @@ pub(crate) fn axis(axis: i64, rank: usize) -> usize {
     axis.rem_euclid(rank as i64) as usize
 }
 
-fn broadcast(a: &[usize], b: &[usize]) -> Vec<usize> {
+pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Vec<usize> {
     let rank = a.len().max(b.len());
     let len = |shape: &[usize], axis: usize| {
         (axis + shape.len()).checked_sub(rank).map_or(1, |own| shape[own])
@@ -71,7 +74,7 @@ fn broadcast(a: &[usize], b: &[usize]) -> Vec<usize> {
 }
 
 /// An operand as a tensor. A number becomes a scalar of `dtype`.
-fn tensor(operand: Operand<Value>, dtype: DType) -> Value {
+pub(crate) fn tensor(operand: Operand<Value>, dtype: DType) -> Value {
     match operand {
         Operand::Tensor(value) => value,
         Operand::Number(number) => Value::from_fn(dtype, &[], |_| number),
@@ -79,7 +82,7 @@ fn tensor(operand: Operand<Value>, dtype: DType) -> Value {
 }
 
 /// A float result, rounded to `F32` first if that is what `dtype` computes in.
-fn computed(value: f64, dtype: DType) -> Scalar {
+pub(crate) fn computed(value: f64, dtype: DType) -> Scalar {
     cast(Scalar::Float(value), dtype.widened())
 }
 

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use sconce_core::{DType, ErrorKind, Scalar};
 
 use super::elementwise::order;
-use super::{Values, axis, unknown};
+use super::{Values, axis};
 use crate::case::Fault;
 use crate::value::{Value, each_index, integer, real, with};
 
@@ -14,12 +14,6 @@ pub(super) fn reduce(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
     let total_dtype = if x.dtype.is_float() { x.dtype } else { DType::I64 };
     let (stem, axes) = (op.trim_end_matches("_keepdim"), chosen(args.axes()?, x.rank()));
     let correction = if matches!(stem, "var" | "std") { args.count()? } else { 0 };
-    let kept: Vec<_> =
-        x.shape.iter().zip(&axes).map(|(&len, &reduced)| if reduced { 1 } else { len }).collect();
-    let mut result = Value::from_fn(x.dtype, &kept, |_| 0.into());
-    let mut groups = vec![Vec::new(); result.cells.len()];
-    each_index(&x.shape, |index| groups[result.position(index)].push(x.get(index)));
-
     let over_nothing = x.shape.iter().zip(&axes).any(|(&len, &reduced)| reduced && len == 0);
     let dtype = match stem {
         "max" | "min" | "argmax" | "argmin" if over_nothing => {
@@ -30,14 +24,14 @@ pub(super) fn reduce(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
         "sum" | "prod" => total_dtype,
         _ => x.dtype,
     };
-    let one = |cells: &Vec<Scalar>| {
+    let one = |cells: &[Scalar]| {
         let reals = || cells.iter().map(|&cell| real(cell));
         let variance = || {
             let mean = mean(reals());
             reals().map(|value| (value - mean).powi(2)).sum::<f64>()
                 / cells.len().saturating_sub(correction) as f64
         };
-        Ok(match stem {
+        match stem {
             "sum" | "prod" => cells
                 .iter()
                 .fold(identity(stem, dtype.is_float()), |total, &cell| combine(stem, total, cell)),
@@ -50,25 +44,14 @@ pub(super) fn reduce(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
             "all" => reals().all(|value| value != 0.0).into(),
             "logsumexp" => reals().map(f64::exp).sum::<f64>().ln().into(),
             "var" => variance().into(),
-            "std" => variance().sqrt().into(),
-            _ => return Err(unknown(op)),
-        })
+            _ => variance().sqrt().into(),
+        }
     };
-    result.cells = groups.iter().map(one).collect::<Result<_, _>>()?;
-    if stem == op {
-        result.shape = x
-            .shape
-            .iter()
-            .zip(&axes)
-            .filter(|(_, reduced)| !**reduced)
-            .map(|(&len, _)| len)
-            .collect();
-    }
-    Ok(result.map(dtype, |cell| cell))
+    Ok(x.reduced(&axes, stem != op, dtype, one))
 }
 
 /// For each of `rank` axes, whether `axes` names it.
-pub(super) fn chosen(axes: Option<Vec<i64>>, rank: usize) -> Vec<bool> {
+pub(crate) fn chosen(axes: Option<Vec<i64>>, rank: usize) -> Vec<bool> {
     (0..rank)
         .map(|at| {
             axes.as_ref().is_none_or(|axes| axes.iter().any(|&named| axis(named, rank) == at))

@@ -12,7 +12,7 @@ pub(super) fn view(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
     match op {
         "contiguous" | "compact" | "to_device" | "to_backend" => {}
         "cast" => return Ok(x.map(args.dtype()?, |cell| cell)),
-        "slice" => {
+        "slice" | "slice_clamped" => {
             let region = Region::new(&x.shape, &args.slices()?);
             return Ok(x.remap(&region.shape, |index| region.source(index)));
         }
@@ -162,7 +162,7 @@ pub(super) fn rearrange(op: &str, args: &mut Values<'_>) -> Result<Value, Fault>
     })
 }
 
-pub(super) fn pad(x: &Value, widths: &[(usize, usize)], value: Scalar) -> Value {
+pub(crate) fn pad(x: &Value, widths: &[(usize, usize)], value: Scalar) -> Value {
     let shape: Vec<_> =
         x.shape.iter().zip(widths).map(|(len, (before, after))| before + len + after).collect();
     Value::from_fn(x.dtype, &shape, |index| {
@@ -176,7 +176,7 @@ pub(crate) fn narrow(x: &Value, axis: usize, start: usize, len: usize) -> Value 
     x.remap(&with(&x.shape, axis, len), |index| with(index, axis, start + index[axis]))
 }
 
-fn permute(x: &Value, order: &[usize]) -> Value {
+pub(crate) fn permute(x: &Value, order: &[usize]) -> Value {
     x.remap(&order.iter().map(|&axis| x.shape[axis]).collect::<Vec<_>>(), |index| {
         let mut source = vec![0; order.len()];
         order.iter().zip(index).for_each(|(&axis, &at)| source[axis] = at);
@@ -185,7 +185,11 @@ fn permute(x: &Value, order: &[usize]) -> Value {
 }
 
 fn from_end(position: i64, len: usize) -> usize {
-    if position < 0 { len - position.unsigned_abs() as usize } else { position as usize }
+    if position < 0 {
+        len.saturating_sub(position.unsigned_abs() as usize)
+    } else {
+        len.min(position as usize)
+    }
 }
 
 /// What slices take: a list of positions for each axis, and whether the axis stays.
@@ -196,8 +200,15 @@ pub(super) struct Region {
 
 impl Region {
     pub(super) fn new(shape: &[usize], slices: &[SliceArg]) -> Self {
-        let take = |(axis, &len): (usize, &usize)| match slices.get(axis) {
-            None => ((0..len).collect(), true),
+        let ellipsis = slices.iter().position(|slice| matches!(slice, SliceArg::Ellipsis));
+        let slice_of = |axis: usize| match ellipsis {
+            Some(place) if axis >= place => {
+                slices.get(place.max((axis + slices.len()).saturating_sub(shape.len())))
+            }
+            _ => slices.get(axis),
+        };
+        let take = |(axis, &len): (usize, &usize)| match slice_of(axis) {
+            None | Some(SliceArg::Ellipsis) => ((0..len).collect(), true),
             Some(&SliceArg::Index(index)) => (vec![from_end(index, len)], false),
             Some(&SliceArg::Range { start, end, step }) => {
                 let mut range: Vec<_> = (start.map_or(0, |at| from_end(at, len))

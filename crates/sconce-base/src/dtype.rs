@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Error, Result, error};
+use crate::{Error, Result, Scalar, bf16, error, f16};
 
 /// The type of a tensor's elements. Ops never convert between dtypes on their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +65,50 @@ impl DType {
         match self {
             Self::F16 | Self::BF16 => Self::F32,
             other => other,
+        }
+    }
+
+    /// The least finite value.
+    ///
+    /// ```
+    /// use sconce::{DType, Scalar};
+    ///
+    /// assert_eq!(DType::I8.min_value(), Scalar::Int(-128));
+    /// assert_eq!(DType::F16.max_value(), Scalar::Float(65504.0));
+    /// assert_eq!(DType::BF16.epsilon(), 1.0 / 128.0);
+    /// ```
+    pub fn min_value(self) -> Scalar {
+        self.limits()[0]
+    }
+
+    /// The greatest finite value.
+    pub fn max_value(self) -> Scalar {
+        self.limits()[1]
+    }
+
+    /// The step from 1 to the next value. For all but the floats, that is 1.
+    pub fn epsilon(self) -> f64 {
+        match self {
+            Self::F16 => f16::EPSILON.into(),
+            Self::BF16 => bf16::EPSILON.into(),
+            Self::F32 => f32::EPSILON.into(),
+            Self::F64 => f64::EPSILON,
+            Self::Bool | Self::U8 | Self::I8 | Self::I16 | Self::I32 | Self::I64 => 1.0,
+        }
+    }
+
+    fn limits(self) -> [Scalar; 2] {
+        match self {
+            Self::Bool => [false, true].map(Into::into),
+            Self::U8 => [u8::MIN, u8::MAX].map(Into::into),
+            Self::I8 => [i8::MIN, i8::MAX].map(Into::into),
+            Self::I16 => [i16::MIN, i16::MAX].map(Into::into),
+            Self::I32 => [i32::MIN, i32::MAX].map(Into::into),
+            Self::I64 => [i64::MIN, i64::MAX].map(Into::into),
+            Self::F16 => [f16::MIN, f16::MAX].map(Into::into),
+            Self::BF16 => [bf16::MIN, bf16::MAX].map(Into::into),
+            Self::F32 => [f32::MIN, f32::MAX].map(Into::into),
+            Self::F64 => [f64::MIN, f64::MAX].map(Into::into),
         }
     }
 

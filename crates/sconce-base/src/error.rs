@@ -1,6 +1,8 @@
 //! The one error type.
 
+use std::backtrace::{Backtrace, BacktraceStatus};
 use std::fmt;
+use std::sync::Arc;
 
 use crate::Shortfall;
 
@@ -39,6 +41,9 @@ pub enum ErrorKind {
 
 /// What went wrong: the op, the rule and the values, as in
 /// `matmul: inner sizes differ: [2, 3] and [4, 5]`.
+///
+/// With `RUST_BACKTRACE=1`, its `Debug` form, which `unwrap` and a failing `main` print, also lists
+/// the calls that led to it.
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
@@ -48,13 +53,28 @@ struct Details {
     op: Option<&'static str>,
     message: String,
     shortfall: Option<Shortfall>,
+    backtrace: Option<Arc<Backtrace>>,
 }
 
 impl Error {
     /// Makes an error. The message should give the rule and the values that broke it.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, op: None, message: message.to_string(), shortfall: None }))
+        let mut error = Self::untraced(kind, message);
+        let backtrace = Backtrace::capture();
+        error.0.backtrace =
+            (backtrace.status() == BacktraceStatus::Captured).then(|| Arc::new(backtrace));
+        error
+    }
+
+    fn untraced(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        let message = message.to_string();
+        Self(Box::new(Details { kind, op: None, message, shortfall: None, backtrace: None }))
+    }
+
+    /// The calls that led to the error, if `RUST_BACKTRACE` asks for those.
+    pub fn backtrace(&self) -> Option<&Backtrace> {
+        self.0.backtrace.as_deref()
     }
 
     /// Names the op that the caller asked for, in place of any op that it was composed from.
@@ -95,7 +115,8 @@ impl fmt::Display for Error {
 // `unwrap` and a failing `main` print this form, so it has to be as readable as `Display`.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} error: {self}", self.kind())
+        write!(f, "{:?} error: {self}", self.kind())?;
+        self.backtrace().map_or(Ok(()), |calls| write!(f, "\n\nStack backtrace:\n{calls}"))
     }
 }
 
@@ -122,5 +143,6 @@ macro_rules! ensure {
 
 /// The error for an op or a dtype that a backend does not know.
 pub fn unsupported(what: impl fmt::Debug) -> Error {
-    error!(Unsupported, "this backend does not support {what:?}")
+    // The core mostly answers this by running the op itself, so it has to be cheap.
+    Error::untraced(ErrorKind::Unsupported, format_args!("this backend does not support {what:?}"))
 }

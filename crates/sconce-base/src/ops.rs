@@ -77,12 +77,23 @@ growing_enums! {
         Square,
         Relu,
         Not,
+        Exp2,
+        Erfc,
+        Erfinv,
+        Lgamma,
+        Digamma,
+        Logit,
+        LogSigmoid,
+        Mish,
+        Hardsigmoid,
+        Hardswish,
     }
 
     /// A function of two elements that keeps their dtype.
     ///
-    /// `And`, `Or` and `Xor` get bools and integers. `Atan2`, `Hypot`, `LogAddExp`, `CopySign` and
-    /// `GeluGradient` get only floats. The others get integers and floats.
+    /// `And`, `Or` and `Xor` get bools and integers, and `Shl` and `Shr` integers. `Atan2`, `Hypot`,
+    /// `LogAddExp`, `CopySign`, `GeluGradient`, `LeakyRelu`, `Elu` and `Xlogy` get only floats. The
+    /// others get integers and floats.
     pub enum BinaryOp {
         Add,
         Sub,
@@ -102,6 +113,14 @@ growing_enums! {
         Xor,
         /// The left operand times the slope of `gelu` at the right one.
         GeluGradient,
+        /// The right operand is the slope below zero.
+        LeakyRelu,
+        /// The right operand is `alpha`.
+        Elu,
+        Xlogy,
+        Fmod,
+        Shl,
+        Shr,
     }
 
     /// A way to make one element of many. `Mean` gets only floats, and the others any dtype.

@@ -1,6 +1,7 @@
 //! Where a tensor lives.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use crate::{Backend, Error, Result};
@@ -54,6 +55,13 @@ impl<B: Backend> PartialEq for Device<B> {
 }
 
 impl<B: Backend> Eq for Device<B> {}
+
+/// A backend's device need not be `Hash`, so its name stands for it.
+impl<B: Backend> Hash for Device<B> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.to_string().hash(state);
+    }
+}
 
 impl<B: Backend> fmt::Display for Device<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

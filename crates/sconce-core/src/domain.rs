@@ -8,6 +8,7 @@ use crate::{DType, Result};
 pub(crate) enum Domain {
     Floats,
     Numbers,
+    Integers,
     /// `Bool` and the integers.
     Bits,
 }
@@ -18,6 +19,7 @@ impl Domain {
         let (holds, wanted) = match self {
             Self::Floats => (dtype.is_float(), "floats"),
             Self::Numbers => (dtype != DType::Bool, "numbers"),
+            Self::Integers => (dtype.is_integer(), "integers"),
             Self::Bits => (!dtype.is_float(), "bools or integers"),
         };
         ensure!(holds, DType, "needs {wanted}, got {dtype}: cast it first");

@@ -53,6 +53,24 @@ impl Generator {
         [radius * cos, radius * sin]
     }
 
+    /// A draw from the gamma distribution of a finite `shape` above 0, by Marsaglia and Tsang's method.
+    pub(crate) fn gamma(&mut self, shape: f64) -> f64 {
+        if shape < 1.0 {
+            return self.gamma(shape + 1.0) * libm::exp(-self.exponential() / shape);
+        }
+        let d = shape - 1.0 / 3.0;
+        loop {
+            let [normal, _] = self.normal_pair();
+            let root = 1.0 + normal / (9.0 * d).sqrt();
+            let cube = root * root * root;
+            if cube > 0.0
+                && -self.exponential() < normal * normal / 2.0 + d * (1.0 - cube + libm::log(cube))
+            {
+                return d * cube;
+            }
+        }
+    }
+
     /// An integer in `0..bound`, each equally likely.
     pub(crate) fn below(&mut self, bound: u64) -> u64 {
         // The lowest 2^64 mod `bound` draws would favour the small results.

@@ -36,7 +36,12 @@ pub use autodiff::{GradOptions, Gradients, no_grad};
 pub use backend::Backend;
 pub use device::Device;
 pub use generator::Generator;
-pub use ops::{AttentionOptions, Conv1dOptions, Conv2dOptions, Pool2dOptions};
+pub use ops::{
+    AttentionOptions, Conv1dOptions, Conv2dOptions, Conv3dOptions, ConvTranspose1dOptions,
+    ConvTranspose2dOptions, ConvTranspose3dOptions, GridSampleMode, GridSampleOptions,
+    GridSamplePadding, InterpolateMode, InterpolateOptions, PadMode, Pool1dOptions, Pool2dOptions,
+    Pool3dOptions, RoiAlignOptions, ScatterReduction, StftOptions,
+};
 pub use storage::StorageId;
 pub use tensor::Tensor;
 

@@ -13,6 +13,7 @@ pub mod index;
 pub mod neural;
 pub mod product;
 pub mod reduction;
+pub mod signal;
 
 mod memory;
 mod parallel;

@@ -159,6 +159,16 @@ fn unary_into(op: UnaryOp, x: &Tensor, out: &Tensor) -> Result<()> {
             x.f_maximum_out(out, &x.f_new_zeros([0i64; 0], (x.f_kind()?, x.device()))?)
         },
         Not => Tensor::f_bitwise_not_out,
+        Exp2 => Tensor::f_exp2_out,
+        Erfc => Tensor::f_erfc_out,
+        Erfinv => Tensor::f_erfinv_out,
+        Lgamma => Tensor::f_lgamma_out,
+        Digamma => Tensor::f_digamma_out,
+        Logit => |x: &Tensor, out: &Tensor| x.f_logit_out(out, None),
+        LogSigmoid => Tensor::f_log_sigmoid_out,
+        Mish => Tensor::f_mish_out,
+        Hardsigmoid => Tensor::f_hardsigmoid_out,
+        Hardswish => Tensor::f_hardswish_out,
         IsNan | IsInf | IsFinite => return Err(unsupported(op)),
     };
     function(x, out).or_error().map(drop)
@@ -187,6 +197,21 @@ fn binary_into(op: BinaryOp, lhs: &Tensor, rhs: &Tensor, out: &Tensor) -> Result
         And => Tensor::f_bitwise_and_tensor_out,
         Or => Tensor::f_bitwise_or_tensor_out,
         Xor => Tensor::f_bitwise_xor_tensor_out,
+        // LibTorch's own take only a number on the right.
+        LeakyRelu => {
+            |x: &Tensor, out: &Tensor, slope: &Tensor| above_zero_or(x, x.f_mul(slope)?, out)
+        }
+        Elu => |x: &Tensor, out: &Tensor, alpha: &Tensor| {
+            above_zero_or(x, x.f_expm1()?.f_mul(alpha)?, out)
+        },
+        Xlogy => Tensor::f_xlogy_outtensor,
+        Fmod => Tensor::f_fmod_tensor_out,
+        Shl => Tensor::f_bitwise_left_shift_tensor_out,
+        Shr => Tensor::f_bitwise_right_shift_tensor_out,
     };
     function(lhs, out, rhs).or_error().map(drop)
+}
+
+fn above_zero_or(x: &Tensor, other: Tensor, out: &Tensor) -> Result<Tensor, tch::TchError> {
+    x.f_where_self_out(out, &x.f_gt(0.0)?, &other)
 }

@@ -22,6 +22,13 @@ pub(crate) fn in_unary(op: UnaryOp, dtype: DType, device: Device) -> bool {
         UnaryOp::Erf => is_half(dtype),
         // With AVX-512, oneDNN's kernel overflows early, and gives NaN for infinity.
         UnaryOp::Gelu => dtype != DType::F64,
+        // Sconce promises a relative accuracy for these, and LibTorch none.
+        UnaryOp::Exp2
+        | UnaryOp::Erfc
+        | UnaryOp::Erfinv
+        | UnaryOp::Lgamma
+        | UnaryOp::Digamma
+        | UnaryOp::Logit => true,
         _ => false,
     };
     is_wrong && device == Device::Cpu
@@ -33,13 +40,15 @@ pub(crate) fn in_binary(op: BinaryOp, dtype: DType, has_number: bool, device: De
         // With integers, `MIN / -1` kills the process with SIGFPE.
         BinaryOp::Div if dtype.is_integer() => on_cpu,
         // So do these, and with floats they give NaN where the quotient overflows.
-        BinaryOp::FloorDiv | BinaryOp::Rem => on_cpu || is_half(dtype),
+        BinaryOp::FloorDiv | BinaryOp::Rem | BinaryOp::Fmod => on_cpu || is_half(dtype),
         // Its two terms cancel where the result is near 0.
         BinaryOp::LogAddExp => true,
         // The CPU's kernels round a number to half precision first.
         BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div => {
             is_half(dtype) && has_number && on_cpu
         }
+        // They take several passes, each of which rounds.
+        BinaryOp::LeakyRelu | BinaryOp::Elu | BinaryOp::Xlogy => on_cpu || is_half(dtype),
         BinaryOp::Maximum | BinaryOp::Minimum => false,
         // The others always do.
         _ => is_half(dtype) && has_number,

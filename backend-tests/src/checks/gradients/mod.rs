@@ -13,7 +13,7 @@ use super::cases::complete;
 use super::matrix::{self, Extent};
 use crate::case::{Program, Step, to_rust};
 use crate::generate::{Builder, Rng, Values};
-use crate::records::{self, Family, Record};
+use crate::records::{self, Record};
 use crate::value::{Value, real};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,19 +25,10 @@ pub(super) enum Derivative {
 /// The inputs come from the first of these on which the op is finite.
 const RANGES: [(f64, f64); 3] = [(-2.0, 2.0), (0.3, 0.9), (1.2, 2.5)];
 
-/// These round or draw their results, or give no floats. Case files have the gradient of `cast`.
-const FLAT: &str = "cast multinomial nonzero argsort argmax argmax_keepdim argmin argmin_keepdim \
-    any any_keepdim all all_keepdim eq ne lt le gt ge is_nan is_inf is_finite";
-
 pub(super) fn check(derivative: Derivative, run: &Run<'_>) {
     let dtype =
         if run.suite.missing_dtypes.contains(&DType::F64) { DType::F32 } else { DType::F64 };
-    let has_gradient = |record: &&Record| {
-        (record.domain)(DType::F64)
-            && (!matches!(record.family, Family::Creation | Family::Random)
-                || record.name == "dropout")
-            && !FLAT.split_whitespace().any(|name| name == record.name)
-    };
+    let has_gradient = |record: &&Record| record.has_gradient && (record.domain)(DType::F64);
     for record in records::all().iter().filter(has_gradient) {
         let settings = matrix::settings(&mut run.rng(record.name), false);
         let mut compared = 0;

@@ -1,4 +1,4 @@
-//! `sort`, `argsort` and `topk`.
+//! Sorting, and elements by their rank.
 
 use std::cmp::Ordering;
 
@@ -7,13 +7,16 @@ use serde_json::{Value as Json, json};
 
 use super::Entry;
 use crate::case::{Args, Fault};
+use crate::compare::Accuracy::Composite;
 use crate::generate::Draw;
-use crate::records::{Family, Record};
-use crate::reference::{axis, gather, map_lanes, narrow, order};
+use crate::generate::Values::Tame;
+use crate::records::{FLOATS, Family, NUMBERS, Record};
+use crate::reference::{axis, chosen, first_extreme, gather, map_lanes, narrow, order};
 use crate::value::{Value, real};
 
 pub(super) fn entries<B: Backend>() -> Vec<Entry<B>> {
     let along = Record::of(Family::Indexing).ranks(1..=6);
+    let filled = along.when(|shape| !shape.contains(&0));
     vec![
         along.op(
             "sort",
@@ -21,7 +24,7 @@ pub(super) fn entries<B: Backend>() -> Vec<Entry<B>> {
             |args| Ok(vec![sorted(args)?.0]),
             |args| Ok(vec![args.tensor()?.sort(args.int()?, args.order()?)?]),
         ),
-        along.op(
+        along.gradient(false).op(
             "argsort",
             draw,
             |args| Ok(vec![sorted(args)?.1]),
@@ -29,6 +32,27 @@ pub(super) fn entries<B: Backend>() -> Vec<Entry<B>> {
         ),
         along.op("topk", draw_topk, topk, |args| {
             Ok(<[_; 2]>::from(args.tensor()?.topk(args.count()?, args.int()?)?).into())
+        }),
+        filled.op(
+            "max_with_indices",
+            draw_pair,
+            |args| extreme(Ordering::Greater, args),
+            |args| Ok(<[_; 2]>::from(args.tensor()?.max_with_indices(args.int()?)?).into()),
+        ),
+        filled.op(
+            "min_with_indices",
+            draw_pair,
+            |args| extreme(Ordering::Less, args),
+            |args| Ok(<[_; 2]>::from(args.tensor()?.min_with_indices(args.int()?)?).into()),
+        ),
+        filled.on(NUMBERS).op(
+            "median",
+            |d| json!([d.x(), d.axis().1]),
+            median,
+            |args| Ok(vec![args.tensor()?.median(args.int()?)?]),
+        ),
+        filled.on(FLOATS).with(Tame, Composite).op("quantile", draw_quantile, quantile, |args| {
+            Ok(vec![args.tensor()?.quantile(args.real()?, args.int()?)?])
         }),
     ]
 }
@@ -60,7 +84,7 @@ fn topk(args: &mut Args<'_, Value>) -> Result<Vec<Value>, Fault> {
     Ok(vec![gather(&x, axis, &positions), positions])
 }
 
-fn argsort(x: &Value, axis: usize, direction: Order) -> Value {
+pub(super) fn argsort(x: &Value, axis: usize, direction: Order) -> Value {
     let is_nan = |cell: Scalar| real(cell).is_nan();
     let ascending =
         |a: Scalar, b: Scalar| -> Ordering { order(a, b).unwrap_or(is_nan(a).cmp(&is_nan(b))) };
@@ -71,5 +95,50 @@ fn argsort(x: &Value, axis: usize, direction: Order) -> Value {
             Order::Descending => ascending(lane[b], lane[a]),
         });
         positions.into_iter().map(Scalar::from).collect()
+    })
+}
+
+fn draw_pair(d: &mut Draw<'_>) -> Json {
+    d.results = 2;
+    json!([d.x(), d.axis().1])
+}
+
+fn extreme(beyond: Ordering, args: &mut Args<'_, Value>) -> Result<Vec<Value>, Fault> {
+    let x = args.tensor()?;
+    let axes = chosen(Some(args.ints()?), x.rank());
+    Ok(vec![
+        x.reduced(&axes, false, x.dtype, |cells| cells[first_extreme(cells, beyond)]),
+        x.reduced(&axes, false, DType::I64, |cells| first_extreme(cells, beyond).into()),
+    ])
+}
+
+/// What `pick` makes of each sorted lane along the axis that is the next argument.
+fn of_sorted(
+    x: &Value,
+    args: &mut Args<'_, Value>,
+    pick: impl Fn(&[Scalar]) -> Scalar,
+) -> Result<Vec<Value>, Fault> {
+    let named = args.int()?;
+    let axis = axis(named, x.rank());
+    let sorted = gather(x, axis, &argsort(x, axis, Order::Ascending));
+    let or_nan = |cells: &[Scalar]| {
+        cells.iter().copied().find(|&cell| real(cell).is_nan()).unwrap_or(pick(cells))
+    };
+    Ok(vec![sorted.reduced(&chosen(Some(vec![named]), x.rank()), false, x.dtype, or_nan)])
+}
+
+fn median(args: &mut Args<'_, Value>) -> Result<Vec<Value>, Fault> {
+    of_sorted(&args.tensor()?, args, |cells| cells[cells.len().div_ceil(2) - 1])
+}
+
+fn draw_quantile(d: &mut Draw<'_>) -> Json {
+    json!([d.x(), d.rng().pick(&[0.0, 0.3, 0.5, 0.99, 1.0]), d.axis().1])
+}
+
+fn quantile(args: &mut Args<'_, Value>) -> Result<Vec<Value>, Fault> {
+    let (x, q) = (args.tensor()?, args.real()?);
+    of_sorted(&x, args, |cells| {
+        let share = |at: usize| (1.0 - (q * (cells.len() - 1) as f64 - at as f64).abs()).max(0.0);
+        (0..cells.len()).map(|at| share(at) * real(cells[at])).sum::<f64>().into()
     })
 }

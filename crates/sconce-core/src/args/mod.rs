@@ -10,7 +10,9 @@ mod slice;
 
 pub use axes::Axes;
 pub use integer::Integer;
-pub use operand::{IntoOperand, IntoTensor};
+#[doc(hidden)]
+pub use operand::TensorHolder;
+pub use operand::{IntoOperand, IntoTensor, OptionalTensor};
 pub use sconce_base::NestedArray;
 pub use shape::Shape;
 pub use slice::Slice;

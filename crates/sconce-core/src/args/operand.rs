@@ -4,7 +4,7 @@ use half::{bf16, f16};
 
 use crate::{Backend, Result, Scalar, Tensor};
 
-/// A `Tensor`, a `&Tensor`, a `&&Tensor` or a `Result<Tensor>`.
+/// A `Tensor`, a `&Tensor`, a `&&Tensor` or a `Result<Tensor>`, or a layer's `&Param` or `&Buffer`.
 ///
 /// Only an operand that is given away can have its buffer reused. An `Err` becomes the op's error.
 pub trait IntoTensor<B: Backend>: sealed::TensorForm {
@@ -17,6 +17,19 @@ pub trait IntoOperand<B: Backend>: sealed::ToArg<B> {}
 
 impl<B: Backend, T: sealed::ToArg<B>> IntoOperand<B> for T {}
 
+/// A weight that may be left out: any [`IntoTensor`], or an `Option<&Tensor>`.
+pub trait OptionalTensor<B: Backend>: sealed::ToOption<B> {}
+
+impl<B: Backend, T: sealed::ToOption<B>> OptionalTensor<B> for T {}
+
+/// What `sconce-nn` implements for the types that hold a tensor, to make a borrowed one an operand.
+#[doc(hidden)]
+pub trait TensorHolder {
+    type Backend: Backend;
+
+    fn held(&self) -> Result<Tensor<Self::Backend>>;
+}
+
 pub(crate) use sealed::{Arg, ToArg};
 
 mod sealed {
@@ -28,6 +41,11 @@ mod sealed {
     }
 
     pub trait TensorForm {}
+
+    pub trait ToOption<B: Backend> {
+        #[doc(hidden)]
+        fn into_option(self) -> Result<Option<Tensor<B>>>;
+    }
 
     pub trait ToArg<B: Backend> {
         #[doc(hidden)]
@@ -74,6 +92,32 @@ tensors! {
     &Tensor<B>: |tensor| Ok(tensor.clone()), borrowed tensor;
     &&Tensor<B>: |tensor| Ok((*tensor).clone()), borrowed tensor;
     Result<Tensor<B>>: |tensor| tensor;
+}
+
+impl<H: TensorHolder> sealed::TensorForm for &H {}
+
+impl<H: TensorHolder> IntoTensor<H::Backend> for &H {
+    fn into_tensor(self) -> Result<Tensor<H::Backend>> {
+        self.held()
+    }
+}
+
+impl<H: TensorHolder> sealed::ToArg<H::Backend> for &H {
+    fn into_arg(self) -> Result<Arg<H::Backend>> {
+        self.held().map(Arg::Tensor)
+    }
+}
+
+impl<B: Backend, T: IntoTensor<B> + sealed::TensorForm> sealed::ToOption<B> for T {
+    fn into_option(self) -> Result<Option<Tensor<B>>> {
+        self.into_tensor().map(Some)
+    }
+}
+
+impl<B: Backend> sealed::ToOption<B> for Option<&Tensor<B>> {
+    fn into_option(self) -> Result<Option<Tensor<B>>> {
+        Ok(self.cloned())
+    }
 }
 
 impl<B: Backend> sealed::ToArg<B> for Arg<B> {

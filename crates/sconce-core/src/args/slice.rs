@@ -18,9 +18,18 @@ pub struct Slice {
     /// `None` for an index.
     end: Option<Bound<i128>>,
     step: i128,
+    kind: Kind,
 }
 
-/// Lists a [`Slice`] for each leading axis: an index, a range, or `range;step`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Strict,
+    Clamped,
+    Ellipsis,
+}
+
+/// Lists a [`Slice`] for each leading axis: an index, a range, or `range;step`. One `...` stands for
+/// as many whole axes as the others leave.
 ///
 /// A negative index or bound counts from the end. A negative step walks the range from its end.
 ///
@@ -28,21 +37,40 @@ pub struct Slice {
 /// # use sconce::{NdArray, prelude::*};
 /// let x = Tensor::<NdArray>::from_array([[0, 1, 2, 3], [4, 5, 6, 7]], &Device::default())?;
 /// assert_eq!(x.clone().slice(s![-1, 1..-1])?.to_vec::<i32>()?, [5, 6]);
+/// assert_eq!(x.clone().slice(s![..., 0])?.to_vec::<i32>()?, [0, 4]);
 /// assert_eq!(x.slice(s![.., ..;-2])?.to_vec::<i32>()?, [3, 1, 7, 5]);
 /// # Result::<()>::Ok(())
 /// ```
 #[macro_export]
 macro_rules! s {
     () => { [$crate::Slice::from(..); 0] };
-    ($($part:expr $(; $step:expr)?),+ $(,)?) => {{
+    (@[$($done:expr,)+]) => {{
         // `1..-1` is not an empty range here.
         #[allow(clippy::reversed_empty_ranges)]
-        let slices = [$($crate::Slice::from($part)$(.step($step))?),+];
+        let slices = [$($done),+];
         slices
     }};
+    (@[$($done:expr,)*] ... $(, $($rest:tt)*)?) => {
+        $crate::s!(@[$($done,)* $crate::Slice::ELLIPSIS,] $($($rest)*)?)
+    };
+    (@[$($done:expr,)*] $part:expr $(; $step:expr)? $(, $($rest:tt)*)?) => {
+        $crate::s!(@[$($done,)* $crate::Slice::from($part)$(.step($step))?,] $($($rest)*)?)
+    };
+    (@[$($done:expr,)*] $($rest:tt)*) => { compile_error!("expected an index, a range, `range;step` or `...`") };
+    ($($parts:tt)+) => { $crate::s!(@[] $($parts)+) };
 }
 
 impl Slice {
+    /// As many whole axes as the other slices leave: `...` in [`s!`](crate::s).
+    pub const ELLIPSIS: Self =
+        Self { start: 0, end: Some(Bound::Unbounded), step: 1, kind: Kind::Ellipsis };
+
+    /// Moves a bound that is outside the axis to its nearer end, as Python does. An index stays strict.
+    #[must_use]
+    pub fn clamped(self) -> Self {
+        Self { kind: if self.kind == Kind::Strict { Kind::Clamped } else { self.kind }, ..self }
+    }
+
     /// Takes every `step`th element of the range: from its start, or if negative from its end.
     #[must_use]
     pub fn step(self, step: impl Integer) -> Self {
@@ -50,7 +78,11 @@ impl Slice {
     }
 
     fn range(start: i128, end: Bound<i128>) -> Self {
-        Self { start, end: Some(end), step: 1 }
+        Self { start, end: Some(end), step: 1, kind: Kind::Strict }
+    }
+
+    pub(crate) fn is_ellipsis(self) -> bool {
+        self.kind == Kind::Ellipsis
     }
 
     /// What this takes of `axis`, whose length is `len`.
@@ -60,10 +92,18 @@ impl Slice {
             return resolve_index(self.start, axis, len).map(Selection::Index);
         };
         ensure!(self.step != 0, InvalidArgument, "the step on axis {axis} is 0");
-        let start = resolve_bound(self.start, axis, len)?;
+        let from_start = |bound: i128| if bound < 0 { bound + len as i128 } else { bound };
+        let clamp = |position: i128| position.clamp(0, len as i128) as usize;
+        let is_clamped = self.kind == Kind::Clamped;
+        let bound = |bound| match is_clamped {
+            true => Ok(clamp(from_start(bound))),
+            false => resolve_bound(bound, axis, len),
+        };
+        let start = bound(self.start)?;
         let end = match end {
+            Bound::Included(last) if is_clamped => clamp(from_start(last) + 1),
             Bound::Included(last) => resolve_index(last, axis, len)? + 1,
-            Bound::Excluded(end) => resolve_bound(end, axis, len)?,
+            Bound::Excluded(end) => bound(end)?,
             Bound::Unbounded => len,
         };
         let step = usize::try_from(self.step.unsigned_abs()).unwrap_or(usize::MAX);
@@ -105,7 +145,7 @@ pub(crate) fn resolve_bound(bound: i128, axis: usize, len: usize) -> Result<usiz
 
 impl<I: Integer> From<I> for Slice {
     fn from(index: I) -> Self {
-        Self { start: index.widen(), end: None, step: 1 }
+        Self { start: index.widen(), end: None, step: 1, kind: Kind::Strict }
     }
 }
 

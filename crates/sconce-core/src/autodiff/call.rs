@@ -9,7 +9,7 @@ use crate::backend::{BinaryOp, ReduceOp, ScatterOp, Side, UnaryOp};
 use crate::layout::Layout;
 use crate::ops::{AttentionOperands, Pairing, Rows};
 use crate::structured::Definition;
-use crate::{Backend, Conv2dOptions, Result, Scalar, Tensor};
+use crate::{Backend, Result, Scalar, Tensor};
 
 /// Runs an op on tracked operands, and gives its tracked result.
 pub(crate) type Recorder<B> = fn(Call<'_, B>) -> Result<Tensor<B>>;
@@ -39,7 +39,6 @@ pub(crate) enum Call<'a, B: Backend> {
     SliceAssign(&'a mut Tensor<B>, &'a [Slice], Tensor<B>),
     Matmul(Tensor<B>, Tensor<B>),
     Linear(Tensor<B>, Tensor<B>, Option<&'a Tensor<B>>),
-    Conv(Tensor<B>, Tensor<B>, Option<&'a Tensor<B>>, Conv2dOptions),
     Rows(Name, Tensor<B>, Rows<'a, B>),
     /// The input, and the two tables.
     Rope([Tensor<B>; 3], Pairing),
@@ -68,7 +67,6 @@ pub(super) fn record<B: Backend>(call: Call<'_, B>) -> Result<Tensor<B>> {
         Call::SliceAssign(x, slices, source) => index::slice_assign(x, slices, source),
         Call::Matmul(a, b) => algebra::matmul(a, b),
         Call::Linear(x, weight, bias) => algebra::linear(x, weight, bias),
-        Call::Conv(x, weight, bias, options) => algebra::conv(x, weight, bias, options),
         Call::Rows(name, x, function) => neural::rows(name, x, function),
         Call::Rope(operands, pairing) => neural::rope(operands, pairing),
         Call::Attention(operands) => neural::attention(operands),

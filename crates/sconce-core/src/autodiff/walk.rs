@@ -163,14 +163,16 @@ fn obstacle<B: Backend>(op: &str, state: &State<B>) -> Error {
 pub(crate) struct Replay<B: Backend> {
     input: Tensor<B>,
     input_id: u64,
-    pub(super) output: Tensor<B>,
+    output: Tensor<B>,
 }
 
 impl<B: Backend> Replay<B> {
     pub(crate) fn new(
-        mut input: Tensor<B>,
+        input: Tensor<B>,
         function: impl FnOnce(Tensor<B>) -> Result<Tensor<B>>,
     ) -> Result<Self> {
+        // A node of its own keeps out the function's other operands, which may have come from it.
+        let mut input = input.map_layout(Ok)?;
         let input_id = input.node.get_or_insert_with(Node::constant).id;
         Ok(Self { output: recording(true, || function(input.clone()))?, input, input_id })
     }

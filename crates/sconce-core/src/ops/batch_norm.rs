@@ -1,7 +1,7 @@
 //! Normalising each channel by given statistics.
 
 use super::norm::checked_eps;
-use crate::args::IntoTensor;
+use crate::args::{IntoTensor, OptionalTensor};
 use crate::autodiff::Backward;
 use crate::domain::Domain;
 use crate::error::{ensure, op};
@@ -10,7 +10,8 @@ use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec};
 use crate::{Backend, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
-    /// `(x - mean) / sqrt(var + eps) * weight + bias`, where each is a vector along axis 1.
+    /// `(x - mean) / sqrt(var + eps) * weight + bias`, where each is a vector along axis 1. The
+    /// weight may be `None`.
     #[doc = example!(
         x = [[8.0]], each = [4.0] =>
         x.batch_norm(&each, &each, &each, None, 0.0)?.to_vec::<f64>()?, [8.0]
@@ -19,15 +20,16 @@ impl<B: Backend> Tensor<B> {
         self,
         mean: impl IntoTensor<B>,
         var: impl IntoTensor<B>,
-        weight: impl IntoTensor<B>,
+        weight: impl OptionalTensor<B>,
         bias: Option<&Self>,
         eps: f64,
     ) -> Result<Self> {
-        let (mean, var, weight) = (mean.into_tensor()?, var.into_tensor()?, weight.into_tensor()?);
+        let (mean, var, weight) = (mean.into_tensor()?, var.into_tensor()?, weight.into_option()?);
         op("batch_norm", || {
             let shape = self.shape();
             Domain::Floats.check(self.dtype)?;
             ensure!(shape.len() >= 2, Shape, "needs [batch, channels, ..], got {shape:?}");
+            let weight = self.or_ones(weight, &shape[1..2])?;
             let parameters: Vec<_> = [mean, var, weight].into_iter().chain(bias.cloned()).collect();
             for (role, parameter) in ["mean", "variance", "weight", "bias"].iter().zip(&parameters)
             {

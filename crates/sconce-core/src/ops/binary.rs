@@ -45,6 +45,9 @@ binary_ops! {
     /// What [`floor_div`](Self::floor_div) leaves over, which has the divisor's sign.
     #[doc = example!(x = [-7, 7] => x.rem(2)?.to_vec::<i32>()?, [1, 1])]
     rem => Rem,
+    /// What a division that truncates leaves over, which has the sign of `self`.
+    #[doc = example!(x = [-7, 7] => x.fmod(2)?.to_vec::<i32>()?, [-1, 1])]
+    fmod => Fmod,
     /// `self` to the power `other`. A negative integer exponent is `InvalidArgument`.
     #[doc = example!(x = [-7, 7] => x.pow(2)?.to_vec::<i32>()?, [49, 49])]
     pow => Pow,
@@ -66,6 +69,16 @@ binary_ops! {
     /// The magnitude of `self` with the sign of `other`.
     #[doc = example!(x = [3.0] => x.copysign(-1)?.to_vec::<f64>()?, [-3.0])]
     copysign => CopySign,
+    /// `self * log(other)`, but 0 where `self` is 0 and `other` is not NaN.
+    #[doc = example!(x = [0.0] => x.xlogy(0)?.to_vec::<f64>()?, [0.0])]
+    xlogy => Xlogy,
+    /// Shifts the bits of integers left. A shift that is negative, or not less than their width, gives 0.
+    #[doc = example!(x = [3] => x.shl(2)?.to_vec::<i32>()?, [12])]
+    shl => Shl,
+    /// Shifts the bits of integers right, and keeps the sign. A shift that is negative, or not less than
+    /// their width, leaves only that.
+    #[doc = example!(x = [-12] => x.shr(2)?.to_vec::<i32>()?, [-3])]
+    shr => Shr,
     /// Logical and of bools, bitwise and of integers.
     #[doc = example!(x = [0b110] => x.and(0b101)?.to_vec::<i32>()?, [0b100])]
     and => And,
@@ -225,7 +238,7 @@ impl<B: Backend> Tensor<B> {
     fn check_integer_operand(&self, function: BinaryOp, side: Side, other: &Arg<B>) -> Result<()> {
         let rule = match function {
             _ if !self.dtype.is_integer() => return Ok(()),
-            BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::Rem => Rule::Divisor,
+            BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::Rem | BinaryOp::Fmod => Rule::Divisor,
             BinaryOp::Pow => Rule::Exponent,
             _ => return Ok(()),
         };
@@ -265,8 +278,11 @@ impl<B: Backend> Arg<B> {
 fn domain(function: BinaryOp) -> Domain {
     use sconce_base::exhaustive::BinaryOp::*;
     match function.exhaustive() {
-        Add | Sub | Mul | Div | FloorDiv | Rem | Pow | Maximum | Minimum => Domain::Numbers,
-        Atan2 | Hypot | LogAddExp | CopySign | GeluGradient => Domain::Floats,
+        Add | Sub | Mul | Div | FloorDiv | Rem | Fmod | Pow | Maximum | Minimum => Domain::Numbers,
+        Atan2 | Hypot | LogAddExp | CopySign | GeluGradient | LeakyRelu | Elu | Xlogy => {
+            Domain::Floats
+        }
+        Shl | Shr => Domain::Integers,
         And | Or | Xor => Domain::Bits,
     }
 }

@@ -143,10 +143,17 @@ impl<B: Backend> Tensor<B> {
     /// The identity matrix with `size` rows.
     #[doc = example!(=> Tensor::eye(2, DType::U8, &device)?.to_vec::<u8>()?, [1, 0, 0, 1])]
     pub fn eye(size: usize, dtype: DType, device: &Device<B>) -> Result<Self> {
-        op("eye", || {
-            let mut matrix = Self::zeros([size, size], dtype, device)?;
-            let diagonal = matrix.layout.clone().diagonal(0, 1);
-            matrix.write_region(diagonal, &Self::ones((), dtype, device)?)?;
+        op("eye", || Self::eye_rect(size, size, dtype, device))
+    }
+
+    /// A matrix of zeros with ones on its main diagonal, which need not be square.
+    #[doc = example!(=> Tensor::eye_rect(1, 2, DType::U8, &device)?.to_vec::<u8>()?, [1, 0])]
+    pub fn eye_rect(rows: usize, columns: usize, dtype: DType, device: &Device<B>) -> Result<Self> {
+        op("eye_rect", || {
+            let (mut matrix, len) =
+                (Self::zeros([rows, columns], dtype, device)?, rows.min(columns));
+            let square = matrix.layout.clone().narrowed(0, 0, len).narrowed(1, 0, len);
+            matrix.write_region(square.diagonal(0, 1), &Self::ones((), dtype, device)?)?;
             Ok(matrix)
         })
     }
@@ -174,7 +181,12 @@ impl<B: Backend> Tensor<B> {
         Self::arange(0, len, 1, DType::I64, &self.device())
     }
 
-    fn vector(data: HostData, device: &Device<B>) -> Result<Self> {
+    /// A vector of `elements` on this tensor's device.
+    pub(super) fn vector_beside<T: Element>(&self, elements: Vec<T>) -> Result<Self> {
+        Self::vector(elements.into(), &self.device())
+    }
+
+    pub(super) fn vector(data: HostData, device: &Device<B>) -> Result<Self> {
         let layout = Layout::flat(data.as_slice().info().len);
         Self::upload(data, layout, device)
     }

@@ -2,12 +2,12 @@
 
 use smallvec::SmallVec;
 
-use crate::args::{Integer, IntoTensor, resolve_axis};
+use crate::args::{Integer, IntoTensor, OptionalTensor, resolve_axis};
 use crate::autodiff::{Call, recorder};
 use crate::backend::RowOp;
 use crate::domain::Domain;
 use crate::error::{ensure, op};
-use crate::layout::Dims;
+use crate::layout::{Dims, dims};
 use crate::{Backend, DType, Result, Tensor, memory};
 
 /// A [`RowOp`] whose parameters are still tensors.
@@ -38,29 +38,54 @@ impl<B: Backend> Tensor<B> {
         self.rows_along("log_softmax", Rows::LogSoftmax, axis)
     }
 
-    /// `(x - mean) / sqrt(variance + eps) * weight + bias` over the last axis.
+    /// `(x - mean) / sqrt(variance + eps) * weight + bias` over the last axes that the weight has, or over
+    /// the last one if it is `None`.
     #[doc = example!(
         x = [1.0, 5.0], w = [1.0, 3.0] => x.layer_norm(w, None, 0.0)?.to_vec::<f64>()?, [-1.0, 3.0]
     )]
     pub fn layer_norm(
         self,
-        weight: impl IntoTensor<B>,
+        weight: impl OptionalTensor<B>,
         bias: Option<&Self>,
         eps: f64,
     ) -> Result<Self> {
-        let weight = &weight.into_tensor()?;
-        op("layer_norm", || {
-            self.rows("layer_norm", Rows::LayerNorm { weight, bias, eps: checked_eps(eps)? })
-        })
+        let weight = weight.into_option()?;
+        op("layer_norm", || self.norm_over(Norm::Layer, axes_of(&weight), weight, bias, eps))
     }
 
-    /// `x / sqrt(mean(x²) + eps) * weight` over the last axis.
+    /// [`layer_norm`](Self::layer_norm) over the last `axes` axes, which a weight or bias must have.
+    #[doc = example!(x = [[1.0], [5.0]] => x.layer_norm_over(2, None, None, 0.0)?.to_vec::<f64>()?, [-1.0, 1.0])]
+    pub fn layer_norm_over(
+        self,
+        axes: usize,
+        weight: impl OptionalTensor<B>,
+        bias: Option<&Self>,
+        eps: f64,
+    ) -> Result<Self> {
+        let weight = weight.into_option()?;
+        op("layer_norm_over", || self.norm_over(Norm::Layer, axes, weight, bias, eps))
+    }
+
+    /// `x / sqrt(mean(x²) + eps) * weight` over the last axes that the weight has, or over the last one if
+    /// it is `None`.
     #[doc = example!(
         x = [2.0, -2.0], w = [1.0, 3.0] => x.rms_norm(w, 0.0)?.to_vec::<f64>()?, [1.0, -3.0]
     )]
-    pub fn rms_norm(self, weight: impl IntoTensor<B>, eps: f64) -> Result<Self> {
-        let weight = &weight.into_tensor()?;
-        op("rms_norm", || self.rows("rms_norm", Rows::RmsNorm { weight, eps: checked_eps(eps)? }))
+    pub fn rms_norm(self, weight: impl OptionalTensor<B>, eps: f64) -> Result<Self> {
+        let weight = weight.into_option()?;
+        op("rms_norm", || self.norm_over(Norm::Rms, axes_of(&weight), weight, None, eps))
+    }
+
+    /// [`rms_norm`](Self::rms_norm) over the last `axes` axes, which a weight must have.
+    #[doc = example!(x = [[2.0], [-2.0]] => x.rms_norm_over(2, None, 0.0)?.to_vec::<f64>()?, [1.0, -1.0])]
+    pub fn rms_norm_over(
+        self,
+        axes: usize,
+        weight: impl OptionalTensor<B>,
+        eps: f64,
+    ) -> Result<Self> {
+        let weight = weight.into_option()?;
+        op("rms_norm_over", || self.norm_over(Norm::Rms, axes, weight, None, eps))
     }
 
     /// The mean of `-log_softmax` at the `I64` classes in `targets`.
@@ -88,6 +113,44 @@ impl<B: Backend> Tensor<B> {
                 self.widen()?.log_softmax(classes)?.gather(classes, targets.unsqueeze(classes)?)?;
             picked.mean(..)?.neg()?.cast(dtype)
         })
+    }
+
+    /// A weight that was given, or ones of `shape`.
+    pub(super) fn or_ones(&self, weight: Option<Self>, shape: &[usize]) -> Result<Self> {
+        weight.map_or_else(|| Self::ones((), self.dtype, &self.device())?.broadcast_to(shape), Ok)
+    }
+
+    fn norm_over(
+        self,
+        norm: Norm,
+        axes: usize,
+        weight: Option<Self>,
+        bias: Option<&Self>,
+        eps: f64,
+    ) -> Result<Self> {
+        let eps = checked_eps(eps)?;
+        let run = |x: Self, weight: &Self, bias: Option<&Self>| match norm {
+            Norm::Layer => x.rows("layer_norm", Rows::LayerNorm { weight, bias, eps }),
+            Norm::Rms => x.rows("rms_norm", Rows::RmsNorm { weight, eps }),
+        };
+        if let (1, Some(weight)) = (axes, &weight) {
+            return run(self, weight, bias);
+        }
+        Domain::Floats.check(self.dtype)?;
+        let shape = dims(self.shape());
+        ensure!(
+            (1..=shape.len()).contains(&axes),
+            Shape,
+            "cannot normalise the last {axes} axes of {shape:?}"
+        );
+        let first = shape.len() - axes;
+        let flat = |role, parameter: Self| {
+            self.check_parameter(role, &parameter, &shape[first..])?;
+            parameter.flatten(0, -1)
+        };
+        let weight = flat("weight", self.or_ones(weight, &shape[first..])?)?;
+        let bias = bias.map(|bias| flat("bias", bias.clone())).transpose()?;
+        run(self.flatten(first, -1)?, &weight, bias.as_ref())?.reshape(shape.as_slice())
     }
 
     fn rows_along(
@@ -183,6 +246,16 @@ impl<'a, B: Backend> Rows<'a, B> {
             Self::RmsNorm { weight, eps } => rms_norm(x, weight, eps),
         }
     }
+}
+
+#[derive(Clone, Copy)]
+enum Norm {
+    Layer,
+    Rms,
+}
+
+fn axes_of<B: Backend>(weight: &Option<Tensor<B>>) -> usize {
+    weight.as_ref().map_or(1, |weight| weight.rank().max(1))
 }
 
 pub(super) fn checked_eps(eps: f64) -> Result<f64> {

@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 
 use super::create::generate;
-use crate::args::{Shape, resolve_shape};
+use crate::args::{Integer, Shape, resolve_axis, resolve_shape};
 use crate::backend::HostData;
 use crate::domain::Domain;
 use crate::error::{ensure, op};
@@ -82,6 +82,74 @@ impl<B: Backend> Tensor<B> {
         op("randn_like", || Self::randn(self.shape(), self.dtype, generator, &self.device()))
     }
 
+    /// [`randint`](Self::randint) with this tensor's shape, dtype and device.
+    #[doc = example!(x = [9, 9] => x.randint_like(5, 6, &mut Generator::seed(0))?.to_vec::<i32>()?, [5, 5])]
+    pub fn randint_like(&self, low: i64, high: i64, generator: &mut Generator) -> Result<Self> {
+        op("randint_like", || {
+            Self::randint(low, high, self.shape(), self.dtype, generator, &self.device())
+        })
+    }
+
+    /// The `I64` integers of `0..len` in a random order.
+    #[doc = example!(=> Tensor::randperm(4, &mut Generator::seed(0), &device)?.sum(0)?.item::<i64>()?, 6)]
+    pub fn randperm(len: usize, generator: &mut Generator, device: &Device<B>) -> Result<Self> {
+        op("randperm", || {
+            let mut order: Vec<i64> = generate(len, DType::I64, |position| position)?.into_vec()?;
+            (1..len)
+                .rev()
+                .for_each(|last| order.swap(last, generator.below(last as u64 + 1) as usize));
+            Self::vector(order.into(), device)
+        })
+    }
+
+    /// For each of these chances from 0 to 1, a 1 with that chance and else a 0.
+    #[doc = example!(x = [0.0, 1.0] => x.bernoulli(&mut Generator::seed(0))?.to_vec::<f64>()?, [0.0, 1.0])]
+    pub fn bernoulli(&self, generator: &mut Generator) -> Result<Self> {
+        let rule = ("a chance must be from 0 to 1", |p| (0.0..=1.0).contains(&p));
+        self.draw_for_each("bernoulli", rule, |p| f64::from(generator.uniform(53) < p))
+    }
+
+    /// For each of these shapes above 0, a draw from the gamma distribution with that shape and scale 1.
+    #[doc = example!(x = [2.0] => x.rand_gamma(&mut Generator::seed(0))?.gt(0)?.item::<bool>()?, true)]
+    pub fn rand_gamma(&self, generator: &mut Generator) -> Result<Self> {
+        let rule =
+            ("a shape must be finite and above 0", |shape: f64| shape > 0.0 && shape.is_finite());
+        self.draw_for_each("rand_gamma", rule, |shape| generator.gamma(shape))
+    }
+
+    /// The softmax along `axis` of these logits plus Gumbel noise, over the temperature `tau`: a draw of
+    /// a class that has a gradient. A `hard` one is one-hot, and has the same gradient.
+    #[doc = example!(
+        x = [0.0, 99.0] => x.gumbel_softmax(1.0, true, 0, &mut Generator::seed(0))?.to_vec::<f64>()?, [0.0, 1.0]
+    )]
+    pub fn gumbel_softmax(
+        self,
+        tau: f64,
+        hard: bool,
+        axis: impl Integer,
+        generator: &mut Generator,
+    ) -> Result<Self> {
+        op("gumbel_softmax", || {
+            let (axis, dtype) = (resolve_axis(axis, self.rank())?, self.dtype);
+            Domain::Floats.check(dtype)?;
+            ensure!(
+                tau > 0.0 && tau.is_finite(),
+                InvalidArgument,
+                "tau must be finite and above 0, got {tau}"
+            );
+            let noise =
+                generate(self.numel(), dtype.widened(), |_| -libm::log(generator.exponential()))?;
+            let noise = Self::upload(noise, self.layout.packed_row_major(), &self.device())?;
+            let soft = self.widen()?.add(noise)?.div(tau)?.softmax(axis)?;
+            if !hard || soft.numel() == 0 {
+                return soft.cast(dtype);
+            }
+            let mut chosen = soft.zeros_like()?;
+            chosen.scatter(axis, soft.clone().argmax_keepdim(axis), 1)?;
+            (&soft - soft.clone().detach())?.add(chosen)?.cast(dtype)
+        })
+    }
+
     /// Draws `count` different positions from each row of weights along the last axis, as `I64`.
     ///
     /// Weights need not sum to 1. One that is negative or not finite, or a row with fewer than
@@ -97,7 +165,7 @@ impl<B: Backend> Tensor<B> {
             let fits = (1..=len).contains(&count);
             ensure!(fits, InvalidArgument, "cannot draw {count} of {len} categories");
             let layout = self.layout.clone().narrowed(last, 0, count).packed_row_major();
-            let weights = widen_to_f64(self.download_to_compute("multinomial")?)?;
+            let weights = self.download_reals("multinomial")?;
             Self::upload(draw(&weights, len, count, generator)?.into(), layout, &self.device())
         })
     }
@@ -117,6 +185,25 @@ impl<B: Backend> Tensor<B> {
             let dropped = Self::upload(dropped, Layout::row_major(self.shape())?, &self.device())?;
             // An infinite factor would make NaN of the gradient's zeros.
             self.mul(if p < 1.0 { 1.0 / (1.0 - p) } else { 0.0 })?.masked_fill(dropped, 0)
+        })
+    }
+
+    /// Draws from a distribution for each of these floats, which must keep a rule.
+    fn draw_for_each(
+        &self,
+        name: &'static str,
+        (rule, keeps_it): (&str, impl Fn(f64) -> bool),
+        mut draw: impl FnMut(f64) -> f64,
+    ) -> Result<Self> {
+        op(name, || {
+            Domain::Floats.check(self.dtype)?;
+            let parameters = self.download_reals(name)?;
+            for &parameter in &parameters {
+                ensure!(keeps_it(parameter), InvalidArgument, "{rule}, got {parameter}");
+            }
+            let drawn =
+                generate(parameters.len(), self.dtype, |position| draw(parameters[position]))?;
+            Self::upload(drawn, self.layout.packed_row_major(), &self.device())
         })
     }
 }
@@ -162,11 +249,6 @@ fn integers(
         ensure!(is_exact, DType, "{dtype} cannot hold every integer of {low}..{high}");
     }
     generate(len, dtype, |_| low.wrapping_add_unsigned(generator.below(high.abs_diff(low))))
-}
-
-fn widen_to_f64(data: HostData) -> Result<Vec<f64>> {
-    let cells = data.as_slice();
-    generate(cells.info().len, DType::F64, |position| cells.scalar(position))?.into_vec()
 }
 
 /// Gives each category an exponential waiting time with its weight as the rate, and takes the

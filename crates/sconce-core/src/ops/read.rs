@@ -1,10 +1,11 @@
 //! Reading a tensor's values, and asking about its buffer.
 
+use super::create::generate;
 use crate::args::IntoTensor;
 use crate::backend::{HostData, checked_bytes};
 use crate::error::{ensure, op};
 use crate::layout::broadcast_shapes;
-use crate::{Backend, Element, Result, Scalar, StorageId, Tensor, memory};
+use crate::{Backend, DType, Element, Result, Scalar, StorageId, Tensor, memory};
 use sconce_base::wrong_type;
 
 impl<B: Backend> Tensor<B> {
@@ -44,8 +45,7 @@ impl<B: Backend> Tensor<B> {
         let other = other.into_tensor()?;
         op("allclose", || {
             self.check_same_kind(&other)?;
-            let valid = rtol >= 0.0 && atol >= 0.0;
-            ensure!(valid, InvalidArgument, "tolerances must be at least 0, got {rtol} and {atol}");
+            check_tolerances(rtol, atol)?;
             let shape = broadcast_shapes(self.shape(), other.shape())?;
             let ours = self.clone().broadcast_to(&shape)?.download()?;
             Ok(all_close(&ours, &other.broadcast_to(&shape)?.download()?, rtol, atol))
@@ -97,6 +97,12 @@ impl<B: Backend> Tensor<B> {
         self.download()
     }
 
+    /// The elements as `f64`, for `op` to compute with on the host.
+    pub(super) fn download_reals(&self, op: &str) -> Result<Vec<f64>> {
+        let data = self.download_to_compute(op)?;
+        generate(self.numel(), DType::F64, |position| data.as_slice().scalar(position))?.into_vec()
+    }
+
     pub(crate) fn into_host(self) -> Result<HostData> {
         let len = self.numel();
         if !self.layout.is_contiguous() || self.storage_bytes() / self.dtype.size() != len {
@@ -111,6 +117,12 @@ impl<B: Backend> Tensor<B> {
     pub(super) fn check_element<T: Element>(&self) -> Result<()> {
         if self.dtype == T::DTYPE { Ok(()) } else { Err(wrong_type(self.dtype, T::DTYPE)) }
     }
+}
+
+pub(super) fn check_tolerances(rtol: f64, atol: f64) -> Result<()> {
+    let valid = rtol >= 0.0 && atol >= 0.0;
+    ensure!(valid, InvalidArgument, "tolerances must be at least 0, got {rtol} and {atol}");
+    Ok(())
 }
 
 fn checked(data: HostData, len: usize) -> Result<HostData> {

@@ -1,10 +1,13 @@
 //! Moving, repeating and blanking elements.
 
-use crate::args::{Axes, Integer, Shape, resolve_axes, resolve_axis, resolve_counts};
-use crate::autodiff::{Call, recorder};
+use std::iter::repeat_n;
+
+use sconce_base::with_capacity;
+
+use crate::args::{Axes, Integer, IntoTensor, Shape, resolve_axes, resolve_axis, resolve_counts};
 use crate::error::{ensure, error, op};
 use crate::layout::{Dims, Layout};
-use crate::{Backend, DType, Result, Scalar, Tensor};
+use crate::{Backend, DType, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
     /// Reverses the order along `axes`. This copies: strides are never negative.
@@ -42,9 +45,7 @@ impl<B: Backend> Tensor<B> {
     pub fn tile(mut self, counts: impl Shape) -> Result<Self> {
         op("tile", || {
             let counts = resolve_counts(&counts.lengths())?;
-            while self.rank() < counts.len() {
-                self = self.unsqueeze(0)?;
-            }
+            self = self.with_rank(counts.len())?;
             let axes = (self.rank() - counts.len()..).zip(counts.iter().copied());
             let output = scaled(self.shape(), axes.clone())?;
             if output.numel() == 0 {
@@ -64,39 +65,70 @@ impl<B: Backend> Tensor<B> {
         })
     }
 
-    /// Adds `(before, after)` elements of `value` to each axis, axis 0 first.
-    ///
-    /// ```
-    /// # use sconce::{NdArray, prelude::*};
-    /// let x = Tensor::<NdArray>::from_array([[1, 2]], &Device::default())?;
-    /// assert_eq!(x.pad([(0, 0), (1, 2)], 9)?.to_vec::<i32>()?, [9, 1, 2, 9, 9]);
-    /// # Result::<()>::Ok(())
-    /// ```
-    pub fn pad(
-        self,
-        widths: impl AsRef<[(usize, usize)]>,
-        value: impl Into<Scalar>,
-    ) -> Result<Self> {
-        op("pad", || {
-            let (widths, inner, value) =
-                (widths.as_ref(), self.shape(), value.into().fit(self.dtype)?);
-            let fits = widths.len() == inner.len();
-            ensure!(fits, Shape, "needs a pair for each axis of {inner:?}, got {widths:?}");
-            let padded_len = |(len, &(before, after)): (&usize, &(usize, usize))| {
-                len.saturating_add(before).saturating_add(after)
-            };
-            let shape: Dims = inner.iter().zip(widths).map(padded_len).collect();
-            if shape.as_slice() == inner {
-                return Ok(self.unchanged());
+    /// Repeats each position of `axis` as often as its element of the `I64` vector `counts` says. One
+    /// count serves for all.
+    #[doc = example!(x = [1, 2, 3], n = [2i64, 0, 1] => x.repeat_each(n, 0)?.to_vec::<i32>()?, [1, 1, 3])]
+    pub fn repeat_each(self, counts: impl IntoTensor<B>, axis: impl Integer) -> Result<Self> {
+        let counts = counts.into_tensor()?;
+        op("repeat_each", || {
+            let axis = resolve_axis(axis, self.rank())?;
+            self.check_role("counts", &counts, DType::I64)?;
+            let (len, shape) = (self.shape()[axis], counts.shape());
+            let fits = matches!(shape, [] | [1]) || shape == [len];
+            ensure!(fits, Shape, "axis {axis} of length {len} needs as many counts, got {shape:?}");
+            let counts: Vec<i64> = counts.download_to_compute("repeat_each")?.into_vec()?;
+            let negative = counts.iter().find(|&&count| count < 0).unwrap_or(&0);
+            ensure!(*negative == 0, InvalidArgument, "a count is negative: {negative}");
+            let times = |&count: &i64| usize::try_from(count).unwrap_or(usize::MAX);
+            if let [count] = &counts[..] {
+                return self.repeat(axis, times(count), Repeat::Each);
             }
-            if let Some(record) = recorder([&self]) {
-                return record(Call::Pad(self, widths, value));
-            }
-            let mut padded = Self::full(shape.as_slice(), value, self.dtype, &self.device())?;
-            let narrow =
-                |region: Layout, axis: usize| region.narrowed(axis, widths[axis].0, inner[axis]);
-            padded.write_region((0..inner.len()).fold(padded.layout.clone(), narrow), &self)?;
-            Ok(padded)
+            let mut indices =
+                with_capacity(counts.iter().map(times).fold(0, usize::saturating_add))?;
+            indices
+                .extend((0i64..).zip(&counts).flat_map(|(at, count)| repeat_n(at, times(count))));
+            self.index_select_unchecked(axis, self.vector_beside(indices)?)
+        })
+    }
+
+    /// Turns `[.., channels * r * r, height, width]` into `[.., channels, height * r, width * r]`.
+    #[doc = example!(x = [[[1]], [[2]], [[3]], [[4]]] => x.pixel_shuffle(2)?.shape(), [1, 2, 2])]
+    pub fn pixel_shuffle(self, r: usize) -> Result<Self> {
+        op("pixel_shuffle", || {
+            let [channels, height, width] = self.image_lengths(r)?;
+            let area = r.saturating_mul(r);
+            ensure!(
+                channels.is_multiple_of(area),
+                Shape,
+                "{r} times {r} does not divide {channels} channels"
+            );
+            let joined = [channels / area, height.saturating_mul(r), width.saturating_mul(r)];
+            self.regroup([channels / area, r, r, height, width], [0, 3, 1, 4, 2], joined)
+        })
+    }
+
+    /// The reverse of [`pixel_shuffle`](Self::pixel_shuffle).
+    #[doc = example!(x = [[[1, 2], [3, 4]]] => x.pixel_unshuffle(2)?.shape(), [4, 1, 1])]
+    pub fn pixel_unshuffle(self, r: usize) -> Result<Self> {
+        op("pixel_unshuffle", || {
+            let [channels, height, width] = self.image_lengths(r)?;
+            let divides = height.is_multiple_of(r) && width.is_multiple_of(r);
+            ensure!(
+                divides,
+                Shape,
+                "{r} does not divide the height {height} and the width {width}"
+            );
+            let joined = [channels.saturating_mul(r).saturating_mul(r), height / r, width / r];
+            self.regroup([channels, height / r, r, width / r, r], [0, 2, 4, 1, 3], joined)
+        })
+    }
+
+    /// Puts the last axis on the diagonal of square matrices of zeros.
+    #[doc = example!(x = [1, 2] => x.diag_embed()?.to_vec::<i32>()?, [1, 0, 0, 2])]
+    pub fn diag_embed(self) -> Result<Self> {
+        op("diag_embed", || {
+            let len = self.shape()[self.last_axis()?];
+            Tensor::eye(len, DType::Bool, &self.device())?.where_cond(self.unsqueeze(-2), 0)
         })
     }
 
@@ -110,6 +142,23 @@ impl<B: Backend> Tensor<B> {
     #[doc = example!(x = [[1, 2], [3, 4]] => x.triu(0)?.to_vec::<i32>()?, [1, 2, 0, 4])]
     pub fn triu(self, k: impl Integer) -> Result<Self> {
         op("triu", || self.triangle(k.widen(), Self::lt))
+    }
+
+    fn image_lengths(&self, factor: usize) -> Result<[usize; 3]> {
+        ensure!(factor > 0, InvalidArgument, "the factor is 0");
+        let shape = self.shape();
+        let lengths = shape.last_chunk().copied();
+        lengths.ok_or_else(|| error!(Shape, "needs [.., channels, height, width], got {shape:?}"))
+    }
+
+    /// Splits the last three axes into five, puts those in `order`, and joins them again.
+    fn regroup(self, split: [usize; 5], order: [usize; 5], joined: [usize; 3]) -> Result<Self> {
+        let leading = self.shape()[..self.rank() - 3].to_vec();
+        let images = [leading.iter().product::<usize>()];
+        let order: Dims = [0].into_iter().chain(order.map(|axis| axis + 1)).collect();
+        self.reshape([&images[..], &split].concat())?
+            .permute(order.as_slice())?
+            .reshape([&leading[..], &joined].concat())
     }
 
     /// Zeroes the elements whose `column - k` is `outside` their row.

@@ -150,7 +150,7 @@ impl<B: Backend> Tensor<B> {
         Self::filled(reduced_layout(&self.layout, axes), value.into(), dtype, &self.device())
     }
 
-    fn drop_axes(self, axes: AxisSet) -> Result<Self> {
+    pub(super) fn drop_axes(self, axes: AxisSet) -> Result<Self> {
         let kept: Dims = (0..self.rank()).filter(|&axis| !axes.contains(axis)).collect();
         self.map_layout(|layout| Ok(layout.permuted(&kept)))
     }

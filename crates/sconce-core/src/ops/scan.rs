@@ -103,17 +103,8 @@ fn by_division<B: Backend>(g: Tensor<B>, x: Tensor<B>, axis: usize) -> Result<Te
 }
 
 /// The same gradient in more passes, but in a form whose own derivatives are right at zeros.
-///
-/// It is the product before each element, times `s[i] = g[i] + x[i + 1] * s[i + 1]`. Each pass
-/// doubles how many terms `s` has.
 fn without_division<B: Backend>(g: Tensor<B>, x: Tensor<B>, axis: usize) -> Result<Tensor<B>> {
-    let len = x.shape()[axis];
-    let (mut sums, mut factors, mut reach) = (g, x.clone().shifted_back(axis, 1)?, 1);
-    while reach < len {
-        sums = (sums.clone().shifted_back(axis, reach)? * &factors)?.add(sums)?;
-        factors = factors.clone().shifted_back(axis, reach)?.mul(factors)?;
-        reach *= 2;
-    }
+    let sums = g.discounted_sum_of_later(axis, x.clone().shifted_back(axis, 1)?)?;
     x.product_before(axis)? * sums
 }
 
@@ -124,15 +115,21 @@ impl<B: Backend> Tensor<B> {
         self.pad_axis(axis, (1, 0), 1)?.narrow(axis, 0, len)?.cumprod(axis)
     }
 
+    /// The `s` for which `s[i] = self[i] + factors[i] * s[i + 1]` along `axis`. Each pass doubles how many
+    /// terms it has.
+    pub(super) fn discounted_sum_of_later(self, axis: usize, mut factors: Self) -> Result<Self> {
+        let (len, mut sums, mut reach) = (self.shape()[axis], self, 1);
+        while reach < len {
+            sums = (sums.clone().shifted_back(axis, reach)? * &factors)?.add(sums)?;
+            factors = factors.clone().shifted_back(axis, reach)?.mul(factors)?;
+            reach *= 2;
+        }
+        Ok(sums)
+    }
+
     /// Each element takes the place of the one `by` before it on `axis`, and zeros fill the end.
     fn shifted_back(self, axis: usize, by: usize) -> Result<Self> {
         let len = self.shape()[axis];
         self.pad_axis(axis, (0, by), 0)?.narrow(axis, by, len)
-    }
-
-    fn pad_axis(self, axis: usize, width: (usize, usize), value: u8) -> Result<Self> {
-        let mut widths = vec![(0, 0); self.rank()];
-        widths[axis] = width;
-        self.pad(widths, value)
     }
 }

@@ -37,13 +37,20 @@ impl<B: Backend> Tensor<B> {
 
     pub(super) fn deviation(self, axes: AxisSet, correction: usize) -> Result<Self> {
         let dtype = self.dtype;
-        let variance = self.wide_variance(axes, correction)?;
-        if !variance.is_tracked() {
-            return variance.sqrt()?.cast(dtype);
+        self.wide_variance(axes, correction)?.flat_at_zero(Self::sqrt, 0.0)?.cast(dtype)
+    }
+
+    /// `function`, which is `at_zero` at 0. Its slope may be infinite there, where PyTorch gives none.
+    pub(super) fn flat_at_zero(
+        self,
+        function: impl Fn(Self) -> Result<Self>,
+        at_zero: f64,
+    ) -> Result<Self> {
+        if !self.is_tracked() {
+            return function(self);
         }
-        // The root's slope is infinite at 0, where PyTorch gives the elements no gradient.
-        let is_zero = variance.clone().eq(0)?;
-        variance.masked_fill(&is_zero, 1)?.sqrt()?.masked_fill(is_zero, 0)?.cast(dtype)
+        let is_zero = self.clone().eq(0)?;
+        function(self.masked_fill(&is_zero, 1)?)?.masked_fill(is_zero, at_zero)
     }
 
     /// Subtracts the mean twice. A large mean is rounded by more than the elements differ, and

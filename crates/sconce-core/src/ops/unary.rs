@@ -103,6 +103,36 @@ unary_ops! {
         /// `log(1 + eˣ)`. As in PyTorch, it is `x` itself above 20.
         #[doc = example!(x = [0.0] => format!("{:.4}", x.softplus()?), "[0.6931]")]
         softplus => Softplus,
+        /// The logarithm of [`sigmoid`](Self::sigmoid), accurate where that is tiny.
+        #[doc = example!(x = [-200.0] => format!("{:.4}", x.log_sigmoid()?), "[-200.0000]")]
+        log_sigmoid => LogSigmoid,
+        /// `x * tanh(softplus(x))`.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.mish()?), "[0.8651]")]
+        mish => Mish,
+        /// `(x + 3) / 6`, clamped to the range from 0 to 1.
+        #[doc = example!(x = [1.5] => format!("{:.4}", x.hardsigmoid()?), "[0.7500]")]
+        hardsigmoid => Hardsigmoid,
+        /// `x * hardsigmoid(x)`.
+        #[doc = example!(x = [1.5] => format!("{:.4}", x.hardswish()?), "[1.1250]")]
+        hardswish => Hardswish,
+        /// `2ˣ`.
+        #[doc = example!(x = [3.0] => format!("{:.4}", x.exp2()?), "[8.0000]")]
+        exp2 => Exp2,
+        /// `1 - erf(x)`, accurate where that is tiny.
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.erfc()?), "[0.1573]")]
+        erfc => Erfc,
+        /// The inverse of [`erf`](Self::erf).
+        #[doc = example!(x = [0.5] => format!("{:.4}", x.erfinv()?), "[0.4769]")]
+        erfinv => Erfinv,
+        /// The logarithm of the magnitude of the gamma function.
+        #[doc = example!(x = [4.0] => format!("{:.4}", x.lgamma()?), "[1.7918]")]
+        lgamma => Lgamma,
+        /// The derivative of [`lgamma`](Self::lgamma).
+        #[doc = example!(x = [1.0] => format!("{:.4}", x.digamma()?), "[-0.5772]")]
+        digamma => Digamma,
+        /// `log(x / (1 - x))`, the inverse of [`sigmoid`](Self::sigmoid).
+        #[doc = example!(x = [0.75] => format!("{:.4}", x.logit()?), "[1.0986]")]
+        logit => Logit,
         /// Whether each float is NaN.
         #[doc = example!(
             x = [1.0, f64::INFINITY, f64::NAN] =>

@@ -157,16 +157,13 @@ impl<B: Backend> Tensor<B> {
 
     fn assign_slices(&mut self, slices: &[Slice], source: Arg<B>) -> Result<()> {
         let (region, reversed) = sliced(&self.layout, slices)?;
-        let mut source = source.into_tensor_beside(self, self.dtype)?;
+        let source = source.into_tensor_beside(self, self.dtype)?;
         self.check_same_kind(&source)?;
         if let Some(record) = recorder([&*self, &source]) {
             *self = record(Call::SliceAssign(self, slices, source))?;
             return Ok(());
         }
-        while source.rank() > region.rank() && source.shape()[0] == 1 {
-            source = source.squeeze(0)?;
-        }
-        let source = source.broadcast_to(region.shape())?.flip(reversed.as_slice())?;
+        let source = source.assigned_to(region.shape())?.flip(reversed.as_slice())?;
         if region.numel() == 0 {
             return Ok(());
         }
@@ -174,6 +171,30 @@ impl<B: Backend> Tensor<B> {
         // A copy lies elsewhere than the original did.
         let (region, _) = sliced(&self.layout, slices)?;
         self.write_region(region, &source)
+    }
+
+    /// Broadcasts what is assigned to a region of `shape`. It may have more axes, if those have length 1.
+    pub(super) fn assigned_to(mut self, shape: &[usize]) -> Result<Self> {
+        while self.rank() > shape.len() && self.shape()[0] == 1 {
+            self = self.squeeze(0)?;
+        }
+        self.broadcast_to(shape)
+    }
+
+    /// Checks the operands of a scatter, and gives the part of `source` that is sent.
+    pub(super) fn sent_by(&self, axis: usize, indices: &Self, source: Arg<B>) -> Result<Self> {
+        self.check_index_grid(axis, indices)?;
+        let shape = indices.shape();
+        let source = self.scatter_source(source, shape)?;
+        self.check_same_kind(&source)?;
+        let fits = covers(source.shape(), None, shape);
+        ensure!(
+            fits,
+            Shape,
+            "a source of {:?} does not cover indices of {shape:?}",
+            source.shape()
+        );
+        source.map_layout(|layout| Ok(reached(&layout, None, shape)))
     }
 
     /// A number stands for a tensor of `shape`.
@@ -197,18 +218,7 @@ impl<B: Backend> Tensor<B> {
             if function == ScatterOp::Add {
                 Domain::Numbers.check(self.dtype)?;
             }
-            self.check_index_grid(axis, &indices)?;
-            let shape = indices.shape();
-            let source = self.scatter_source(source, shape)?;
-            self.check_same_kind(&source)?;
-            let fits = covers(source.shape(), None, shape);
-            ensure!(
-                fits,
-                Shape,
-                "a source of {:?} does not cover indices of {shape:?}",
-                source.shape()
-            );
-            let source = source.map_layout(|layout| Ok(reached(&layout, None, shape)))?;
+            let source = self.sent_by(axis, &indices, source)?;
             self.scatter_unchecked(name, function, axis, &indices, source)
         })
     }

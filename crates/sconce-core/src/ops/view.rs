@@ -30,6 +30,12 @@ impl<B: Backend> Tensor<B> {
         })
     }
 
+    /// As [`slice`](Self::slice), but a bound outside its axis moves to the nearer end, as in Python.
+    #[doc = example!(x = [1, 2, 3] => x.slice_clamped(s![1..100])?.to_vec::<i32>()?, [2, 3])]
+    pub fn slice_clamped(self, slices: impl IntoIterator<Item: Into<Slice>>) -> Result<Self> {
+        op("slice_clamped", || self.slice(slices.into_iter().map(|slice| slice.into().clamped())))
+    }
+
     /// Takes `len` positions of `axis`, from `start` on. A negative start counts from the end.
     #[doc = example!(x = [1, 2, 3] => x.narrow(0, 1, 2)?.to_vec::<i32>()?, [2, 3])]
     pub fn narrow(mut self, axis: impl Integer, start: impl Integer, len: usize) -> Result<Self> {
@@ -280,7 +286,7 @@ impl<B: Backend> Tensor<B> {
         &self,
         slices: impl IntoIterator<Item: Into<Slice>>,
     ) -> SmallVec<[Slice; 6]> {
-        slices.into_iter().map(Into::into).take(self.rank() + 1).collect()
+        slices.into_iter().map(Into::into).take(self.rank() + 2).collect()
     }
 
     /// A view of no elements in `shape`, which has none.
@@ -288,7 +294,11 @@ impl<B: Backend> Tensor<B> {
         self.map_layout(|_| Layout::row_major(shape))
     }
 
-    fn pieces(self, axis: usize, sizes: impl ExactSizeIterator<Item = usize>) -> Result<Vec<Self>> {
+    pub(super) fn pieces(
+        self,
+        axis: usize,
+        sizes: impl ExactSizeIterator<Item = usize>,
+    ) -> Result<Vec<Self>> {
         let mut pieces = with_capacity(sizes.len())?;
         let mut start = 0;
         for size in sizes {
@@ -302,9 +312,16 @@ impl<B: Backend> Tensor<B> {
 /// The cells that `slices` take, in increasing order, and the result's axes that run backwards.
 pub(super) fn sliced(layout: &Layout, slices: &[Slice]) -> Result<(Layout, Dims)> {
     let (mut region, mut reversed_axes) = (layout.clone(), Dims::new());
-    let mut kept = 0;
-    for (axis, slice) in slices.iter().enumerate() {
-        let shape = layout.shape();
+    let (shape, mut kept, mut axis) = (layout.shape(), 0, 0);
+    for (place, slice) in slices.iter().enumerate() {
+        if slice.is_ellipsis() {
+            let later = &slices[place + 1..];
+            let is_plain = *slice == Slice::ELLIPSIS && !later.iter().any(|it| it.is_ellipsis());
+            ensure!(is_plain, InvalidArgument, "there may be one ellipsis, with no step");
+            let whole = (shape.len() - axis).saturating_sub(later.len());
+            (kept, axis) = (kept + whole, axis + whole);
+            continue;
+        }
         ensure!(axis < shape.len(), Index, "there are more slices than the axes of {shape:?}");
         region = match slice.resolve(axis, shape[axis])? {
             Selection::Index(index) => region.selected(kept, index),
@@ -314,6 +331,7 @@ pub(super) fn sliced(layout: &Layout, slices: &[Slice]) -> Result<(Layout, Dims)
                 region.stepped(kept - 1, start, len, step)
             }
         };
+        axis += 1;
     }
     Ok((region, reversed_axes))
 }

@@ -34,7 +34,8 @@ pub(crate) fn run<B: Backend>(
     if let Some(results) = op.by_method(&inputs)? {
         return Ok(results);
     }
-    if views(&inputs)?.iter().any(|view| B::as_host(view.storage()).is_none()) {
+    let is_away = views(&inputs)?.iter().any(|view| B::as_host(view.storage()).is_none());
+    if is_away || !op.runs_on(inputs[0].dtype) {
         if let Some(results) = no_grad(|| op.compose(&mut inputs))? {
             return Ok(results);
         }

@@ -33,6 +33,12 @@ impl Spec {
         Self { dtype: x.dtype, layout: x.layout.packed_row_major() }
     }
 
+    /// One result like this one, but for its last `count` axes, which become `lengths`.
+    pub(crate) fn ending_in(&self, count: usize, lengths: &[usize]) -> Result<Vec<Self>> {
+        let kept = &self.shape()[..self.shape().len() - count];
+        Ok(vec![Self::new(self.dtype, &[kept, lengths].concat())?])
+    }
+
     pub(crate) fn shape(&self) -> &[usize] {
         self.layout.shape()
     }
@@ -50,6 +56,11 @@ pub(crate) trait Kernel: Send + Sync + 'static {
 
     /// Fills the results on the host.
     fn run(&self, call: HostCall<'_>) -> Result<()>;
+
+    /// Whether [`run`](Self::run) takes a first input of `dtype`. If not, the op must compose.
+    fn runs_on(&self, _dtype: DType) -> bool {
+        true
+    }
 
     /// Whether the one result is like the first input, and [`run`](Self::run) can write it there.
     fn works_in_place(&self) -> bool {
@@ -72,7 +83,9 @@ pub(crate) enum Needs {
 /// The rest of an op's definition. Only its first result has a gradient.
 pub(crate) trait Definition<B: Backend>: Kernel {
     /// What the gradient of `input` reads. Nothing else is saved.
-    fn needs(&self, input: usize) -> &'static [Needs];
+    fn needs(&self, _input: usize) -> &'static [Needs] {
+        &[]
+    }
 
     /// Gives each input its gradient, from the first result's. It is written in tensor ops, which
     /// are recorded for a second derivative.
@@ -105,3 +118,28 @@ pub(crate) fn apply<B: Backend, const N: usize>(
     }
     results.try_into().map_err(|_| error!(Backend, "an op did not give its {N} results"))
 }
+
+/// [`apply`], for an op that has one result.
+pub(crate) fn single<B: Backend>(
+    op: impl Definition<B>,
+    inputs: impl Into<Vec<Tensor<B>>>,
+) -> Result<Tensor<B>> {
+    apply(op, inputs).map(|[result]| result)
+}
+
+/// Defines a [`Kernel`] whose results are positions or flags, which have no gradient.
+macro_rules! no_gradient {
+    ($Op:ty) => {
+        impl<B: Backend> $crate::structured::Definition<B> for $Op {
+            fn gradient(
+                &self,
+                _: Tensor<B>,
+                _: &mut $crate::autodiff::Backward<'_, '_, B>,
+            ) -> Result<()> {
+                Ok(())
+            }
+        }
+    };
+}
+
+pub(crate) use no_gradient;

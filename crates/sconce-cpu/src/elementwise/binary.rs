@@ -12,6 +12,7 @@ use rten_vecmath as vecmath;
 use sconce_base::exhaustive::BinaryOp;
 use sconce_base::{DType, HostSliceMut, Result, Side, match_dtype, unsupported};
 
+use super::activations;
 use crate::elementwise::unary::Kernel;
 use crate::memory::cell::{Cell, Int, Real, convert};
 use crate::memory::strided::{Input, Source, TypedInput};
@@ -100,7 +101,9 @@ where
         Or => cheap!(T::bitor),
         Xor => cheap!(T::bitxor),
         Add | Sub | Mul | Div | FloorDiv | Rem | Pow | Maximum | Minimum | Atan2 | Hypot
-        | LogAddExp | CopySign | GeluGradient => return Err(unsupported(op)),
+        | LogAddExp | CopySign | GeluGradient | LeakyRelu | Elu | Xlogy | Fmod | Shl | Shr => {
+            return Err(unsupported(op));
+        }
     })
 }
 
@@ -117,8 +120,23 @@ fn integer<T: Int>(op: BinaryOp) -> Result<Binary<T>> {
         Rem => scalar!(|a, b| floored(a, b).1),
         Pow => scalar!(wrapping_pow),
         And | Or | Xor => return bitwise(op),
-        Atan2 | Hypot | LogAddExp | CopySign | GeluGradient => return Err(unsupported(op)),
+        Fmod => scalar!(|a, b| truncated(a, b).1),
+        Shl => cheap!(|a: T, b| shift(b).map_or(T::zero(), |by| a << by)),
+        Shr => cheap!(|a: T, b| shift(b).map_or(a >> (bits::<T>() - 1) >> 1, |by| a >> by)),
+        Atan2 | Hypot | LogAddExp | CopySign | GeluGradient | LeakyRelu | Elu | Xlogy => {
+            return Err(unsupported(op));
+        }
     })
+}
+
+const fn bits<T>() -> usize {
+    8 * size_of::<T>()
+}
+
+/// A shift that leaves any of the bits.
+#[inline(always)]
+fn shift<T: Int>(by: T) -> Option<usize> {
+    by.to_usize().filter(|&by| by < bits::<T>())
 }
 
 /// The quotient and the remainder. Divisors are never 0, so only `MIN / -1` fails, and it wraps.
@@ -162,7 +180,14 @@ fn float<T: Real>(op: BinaryOp) -> Result<Binary<T>> {
         GeluGradient => scalar!(|g: T, x: T| g * convert(gelu_slope(convert(x)))),
         // In `f64`, because the two terms cancel where the result is near 0.
         LogAddExp => scalar!(|a: T, b: T| convert(log_add_exp(convert(a), convert(b)))),
-        And | Or | Xor => return Err(unsupported(op)),
+        LeakyRelu => cheap!(|x: T, slope| if x > T::zero() { x } else { x * slope }),
+        Elu if T::DTYPE == DType::F32 => Kernel { run: activations::elu, cost: POLYNOMIAL },
+        Elu => scalar!(|x: T, alpha| if x > T::zero() { x } else { alpha * x.exp_m1() }),
+        Xlogy => {
+            scalar!(|x: T, y: T| if x.is_zero() && !y.is_nan() { T::zero() } else { x * y.ln() })
+        }
+        Fmod => scalar!(T::rem),
+        And | Or | Xor | Shl | Shr => return Err(unsupported(op)),
     })
 }
 
@@ -212,7 +237,7 @@ fn floor_div<T: Real>(a: T, b: T) -> T {
     if quotient.is_zero() { quotient.copysign(a / b) } else { quotient }
 }
 
-fn log_add_exp(a: f64, b: f64) -> f64 {
+pub(crate) fn log_add_exp(a: f64, b: f64) -> f64 {
     // Equal infinities have no difference.
     let gap = if a == b { 0.0 } else { (a - b).abs() };
     a.max(b) + (-gap).exp().ln_1p()

@@ -51,6 +51,7 @@ fn classifier<T: Real>(op: UnaryOp) -> Result<Classifier<T>> {
         Exp | Expm1 | Log | Log1p | Log2 | Log10 | Sqrt | Rsqrt | Recip | Sin | Cos | Tan
         | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Erf | Sigmoid
         | Silu | Gelu | GeluTanh | Softplus | Floor | Ceil | Round | Trunc | Neg | Abs | Sign
-        | Square | Relu | Not => return Err(unsupported(op)),
+        | Square | Relu | Not | Exp2 | Erfc | Erfinv | Lgamma | Digamma | Logit | LogSigmoid
+        | Mish | Hardsigmoid | Hardswish => return Err(unsupported(op)),
     })
 }

@@ -11,6 +11,7 @@ use sconce_base::exhaustive::UnaryOp;
 use sconce_base::{HostSliceMut, Result, match_dtype, unsupported};
 
 use super::compare::classify;
+use super::{activations, special};
 use crate::memory::cell::{Cell, Int, Real, convert};
 use crate::memory::strided::Source;
 use crate::parallel::{self, CHEAP, POLYNOMIAL, SCALAR};
@@ -90,7 +91,8 @@ fn integer<T: Int>(op: UnaryOp) -> Result<Unary<T>> {
         Exp | Expm1 | Log | Log1p | Log2 | Log10 | Sqrt | Rsqrt | Recip | Sin | Cos | Tan
         | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Erf | Sigmoid
         | Silu | Gelu | GeluTanh | Softplus | Floor | Ceil | Round | Trunc | IsNan | IsInf
-        | IsFinite => return Err(unsupported(op)),
+        | IsFinite | Exp2 | Erfc | Erfinv | Lgamma | Digamma | Logit | LogSigmoid | Mish
+        | Hardsigmoid | Hardswish => return Err(unsupported(op)),
     })
 }
 
@@ -120,6 +122,8 @@ impl Functions for f32 {
             UnaryOp::Gelu => polynomial!(vecmath::Gelu {}),
             UnaryOp::GeluTanh => polynomial!(vecmath::ApproxGelu {}),
             UnaryOp::Softplus => polynomial!(vecmath::Softplus {}),
+            UnaryOp::LogSigmoid => polynomial!(activations::LogSigmoid),
+            UnaryOp::Mish => polynomial!(activations::Mish),
             _ => return float(op),
         })
     }
@@ -165,6 +169,16 @@ fn float<T: Real>(op: UnaryOp) -> Result<Unary<T>> {
         Gelu => scalar!(|x| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2)),
         GeluTanh => scalar!(gelu_tanh),
         Softplus => scalar!(|x| if x > 20.0 { x } else { x.exp().ln_1p() }),
+        Exp2 => scalar!(f64::exp2),
+        Erfc => scalar!(libm::erfc),
+        Erfinv => scalar!(special::erfinv),
+        Lgamma => scalar!(libm::lgamma),
+        Digamma => scalar!(special::digamma),
+        Logit => scalar!(special::logit),
+        LogSigmoid => scalar!(|x| x.min(0.0) - (-x.abs()).exp().ln_1p()),
+        Mish => scalar!(|x| x * x.exp().ln_1p().tanh()),
+        Hardsigmoid => cheap!(activations::hardsigmoid),
+        Hardswish => cheap!(|x: T| x * activations::hardsigmoid(x)),
         IsNan | IsInf | IsFinite | Not => return Err(unsupported(op)),
     })
 }
@@ -182,7 +196,8 @@ mod tests {
     fn sweep(step: usize) {
         use UnaryOp::*;
         let relative = [Exp, Log, Log1p, Tanh].map(|op| (op, f64::from(f32::from_bits(1))));
-        let absolute = [Sin, Cos, Sigmoid, Silu, Gelu, GeluTanh, Softplus].map(|op| (op, 1e-6));
+        let absolute = [Sin, Cos, Sigmoid, Silu, Gelu, GeluTanh, Softplus, LogSigmoid, Mish]
+            .map(|op| (op, 1e-6));
         let mut failures = Vec::new();
         for (op, slack) in relative.into_iter().chain(absolute) {
             let edges = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, f32::MIN];

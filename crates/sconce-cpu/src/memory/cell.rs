@@ -141,6 +141,15 @@ impl Real for f64 {
     }
 }
 
+/// Runs `body` with a type name bound to the [`Real`] type of a dtype, which must have one.
+macro_rules! match_real {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::product::matmul::match_single!($dtype, $T => $body, F32 f32, F64 f64)
+    };
+}
+
+pub(crate) use match_real;
+
 /// Converts between element types as a cast does. Inlined, it is a plain `as`.
 #[inline(always)]
 pub(crate) fn convert<T: Element, U: Element>(value: T) -> U {

@@ -1,6 +1,7 @@
 //! Reading and writing host memory: element types, strided views and working space.
 
 pub(crate) mod cell;
+pub(crate) mod lanes;
 pub(crate) mod matrix;
 pub(crate) mod pages;
 pub(crate) mod scratch;

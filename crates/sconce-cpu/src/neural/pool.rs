@@ -29,6 +29,10 @@ pub struct Pooling {
     pub padding: [usize; 2],
     pub input: [usize; 2],
     pub output: [usize; 2],
+    /// Only the greatest values take one other than 1.
+    pub dilation: [usize; 2],
+    /// Whether the windows are spread evenly over the input instead. Only the greatest values take this.
+    pub adaptive: bool,
 }
 
 impl Pooling {
@@ -64,7 +68,13 @@ impl Pooling {
                 (at + 1).saturating_sub(self.size[axis]).div_ceil(stride).min(end)..end
             })
         };
-        let windows = Windows { rows: covering(0)?, columns: covering(1)?, even: 0..0, stride: 1 };
+        let windows = Windows {
+            rows: covering(0)?,
+            columns: covering(1)?,
+            even: 0..0,
+            stride: 1,
+            steps: [1; 2],
+        };
         self.sums_over_area(&windows, x, out)
     }
 
@@ -82,21 +92,30 @@ impl Pooling {
         )
     }
 
+    /// The part of the input that a window covers on `axis`. It holds every `dilation`th position.
+    pub fn window(&self, axis: usize, number: usize) -> Range<usize> {
+        let (input, step, padding) = (self.input[axis], self.dilation[axis], self.padding[axis]);
+        if self.adaptive {
+            let (input, number, output) =
+                (input as u128, number as u128, self.output[axis] as u128);
+            return (number * input / output) as usize
+                ..((number + 1) * input).div_ceil(output) as usize;
+        }
+        let start = number * self.stride[axis];
+        let first = start + padding.saturating_sub(start).next_multiple_of(step) - padding;
+        first..input.min((start + (self.size[axis] - 1) * step + 1).saturating_sub(padding))
+    }
+
     fn windows(&self) -> Result<Windows> {
-        let clipped = |axis: usize| {
-            ranges(self.output[axis], |window| {
-                let (start, padding) = (window * self.stride[axis], self.padding[axis]);
-                start.saturating_sub(padding)
-                    ..self.input[axis].min(start + self.size[axis] - padding)
-            })
-        };
-        let (rows, columns) = (clipped(0)?, clipped(1)?);
-        let is_whole = |window: &Range<usize>| window.len() == self.size[1];
+        let along = |axis: usize| ranges(self.output[axis], |number| self.window(axis, number));
+        let (rows, columns, reach) =
+            (along(0)?, along(1)?, (self.size[1] - 1) * self.dilation[1] + 1);
+        let is_whole = |window: &Range<usize>| !self.adaptive && window.len() == reach;
         let first = columns.iter().position(is_whole).unwrap_or(0);
         let count = columns[first..].iter().take_while(|window| is_whole(window)).count();
         // A few wide windows are quicker one by one.
         let even = if count > self.size[1] { first..first + count } else { 0..0 };
-        Ok(Windows { rows, columns, even, stride: self.stride[1] })
+        Ok(Windows { rows, columns, even, stride: self.stride[1], steps: self.dilation })
     }
 }
 
@@ -113,6 +132,8 @@ struct Windows {
     /// Those of `columns` that are equally wide, and `stride` apart.
     even: Range<usize>,
     stride: usize,
+    /// How far apart a window's rows are, and its columns.
+    steps: [usize; 2],
 }
 
 impl Windows {
@@ -154,7 +175,12 @@ impl Windows {
                         let mut at = 0;
                         for rows in &self.rows {
                             for columns in &self.columns {
-                                let totals = fold_window::<_, F>(&pixels, width, rows, columns);
+                                let totals = fold_window::<_, F>(
+                                    &pixels,
+                                    width,
+                                    [rows, columns],
+                                    self.steps,
+                                );
                                 for (out, total) in out[at..].iter_mut().step_by(len).zip(totals) {
                                     *out = finish(total);
                                 }
@@ -199,7 +225,7 @@ impl Windows {
                             cells = &x.cells[planes.cell(number)..];
                         }
                         line.fill(F::empty());
-                        for y in self.rows[row].clone() {
+                        for y in stepping(&self.rows[row], self.steps[0]) {
                             let values = reader.read(&cells[y * plane.strides[0]..]);
                             for (at, (total, &value)) in line.iter_mut().zip(values).enumerate() {
                                 *total = F::merge(*total, F::one(value, y * width + at));
@@ -221,13 +247,15 @@ impl Windows {
     #[inline(always)]
     fn across<T: Element, F: Fold<T>>(&self, line: &[F::Total], totals: &mut [F::Total]) {
         for at in (0..self.even.start).chain(self.even.end..totals.len()) {
-            totals[at] = line[self.columns[at].clone()].iter().copied().fold(F::empty(), F::merge);
+            totals[at] = stepping(&self.columns[at], self.steps[1])
+                .map(|x| line[x])
+                .fold(F::empty(), F::merge);
         }
         let totals = &mut totals[self.even.clone()];
         let Some((last, others)) = totals.split_last_mut() else { return };
         others.fill(F::empty());
         *last = F::empty();
-        for place in self.columns[self.even.start].clone() {
+        for place in stepping(&self.columns[self.even.start], self.steps[1]) {
             let line = &line[place..];
             *last = F::merge(*last, line[others.len() * self.stride]);
             // A stride that is known lets the loop run on vectors.
@@ -240,17 +268,28 @@ impl Windows {
     }
 }
 
+/// As `step_by`, which starts with a division that takes longer than a small window does.
+#[inline(always)]
+fn stepping(range: &Range<usize>, step: usize) -> impl Iterator<Item = usize> {
+    let (mut next, end) = (range.start, range.end);
+    std::iter::from_fn(move || {
+        let at = next;
+        next = next.saturating_add(step);
+        (at < end).then_some(at)
+    })
+}
+
 /// The total of one window in each of the planes of `pixels`, whose rows are `width` long.
 #[inline(always)]
 fn fold_window<T: Element, F: Fold<T>>(
     pixels: &[[T; LANES]],
     width: usize,
-    rows: &Range<usize>,
-    columns: &Range<usize>,
+    [rows, columns]: [&Range<usize>; 2],
+    steps: [usize; 2],
 ) -> [F::Total; LANES] {
     let mut totals = [F::empty(); LANES];
-    for y in rows.clone() {
-        for x in columns.clone() {
+    for y in stepping(rows, steps[0]) {
+        for x in stepping(columns, steps[1]) {
             for (total, &value) in totals.iter_mut().zip(&pixels[y * width + x]) {
                 *total = F::merge(*total, F::one(value, y * width + x));
             }

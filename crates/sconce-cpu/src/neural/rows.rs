@@ -33,26 +33,27 @@ pub fn map_rows(
         integer => Err(unsupported("a function of rows of integers")),
         float => match op {
             RowFunction::Softmax { log: false } if <T as Cell>::Wide::DTYPE == DType::F32 => {
-                match_single!(T::DTYPE, S => run::<S>(x, len, out, &softmax_single))
+                match_single!(T::DTYPE, S => run::<S>(x, len, out, &|_, row| softmax_single(row)))
             }
             RowFunction::Softmax { log } => {
                 let exp = <T as Cell>::Wide::kernel(UnaryOp::Exp)?.run;
-                run::<T>(x, len, out, &|row| if log { log_softmax(row, exp) } else { softmax(row, exp) })
+                run::<T>(x, len, out, &|_, row| if log { log_softmax(row, exp) } else { softmax(row, exp) })
             }
             RowFunction::Norm { center, weight, bias, eps } => {
                 let weight = weight.typed::<T>()?.to_wide()?;
                 let bias = bias.map(|bias| bias.typed::<T>()?.to_wide()).transpose()?;
-                run::<T>(x, len, out, &|row| norm(row, center, &weight, bias.as_deref(), eps))
+                run::<T>(x, len, out, &|_, row| norm(row, center, &weight, bias.as_deref(), eps))
             }
         },
     )
 }
 
-fn run<T: Cell>(
+/// `function` also gets the number of the row.
+pub(super) fn run<T: Cell>(
     x: Option<Source<'_>>,
     len: usize,
     out: HostSliceMut<'_>,
-    function: &(dyn Fn(&mut [T::Wide]) + Sync),
+    function: &(dyn Fn(usize, &mut [T::Wide]) + Sync),
 ) -> Result<()> {
     let x = x.map(Source::typed::<T>).transpose()?;
     parallel::chunks(
@@ -61,15 +62,15 @@ fn run<T: Cell>(
         len.saturating_mul(POLYNOMIAL),
         &|start, chunk: &mut [T]| {
             let mut widened = zeros(if T::as_wide(chunk).is_some() { 0 } else { len })?;
-            for (start, row) in (start..).step_by(len).zip(chunk.chunks_mut(len)) {
+            for (number, row) in (start / len..).zip(chunk.chunks_mut(len)) {
                 if let Some(x) = &x {
-                    x.read(start, row);
+                    x.read_unmerged(number * len, row);
                 }
                 if let Some(row) = T::as_wide_mut(row) {
-                    function(row);
+                    function(number, row);
                 } else {
                     T::widen(row, &mut widened);
-                    function(&mut widened);
+                    function(number, &mut widened);
                     T::narrow(&widened, row);
                 }
             }
@@ -113,6 +114,17 @@ fn log_softmax<T: Real>(row: &mut [T], exp: fn(&mut [T])) {
 }
 
 fn norm<T: Real>(row: &mut [T], center: bool, weight: &[T], bias: Option<&[T]>, eps: f64) {
+    let scale = standardize(row, center, eps);
+    match bias {
+        Some(bias) => {
+            simd::zip2(row, weight, bias, move |x, weight, bias| x * scale * weight + bias)
+        }
+        None => simd::zip(row, weight, move |x, weight| x * scale * weight),
+    }
+}
+
+/// Takes the mean out of `row` if it is to `center`, and gives the factor that then normalises it.
+pub(super) fn standardize<T: Real>(row: &mut [T], center: bool, eps: f64) -> T {
     let len = row.len() as f64;
     if center {
         // In two parts, because a large mean is rounded by more than the elements differ.
@@ -126,13 +138,7 @@ fn norm<T: Real>(row: &mut [T], center: bool, weight: &[T], bias: Option<&[T]>, 
         simd::map(row, move |x| x * convert(step));
         spread = SumOfSquares::<f64>::all(row, 0) / len + eps * step * step;
     }
-    let scale: T = convert(spread.sqrt().recip());
-    match bias {
-        Some(bias) => {
-            simd::zip2(row, weight, bias, move |x, weight, bias| x * scale * weight + bias)
-        }
-        None => simd::zip(row, weight, move |x, weight| x * scale * weight),
-    }
+    convert(spread.sqrt().recip())
 }
 
 /// A power of two to scale a row by first, if its mean square `spread` is so large or small that it,

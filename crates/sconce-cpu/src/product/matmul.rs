@@ -15,7 +15,7 @@ type Multiply<T> = fn(Strided<'_, T>, Strided<'_, T>, &mut [T]) -> Result<()>;
 /// Runs `body` with a type name bound to the [`Single`] type of a dtype, which must have one.
 macro_rules! match_single {
     ($dtype:expr, $T:ident => $body:expr) => {
-        match_single!($dtype, $T => $body, F32 f32, F16 half::f16, BF16 half::bf16)
+        $crate::product::matmul::match_single!($dtype, $T => $body, F32 f32, F16 half::f16, BF16 half::bf16)
     };
     ($dtype:expr, $T:ident => $body:expr, $($variant:ident $type:ty),+) => {
         match $dtype {

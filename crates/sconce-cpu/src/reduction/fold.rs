@@ -208,6 +208,6 @@ impl<T: Element, const MAX: bool> Fold<T> for ArgExtreme<MAX> {
 
 #[inline(always)]
 #[allow(clippy::eq_op)]
-fn is_nan<T: Element>(value: T) -> bool {
+pub(crate) fn is_nan<T: Element>(value: T) -> bool {
     value != value
 }

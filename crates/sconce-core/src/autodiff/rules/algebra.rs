@@ -1,9 +1,8 @@
 //! Products.
 
-use crate::autodiff::Replay;
 use crate::autodiff::graph::Link;
 use crate::layout::dims;
-use crate::{Backend, Conv2dOptions, Result, Tensor};
+use crate::{Backend, Result, Tensor};
 
 /// `[.., n]` as `[rows, n]`.
 fn as_rows<B: Backend>(x: Tensor<B>) -> Result<Tensor<B>> {
@@ -44,41 +43,5 @@ pub(crate) fn linear<B: Backend>(
         sink.give(2, || g.clone().sum(0))?;
         sink.give(1, || g.clone().transpose(0, 1)?.matmul(as_rows(input.into_wide()?)))?;
         sink.give(0, || g.matmul(weights.into_wide())?.reshape(shape.as_slice()))
-    }))
-}
-
-/// `x` has a batch axis. Its windows are gathered again, so that they need not be kept.
-pub(crate) fn conv<B: Backend>(
-    x: Tensor<B>,
-    weight: Tensor<B>,
-    bias: Option<&Tensor<B>>,
-    options: Conv2dOptions,
-) -> Result<Tensor<B>> {
-    let link = Link::new("convolution", [Some(&x), Some(&weight), bias]);
-    let (input, filters) = (link.save_for(&[0, 1], &x), link.save_for(&[0], &weight));
-    let shape @ [outputs, inputs, height, width] = weight.dims()?;
-    Ok(link.attach(x.conv2d(weight, bias, options)?, move |g, sink| {
-        sink.give(2, || g.clone().sum([0, 2, 3]))?;
-        if !sink.wants(0) && !sink.wants(1) {
-            return Ok(());
-        }
-        let ([batch, _, rows, columns], groups) = (g.dims()?, options.group_count());
-        let g = g.reshape([batch, groups, outputs / groups, rows * columns])?;
-        let gather = |x: Tensor<B>| Ok(x.patches([height, width], options)?.0);
-        let of_filters =
-            |patches: Tensor<B>| g.clone().matmul(patches.transpose(2, 3))?.sum(0)?.reshape(shape);
-        if !sink.wants(0) {
-            return sink.give(1, || of_filters(gather(input.into_wide()?)?));
-        }
-        let patches = Replay::new(input.into_wide()?, gather)?;
-        sink.give(1, || of_filters(patches.output.clone()))?;
-        sink.give(0, || {
-            let filters = filters.into_wide()?.reshape([
-                groups,
-                outputs / groups,
-                inputs * height * width,
-            ])?;
-            patches.backward(filters.transpose(1, 2)?.matmul(g)?)
-        })
     }))
 }

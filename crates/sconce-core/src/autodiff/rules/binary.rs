@@ -49,11 +49,14 @@ pub(crate) fn binary<B: Backend>(
     let link = Link::new(name, [lhs, rhs]);
     // For each operand, the operands whose gradients need it.
     let needed: (&[usize], &[usize]) = match op.exhaustive() {
-        Add | Sub | FloorDiv | And | Or | Xor => (&[], &[]),
+        Add | Sub | FloorDiv | And | Or | Xor | Shl | Shr => (&[], &[]),
         Mul => (&[1], &[0]),
         Div | GeluGradient => (&[1], &[0, 1]),
-        Rem => (&[1], &[1]),
-        Pow | Maximum | Minimum | Atan2 | Hypot | LogAddExp | CopySign => (&[0, 1], &[0, 1]),
+        Rem | Fmod => (&[1], &[1]),
+        LeakyRelu | Elu => (&[0, 1], &[0]),
+        Pow | Maximum | Minimum | Atan2 | Hypot | LogAddExp | CopySign | Xlogy => {
+            (&[0, 1], &[0, 1])
+        }
     };
     let (own, others) = side.order(needed.0, needed.1);
     let (a, b) = side.order(Kept::Tensor(link.save_for(own, x)), Kept::new(&link, others, &other));
@@ -67,7 +70,7 @@ pub(crate) fn binary<B: Backend>(
 fn for_left<B: Backend>(op: BinaryOp, g: Tensor<B>, a: &Kept<B>, b: &Kept<B>) -> Result<Tensor<B>> {
     let both = |g: &Tensor<B>| Result::<_>::Ok((a.beside(g)?, b.beside(g)?));
     match op.exhaustive() {
-        Add | Sub | Rem => Ok(g),
+        Add | Sub | Rem | Fmod => Ok(g),
         Mul => g * b.arg()?,
         Div => g / b.arg()?,
         FloorDiv => g.zeros_like(),
@@ -100,7 +103,18 @@ fn for_left<B: Backend>(op: BinaryOp, g: Tensor<B>, a: &Kept<B>, b: &Kept<B>) ->
             g * (a.clone().copysign(b)? / &a)?.masked_fill(a.eq(0), 0)
         }
         GeluGradient => b.beside(&g).and_then(|x| unary::gelu(g, x)),
-        And | Or | Xor => Err(unsupported(op)),
+        LeakyRelu => a.beside(&g)?.gt(0)?.where_cond(&g, &g * b.arg()?),
+        Elu => {
+            let (a, is_linear) = (a.beside(&g)?, a.beside(&g)?.gt(0)?);
+            let slope = (a.masked_fill(&is_linear, 0)?.exp()? * b.arg()?)?;
+            g * slope.masked_fill(is_linear, 1)
+        }
+        Xlogy => {
+            let (a, b) = both(&g)?;
+            let is_flat = a.eq(0)?.and(b.clone().le(0))?;
+            g * b.masked_fill(is_flat, 1)?.log()
+        }
+        And | Or | Xor | Shl | Shr => Err(unsupported(op)),
     }
 }
 
@@ -124,6 +138,14 @@ fn for_right<B: Backend>(
             let quotient = a.beside(&g)?.floor_div(b.arg()?)?.detach();
             g.neg()? * quotient
         }
+        Fmod => {
+            let quotient = (a.beside(&g)? / b.arg()?)?.detach().trunc()?;
+            g.neg()? * quotient
+        }
+        LeakyRelu => a.beside(&g).and_then(|a| (g * &a)?.masked_fill(a.gt(0), 0)),
+        Elu => a.beside(&g).and_then(|a| g * a.clone().masked_fill(a.gt(0), 0)?.expm1()),
+        Xlogy => a.beside(&g).and_then(|a| (g * a)? / b.arg()?),
+        Shl | Shr => Err(unsupported(op)),
         Pow => {
             let (a, b) = (a.beside(&g)?, b.beside(&g)?);
             let is_flat = a.clone().eq(0)?.and(b.clone().ge(0))?;

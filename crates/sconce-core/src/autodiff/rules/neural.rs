@@ -3,7 +3,7 @@
 use super::zeros;
 use crate::autodiff::graph::{Link, Saved};
 use crate::autodiff::sink::{Sink, summed_to};
-use crate::ops::{AttentionOperands, Pairing, Rows};
+use crate::ops::{AttentionOperands, AttentionWeights, Pairing, Rows};
 use crate::{Backend, Result, Tensor};
 
 pub(crate) fn rows<B: Backend>(
@@ -107,15 +107,21 @@ fn through_attention<B: Backend>(
         false => keys.clone(),
     };
     let (mut of_queries, mut of_mask) = (op.by_bands(), op.by_bands());
+    let mut dropout = op.dropout.clone();
     for band in op.bands() {
         let rows = |x: &Tensor<B>| x.clone().narrow(2, band.start, band.len());
-        let (weights, sees) = op.weights(band.clone(), keys)?;
+        let AttentionWeights { softmax: weights, sees, capped } = op.weights(band.clone(), keys)?;
         let shape: [usize; 4] = weights.dims()?;
         let weights =
             sees.into_iter().try_fold(weights, |weights, sees| sees.where_cond(weights, 0))?;
         let (weights, g) = (op.by_key_head(weights)?, op.by_key_head(rows(g)?)?);
-        sink.give(2, || weights.clone().transpose(2, 3)?.matmul(&g))?;
-        let scores = through_softmax(g.matmul(values.clone().transpose(2, 3))?, weights)?;
+        let kept = dropout
+            .as_mut()
+            .map(|(p, generator)| weights.ones_like()?.dropout(*p, generator))
+            .transpose()?;
+        let dropped = |x: Tensor<B>| kept.iter().try_fold(x, Tensor::mul);
+        sink.give(2, || dropped(weights.clone())?.transpose(2, 3)?.matmul(&g))?;
+        let scores = through_softmax(dropped(g.matmul(values.clone().transpose(2, 3))?)?, weights)?;
         if let Some(mask) = op.mask_of(&band).filter(|_| sink.wants(3)) {
             let part = summed_to(scores.clone().reshape(shape)?, mask?.shape())?;
             if op.masks_each_query() {
@@ -124,7 +130,8 @@ fn through_attention<B: Backend>(
                 sink.give(3, || Ok(part))?;
             }
         }
-        let scores = (scores * *scale)?;
+        let slope = capped.map(|tanh| op.by_key_head((1.0 - tanh.nan_to_num(0, 0, 0)?.square()?)?));
+        let scores = slope.into_iter().try_fold((scores * *scale)?, Tensor::mul)?;
         sink.give(1, || scores.clone().transpose(2, 3)?.matmul(op.by_key_head(rows(queries)?)))?;
         if sink.wants(0) {
             let shape = [shape[0], shape[1], shape[2], keys.shape()[3]];

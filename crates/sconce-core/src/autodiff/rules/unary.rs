@@ -78,6 +78,26 @@ fn slope<B: Backend>(op: UnaryOp) -> Result<Slope<B>> {
         Abs => OfInput(|g, x| g * x.sign()),
         Square => OfInput(|g, x| (g * x)? * 2.0),
         Relu => OfOutput(|g, y| g.masked_fill(y.le(0), 0)),
+        Exp2 => OfOutput(|g, y| (g * y)? * LN_2),
+        Erfc => OfInput(|g, x| g * (x.square()?.neg()?.exp()? * -FRAC_2_SQRT_PI)),
+        Erfinv => OfOutput(|g, y| g * (y.square()?.exp()? / FRAC_2_SQRT_PI)),
+        Lgamma => OfInput(|g, x| g * x.digamma()),
+        Digamma => OfInput(|g, x| g * x.polygamma(1)),
+        Logit => OfInput(|g, x| {
+            let spread = ((1.0 - &x)? * x)?;
+            (g / &spread)?.masked_fill(spread.lt(0), f64::NAN)
+        }),
+        LogSigmoid => OfInput(|g, x| g * x.neg()?.sigmoid()),
+        Mish => OfInput(|g, x| {
+            let gate = x.clone().softplus()?.tanh()?;
+            let of_gate = ((1.0 - gate.clone().square()?)? * x.clone().sigmoid())?;
+            g * ((of_gate * x)? + gate)
+        }),
+        Hardsigmoid => OfInput(|g, x| x.abs()?.lt(3)?.where_cond(g / 6.0, 0)),
+        Hardswish => OfInput(|g, x| {
+            let slope = ((&x / 3.0)? + 0.5)?.masked_fill(x.clone().ge(3), 1)?;
+            (g * slope)?.masked_fill(x.le(-3), 0)
+        }),
         IsNan | IsInf | IsFinite | Not => return Err(unsupported(op)),
     })
 }

@@ -1,120 +1,14 @@
-//! Scaled dot-product attention.
+//! Running attention on checked operands: by a backend's kernel, or a band of queries at a time.
 
-use std::fmt;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::args::{IntoTensor, Slice};
-use crate::autodiff::{Call, recorder};
+use crate::args::Slice;
 use crate::backend::{Attention, Layout};
-use crate::domain::Domain;
-use crate::error::{ensure, error, op};
+use crate::error::{ensure, error};
 use crate::layout::Dims;
-use crate::{Backend, DType, Result, Tensor};
-
-/// The options of [`Tensor::attention`].
-#[derive(Clone, Default)]
-pub struct AttentionOptions<B: Backend> {
-    mask: Option<Result<Tensor<B>>>,
-    causal: bool,
-    scale: Option<f64>,
-}
-
-impl<B: Backend> AttentionOptions<B> {
-    /// A mask that broadcasts to `[batch, heads, queries, keys]`. In a `Bool` one, true means
-    /// attend. One of the queries' dtype is added to the scores.
-    #[must_use]
-    pub fn mask(self, mask: impl IntoTensor<B>) -> Self {
-        Self { mask: Some(mask.into_tensor()), ..self }
-    }
-
-    /// Hides later keys from each query. The last query lines up with the last key.
-    #[must_use]
-    pub fn causal(self, causal: bool) -> Self {
-        Self { causal, ..self }
-    }
-
-    /// What the scores are multiplied by, in place of `1 / sqrt(width)`.
-    #[must_use]
-    pub fn scale(self, scale: f64) -> Self {
-        Self { scale: Some(scale), ..self }
-    }
-}
-
-impl<B: Backend> fmt::Debug for AttentionOptions<B> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { mask, causal, scale } = self;
-        f.debug_struct("AttentionOptions")
-            .field("mask", mask)
-            .field("causal", causal)
-            .field("scale", scale)
-            .finish()
-    }
-}
-
-impl<B: Backend> Tensor<B> {
-    /// `softmax(self · keysᵀ * scale) · values`, where each is `[batch, heads, length, width]`.
-    ///
-    /// Keys and values may have fewer heads, each of which then serves consecutive query heads.
-    /// A hidden key may hold anything, but a hidden value must be finite. A query that may attend to
-    /// nothing gives zeros. Memory grows with the length, not its square.
-    ///
-    /// ```
-    /// # use sconce::{AttentionOptions, NdArray, prelude::*};
-    /// let x = Tensor::<NdArray>::from_array([[[[1.0f32], [3.0]]]], &Device::default())?;
-    /// let options = AttentionOptions::default().causal(true).scale(0.0);
-    /// assert_eq!(x.clone().attention(&x, &x, options)?.to_vec::<f32>()?, [1.0, 2.0]);
-    /// # Result::<()>::Ok(())
-    /// ```
-    pub fn attention(
-        self,
-        keys: impl IntoTensor<B>,
-        values: impl IntoTensor<B>,
-        options: AttentionOptions<B>,
-    ) -> Result<Self> {
-        let (keys, values, mask) =
-            (keys.into_tensor()?, values.into_tensor()?, options.mask.transpose()?);
-        op("attention", || {
-            let dtype = self.dtype;
-            self.check_same_kind(&keys)?;
-            self.check_same_kind(&values)?;
-            Domain::Floats.check(dtype)?;
-            let sizes = Sizes::new(self.shape(), keys.shape(), values.shape())?;
-            let Sizes { queries, width, .. } = sizes;
-            if let Some(mask) = &mask {
-                let dtype = if mask.dtype.is_float() { dtype } else { DType::Bool };
-                self.check_role("mask", mask, dtype)?;
-                mask.layout.expanded(&sizes.scores())?;
-            }
-
-            let causal = options.causal && queries > 1;
-            let scale = options.scale.unwrap_or_else(|| (width as f64).sqrt().recip());
-            let attention = Operands { queries: self, keys, values, mask, causal, scale, sizes };
-            match recorder(attention.tensors()) {
-                Some(record) => record(Call::Attention(attention)),
-                None => attention.run(),
-            }
-        })
-    }
-
-    /// These scores with `-inf` for what the masks hide, and a `Bool` mask of what is left.
-    fn masked(mut self, mask: Option<Self>, order: Option<Self>) -> Result<(Self, Option<Self>)> {
-        let allowed = match mask {
-            Some(bias) if bias.dtype.is_float() => {
-                self = self.add(bias.clone().widen()?)?;
-                Some(bias.ne(f64::NEG_INFINITY)?)
-            }
-            other => other,
-        };
-        let visible = match (allowed, order) {
-            (Some(allowed), Some(order)) => allowed.and(order)?,
-            (Some(only), None) | (None, Some(only)) => only,
-            (None, None) => return Ok((self, None)),
-        };
-        Ok((visible.clone().where_cond(self, f64::NEG_INFINITY)?, Some(visible)))
-    }
-}
+use crate::{Backend, Generator, Result, Tensor};
 
 /// Operands that have been checked.
 #[derive(Clone)]
@@ -123,9 +17,22 @@ pub(crate) struct Operands<B: Backend> {
     pub(crate) keys: Tensor<B>,
     pub(crate) values: Tensor<B>,
     pub(crate) mask: Option<Tensor<B>>,
-    causal: bool,
+    pub(super) causal: bool,
     pub(crate) scale: f64,
-    sizes: Sizes,
+    pub(super) softcap: Option<f64>,
+    /// The chance that a weight is dropped, and the stream that the bands draw from in turn.
+    pub(crate) dropout: Option<(f64, Generator)>,
+    pub(super) sizes: Sizes,
+}
+
+/// The attention weights of a band of queries.
+pub(crate) struct Weights<B: Backend> {
+    /// The softmax of the scores.
+    pub(crate) softmax: Tensor<B>,
+    /// Whether each query sees any key, if one may not.
+    pub(crate) sees: Option<Tensor<B>>,
+    /// The `tanh` that capped the scores, if one did.
+    pub(crate) capped: Option<Tensor<B>>,
 }
 
 impl<B: Backend> Operands<B> {
@@ -154,7 +61,7 @@ impl<B: Backend> Operands<B> {
     fn fused(&self) -> Result<Option<Tensor<B>>> {
         let Self { queries, keys, values, mask, .. } = self;
         let Sizes { batch, heads, width, value_width, .. } = self.sizes;
-        if width == 0 {
+        if width == 0 || self.softcap.is_some() || self.dropout.is_some() {
             return Ok(None);
         }
         let scores = Layout::row_major(&self.sizes.scores())?;
@@ -182,10 +89,13 @@ impl<B: Backend> Operands<B> {
 
     fn composed(&self) -> Result<Tensor<B>> {
         let (keys, values) = (self.keys.clone().widen()?, self.values.clone().widen()?);
-        let mut output = self.by_bands();
+        let (mut output, mut dropout) = (self.by_bands(), self.dropout.clone());
         for band in self.bands() {
             let shape = [self.sizes.batch, self.sizes.heads, band.len(), self.sizes.value_width];
-            let (weights, sees) = self.weights(band.clone(), &keys)?;
+            let Weights { softmax, sees, .. } = self.weights(band.clone(), &keys)?;
+            let weights = dropout
+                .iter_mut()
+                .try_fold(softmax, |it, (p, generator)| it.dropout(*p, generator))?;
             let mixed = self.by_key_head(weights)?.matmul(&values)?.reshape(shape)?;
             let mixed = sees.into_iter().try_fold(mixed, |it, sees| sees.where_cond(it, 0))?;
             output.put(band.start, mixed)?;
@@ -231,16 +141,15 @@ impl<B: Backend> Operands<B> {
         })
     }
 
-    /// The softmax of the scores of `band`, and whether each query sees any key, if one may not.
-    pub(crate) fn weights(
-        &self,
-        band: Range<usize>,
-        keys: &Tensor<B>,
-    ) -> Result<(Tensor<B>, Option<Tensor<B>>)> {
+    pub(crate) fn weights(&self, band: Range<usize>, keys: &Tensor<B>) -> Result<Weights<B>> {
         let rows = |x: &Tensor<B>| x.clone().narrow(-2, band.start, band.len());
         let shape = [self.sizes.batch, self.sizes.heads, band.len(), self.sizes.keys];
         let scaled = self.by_key_head(rows(&self.queries)?.widen()?.mul(self.scale)?)?;
-        let scores = scaled.matmul(keys.clone().transpose(2, 3)?)?.reshape(shape)?;
+        let (mut scores, mut capped) =
+            (scaled.matmul(keys.clone().transpose(2, 3)?)?.reshape(shape)?, None);
+        if let Some(cap) = self.softcap {
+            scores = (&*capped.insert(scores.div(cap)?.tanh()?) * cap)?;
+        }
         let mask = self.mask_of(&band);
         let order = self.causal.then(|| {
             let lead = self.sizes.keys as i64 - self.sizes.queries as i64 + band.start as i64;
@@ -249,7 +158,7 @@ impl<B: Backend> Operands<B> {
         });
         let (scores, visible) = scores.masked(mask.transpose()?, order.transpose()?)?;
         let sees = visible.map(|it| if it.rank() == 0 { Ok(it) } else { it.any_keepdim(-1) });
-        Ok((scores.softmax(-1)?, sees.transpose()?))
+        Ok(Weights { softmax: scores.softmax(-1)?, sees: sees.transpose()?, capped })
     }
 }
 
@@ -285,13 +194,13 @@ impl<B: Backend> Banded<B> {
 }
 
 #[derive(Clone, Copy)]
-struct Sizes {
+pub(super) struct Sizes {
     batch: usize,
     heads: usize,
     key_heads: usize,
-    queries: usize,
-    keys: usize,
-    width: usize,
+    pub(super) queries: usize,
+    pub(super) keys: usize,
+    pub(super) width: usize,
     value_width: usize,
 }
 
@@ -300,11 +209,11 @@ impl Sizes {
         [self.batch, self.heads, self.queries, self.value_width]
     }
 
-    fn scores(&self) -> [usize; 4] {
+    pub(super) fn scores(&self) -> [usize; 4] {
         [self.batch, self.heads, self.queries, self.keys]
     }
 
-    fn new(q: &[usize], k: &[usize], v: &[usize]) -> Result<Self> {
+    pub(super) fn new(q: &[usize], k: &[usize], v: &[usize]) -> Result<Self> {
         let shapes = format_args!("queries {q:?}, keys {k:?} and values {v:?}");
         let (&[batch, heads, queries, width], &[_, key_heads, keys, _], &[_, _, _, value_width]) =
             (q, k, v)
@@ -319,5 +228,24 @@ impl Sizes {
             "the key heads do not divide the query heads: {shapes}"
         );
         Ok(Self { batch, heads, key_heads, queries, keys, width, value_width })
+    }
+}
+
+impl<B: Backend> Tensor<B> {
+    /// These scores with `-inf` for what the masks hide, and a `Bool` mask of what is left.
+    fn masked(mut self, mask: Option<Self>, order: Option<Self>) -> Result<(Self, Option<Self>)> {
+        let allowed = match mask {
+            Some(bias) if bias.dtype.is_float() => {
+                self = self.add(bias.clone().widen()?)?;
+                Some(bias.ne(f64::NEG_INFINITY)?)
+            }
+            other => other,
+        };
+        let visible = match (allowed, order) {
+            (Some(allowed), Some(order)) => allowed.and(order)?,
+            (Some(only), None) | (None, Some(only)) => only,
+            (None, None) => return Ok((self, None)),
+        };
+        Ok((visible.clone().where_cond(self, f64::NEG_INFINITY)?, Some(visible)))
     }
 }

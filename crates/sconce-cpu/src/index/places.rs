@@ -1,0 +1,52 @@
+//! The cells that a tensor of indices names.
+
+use sconce_base::{MAX_RANK, Result};
+
+use crate::memory::strided::{Axes, Source, Strided};
+use crate::parallel;
+
+/// Finds the cell that each index names.
+pub(super) struct Places<'a> {
+    pub(super) indices: Strided<'a, i64>,
+    /// The indexed tensor's strides, with 0 for the indexed axis.
+    strides: [usize; MAX_RANK + 1],
+    axis_stride: usize,
+}
+
+impl<'a> Places<'a> {
+    pub(super) fn new(indexed: &[usize], axis: usize, indices: Source<'a>) -> Result<Self> {
+        let mut strides = [0; MAX_RANK + 1];
+        strides[..indexed.len()].copy_from_slice(indexed);
+        let axis_stride = std::mem::take(&mut strides[axis]);
+        Ok(Self { indices: indices.typed()?, strides, axis_stride })
+    }
+
+    /// Whether each row of the indices repeats one index, and so names consecutive cells.
+    pub(super) fn names_runs(&self) -> bool {
+        self.indices.axes.inner_stride() == 0
+            && self.strides[self.indices.axes.shape.len() - 1] == 1
+    }
+
+    /// The cell that the index at the row-major `position` names.
+    pub(super) fn cell(&self, position: usize) -> usize {
+        let Strided { cells, axes } = self.indices;
+        let beside = Axes { shape: axes.shape, strides: &self.strides[..axes.shape.len()] };
+        beside.cell(position) + cells[axes.cell(position)] as usize * self.axis_stride
+    }
+
+    /// Lends the cells of a block of indices.
+    pub(super) fn with_cells(&self, start: usize, len: usize, body: &mut dyn FnMut(&[i64])) {
+        let shape = self.indices.axes.shape;
+        let axes = Axes { shape, strides: &self.strides[..shape.len()] };
+        parallel::with_scratch(len, 0, |cells| {
+            self.indices.read(start, cells);
+            axes.runs(start, len, |first, run| {
+                for (step, cell) in cells[run].iter_mut().enumerate() {
+                    *cell = (first + step * axes.inner_stride() + *cell as usize * self.axis_stride)
+                        as i64;
+                }
+            });
+            body(cells);
+        });
+    }
+}

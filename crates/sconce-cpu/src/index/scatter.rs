@@ -1,0 +1,181 @@
+//! Writing at positions that a tensor of indices gives.
+//!
+//! Each thread owns a part of the target, so the writes to one cell always come in order.
+
+use std::ops::Range;
+
+use sconce_base::exhaustive::ScatterOp;
+use sconce_base::{HostSliceMut, Result, match_dtype, unsupported};
+
+use super::gather::SHORTEST_ROW;
+use super::places::Places;
+use crate::memory::cell::Cell;
+use crate::memory::strided::{Source, Strided};
+use crate::parallel::{self, BLOCK, POLYNOMIAL};
+use crate::reduction::fold::{Extreme, Fold};
+use crate::simd;
+
+/// A way to combine a cell with what is sent to it, beside those of a `ScatterOp`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Combine {
+    Max,
+    Min,
+    Prod,
+}
+
+/// The reverse of [`gather`](super::gather).
+pub fn scatter(
+    op: sconce_base::ScatterOp,
+    target: HostSliceMut<'_>,
+    strides: &[usize],
+    axis: usize,
+    indices: Source<'_>,
+    source: Source<'_>,
+) -> Result<()> {
+    let writes = Writes { places: Places::new(strides, axis, indices)?, strides, axis, source };
+    match op.exhaustive() {
+        ScatterOp::Assign => {
+            match_dtype!(target.dtype(), T => writes.send::<T>(target, |_, new| new))
+        }
+        ScatterOp::Add => match_dtype!(target.dtype(), T,
+            bool => Err(unsupported(op)),
+            integer => writes.send(target, T::wrapping_add),
+            float => writes.send(target, |old: T, new| old + new),
+        ),
+    }
+}
+
+/// As [`scatter`], into a `target` that is first filled from `x`, if there is one.
+pub fn scatter_combining(
+    how: Combine,
+    (x, target): (Option<Source<'_>>, HostSliceMut<'_>),
+    strides: &[usize],
+    axis: usize,
+    [indices, source]: [Source<'_>; 2],
+) -> Result<()> {
+    let writes = Writes { places: Places::new(strides, axis, indices)?, strides, axis, source };
+    match_dtype!(target.dtype(), T,
+        bool => Err(unsupported(how)),
+        integer => writes.combine(how, x, target, T::wrapping_mul),
+        float => writes.combine(how, x, target, |old: T, new| old * new),
+    )
+}
+
+struct Writes<'a> {
+    places: Places<'a>,
+    strides: &'a [usize],
+    axis: usize,
+    source: Source<'a>,
+}
+
+impl Writes<'_> {
+    fn combine<T: Cell>(
+        &self,
+        how: Combine,
+        x: Option<Source<'_>>,
+        target: HostSliceMut<'_>,
+        times: fn(T, T) -> T,
+    ) -> Result<()> {
+        let target = target.typed::<T>()?;
+        if let Some(x) = x {
+            x.typed::<T>()?.read_unmerged(0, target);
+        }
+        let combine = match how {
+            Combine::Max => <Extreme<true> as Fold<T>>::merge,
+            Combine::Min => <Extreme<false> as Fold<T>>::merge,
+            Combine::Prod => times,
+        };
+        self.send_typed(target, combine)
+    }
+
+    fn send<T: Cell>(
+        &self,
+        target: HostSliceMut<'_>,
+        combine: impl Fn(T, T) -> T + Sync,
+    ) -> Result<()> {
+        self.send_typed(target.typed()?, combine)
+    }
+
+    fn send_typed<T: Cell>(
+        &self,
+        target: &mut [T],
+        combine: impl Fn(T, T) -> T + Sync,
+    ) -> Result<()> {
+        let source = self.source.typed::<T>()?;
+        let (shape, total) = (source.axes.shape, source.axes.numel());
+        if self.places.names_runs() && shape[shape.len() - 1] >= SHORTEST_ROW {
+            let threads = parallel::threads_for(total);
+            let len = target.len().div_ceil(threads);
+            let parts = (0..).step_by(len).zip(target.chunks_mut(len));
+            return parallel::each(threads, parts, |(first, part)| {
+                self.send_rows(first, part, source, &combine);
+                Ok(())
+            });
+        }
+        let (sent, stride) = (total / shape[0], self.strides[0]);
+        if !self.keeps_to_slabs(target.len()) {
+            self.send_cells(0, target, 0..total, source, &combine);
+            return Ok(());
+        }
+        let reached = target.len().min(shape[0] * stride);
+        parallel::chunks(
+            &mut target[..reached],
+            stride,
+            sent.saturating_mul(POLYNOMIAL),
+            &|first, part| {
+                let positions = first / stride * sent..(first + part.len()).div_ceil(stride) * sent;
+                self.send_cells(first, part, positions, source, &combine);
+                Ok(())
+            },
+        )
+    }
+
+    /// Whether each position of the first axis has cells of its own, and is sent only to those.
+    fn keeps_to_slabs(&self, cells: usize) -> bool {
+        let is_outermost = self.strides[1..].iter().all(|&stride| stride < self.strides[0]);
+        self.axis != 0 && self.source.shape[0] > 1 && is_outermost && self.strides[0] < cells
+    }
+
+    /// `part` is the target from the cell `first` on, and has all that `positions` name.
+    fn send_cells<T: Cell>(
+        &self,
+        first: usize,
+        part: &mut [T],
+        positions: Range<usize>,
+        source: Strided<'_, T>,
+        combine: impl Fn(T, T) -> T,
+    ) {
+        for start in positions.clone().step_by(BLOCK) {
+            self.places.with_cells(start, BLOCK.min(positions.end - start), &mut |cells| {
+                source.with_block(start, cells.len(), |values| {
+                    for (&cell, &value) in cells.iter().zip(values) {
+                        let old = &mut part[cell as usize - first];
+                        *old = combine(*old, value);
+                    }
+                });
+            });
+        }
+    }
+
+    /// Sends what lands in `part`, which is the target from the cell `first` on.
+    fn send_rows<T: Cell>(
+        &self,
+        first: usize,
+        part: &mut [T],
+        source: Strided<'_, T>,
+        combine: impl Fn(T, T) -> T,
+    ) {
+        let len = source.axes.shape[source.axes.shape.len() - 1];
+        for start in (0..source.axes.numel()).step_by(len) {
+            let cell = self.places.cell(start);
+            let end = (cell + len).min(first + part.len());
+            for from in (cell.max(first)..end).step_by(BLOCK) {
+                let old = &mut part[from - first..][..BLOCK.min(end - from)];
+                source.with_block(start + from - cell, old.len(), |new| {
+                    simd::zip(old, new, &combine)
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The gradient of a convolution's weight: the windows times the result's gradient, summed over the batch.
+
+use sconce_base::{HostSliceMut, Result};
+
+use super::Sliding;
+use super::windows::Unfolding;
+use crate::memory::cell::{convert, zeros};
+use crate::memory::matrix::{Matrix, MatrixMut, cuts};
+use crate::memory::strided::Source;
+use crate::parallel;
+use crate::product::gemm::{self, Base};
+use crate::product::matmul::match_single;
+use crate::simd;
+
+/// Into how many parts a batch is cut at most, each with a sum of its own.
+const MOST_PARTS: usize = 8;
+
+/// The most floats in those sums together, unless one is larger.
+const MOST_SUMS: usize = 1 << 20;
+
+impl Sliding {
+    /// Fills `out` with the gradient of the weight, given the input `x` and the gradient `g` of the
+    /// result, as `[batch, channels, windows]`.
+    pub fn correlate(&self, x: Source<'_>, g: Source<'_>, out: HostSliceMut<'_>) -> Result<()> {
+        let (batch, groups, count) = (x.shape[0], self.groups, self.count());
+        let (outputs, depth) = (g.shape[1] / groups, x.shape[1] / groups * self.places());
+        let (unfolding, len) = (Unfolding::new(self, x.shape[1] / groups)?, depth * outputs);
+        let parts = (MOST_SUMS / (groups * len)).clamp(1, MOST_PARTS.div_ceil(groups));
+        let parts: Vec<_> = cuts(batch, 1, parts).collect();
+        let mut sums = zeros::<f32>(parts.len() * groups * len)?;
+        let work = gemm::work(depth * outputs.max(16), count.saturating_mul(parts[0].len()));
+        match_single!(out.dtype(), T => {
+            let (x, g) = (x.typed::<T>()?, g.typed::<T>()?);
+            parallel::divisible_units(&mut sums, len, work, &|number, sum| {
+                let (group, strides) = (number % groups, g.axes.strides);
+                parts[number / groups].clone().try_for_each(|image| {
+                    let cells = &g.cells[image * strides[0] + group * outputs * strides[1]..];
+                    let g = Matrix::new(cells, [count, outputs], [strides[2], strides[1]]);
+                    unfolding.with_windows(x, [image, group], |windows| {
+                        gemm::blocked(windows, &g, Base::Held, MatrixMut::row_major(sum, outputs))
+                    })
+                })
+            })?;
+            let (total, others) = sums.split_at_mut(groups * len);
+            others.chunks(groups * len).for_each(|part| simd::zip(total, part, |a, b| a + b));
+            parallel::units(out.typed::<T>()?, depth, depth, &|filter, out| {
+                let column = total[filter / outputs * len + filter % outputs..].iter().step_by(outputs);
+                out.iter_mut().zip(column).for_each(|(out, &sum)| *out = convert(sum));
+                Ok(())
+            })
+        })
+    }
+}
