@@ -109,9 +109,11 @@ pub(super) fn program(
     let held = holding.map_or("BothSides".to_owned(), |ownership| format!("{ownership:?}"));
     let name = format!("{}/{dtype}/{extent:?}/{arrangement:?}/{held}", record.name);
     let mut builder = run.builder(&name);
-    let shape = std::iter::repeat_with(|| record.mended(shape(&mut builder.rng, record, extent)))
-        .find(|shape| record.takes(shape))
-        .unwrap_or_default();
+    // Some ops take no shape of an extent, such as an empty one.
+    let drawn = (0..100)
+        .map(|_| record.mended(shape(&mut builder.rng, record, extent)))
+        .find(|shape| record.takes(shape));
+    let shape = drawn.unwrap_or_else(|| record.shape(&mut builder.rng));
     let receiver = builder.tensor(
         dtype,
         &shape,

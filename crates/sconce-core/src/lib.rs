@@ -17,6 +17,7 @@ mod device;
 mod display;
 mod domain;
 mod error;
+mod forward;
 mod generator;
 mod layout;
 mod ops;
@@ -35,6 +36,7 @@ pub use args::Slice;
 pub use autodiff::{GradOptions, Gradients, no_grad};
 pub use backend::Backend;
 pub use device::Device;
+pub use forward::Forward;
 pub use generator::Generator;
 pub use ops::{
     AttentionOptions, Conv1dOptions, Conv2dOptions, Conv3dOptions, ConvTranspose1dOptions,

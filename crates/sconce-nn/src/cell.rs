@@ -134,6 +134,23 @@ impl<B: Backend> Cell<B> {
         self.update(|tensor| tensor.clone().to_device(device).map(|moved| *tensor = moved))
     }
 
+    pub(crate) fn cast(&self, dtype: DType) -> Result<()> {
+        self.update(|tensor| {
+            // A new layer's constant stays one element.
+            let is_constant = tensor.numel() > 1 && tensor.storage_bytes() == tensor.dtype().size();
+            let stored = tensor.clone().slice(vec![0; if is_constant { tensor.rank() } else { 0 }]);
+            *tensor = stored?.cast(dtype)?.expand(tensor.shape())?;
+            Ok(())
+        })
+    }
+
+    /// A cell of its own with this value. They share a buffer until either is changed.
+    pub(crate) fn duplicate(&self) -> Result<Self> {
+        let copy = Self::new(self.get()?.new_leaf(), self.name.clone());
+        copy.set_origin(self.origin());
+        Ok(copy)
+    }
+
     /// Waits for another thread's update to end. This thread's own never would.
     fn at_rest(&self) -> Result<MutexGuard<'_, Slot<B>>> {
         let lent_to_another = |slot: &mut Slot<B>| {

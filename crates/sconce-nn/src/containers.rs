@@ -5,7 +5,12 @@ use std::fmt::Display;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use sconce_core::{Backend, Conv1dOptions, Conv2dOptions, DType, Device, Pool2dOptions};
+use sconce_core::{
+    Backend, Conv1dOptions, Conv2dOptions, Conv3dOptions, ConvTranspose1dOptions,
+    ConvTranspose2dOptions, ConvTranspose3dOptions, DType, Device, GridSampleOptions,
+    InterpolateMode, InterpolateOptions, PadMode, Pool1dOptions, Pool2dOptions, Pool3dOptions,
+    RoiAlignOptions, StftOptions,
+};
 
 use crate::{Module, Visitor};
 
@@ -37,6 +42,25 @@ impl<B: Backend, M: Module<B>, const N: usize> Module<B> for [M; N] {
     }
 }
 
+macro_rules! tuples {
+    ([$($M:ident $field:tt)+] $($Next:ident $next:tt $($rest:tt)*)?) => {
+        /// Each is named by its position.
+        impl<B: Backend, $($M: Module<B>),+> Module<B> for ($($M,)+) {
+            fn visit(&self, visitor: &mut Visitor<B>) {
+                $(visitor.child(stringify!($field), &self.$field);)+
+            }
+        }
+
+        tuples!(@more [$($M $field)+] $($Next $next $($rest)*)?);
+    };
+    (@more [$($done:tt)+]) => {};
+    (@more [$($done:tt)+] $Next:ident $next:tt $($rest:tt)*) => {
+        tuples!([$($done)+ $Next $next] $($rest)*);
+    };
+}
+
+tuples!([M0 0] M1 1 M2 2 M3 3 M4 4 M5 5 M6 6 M7 7 M8 8 M9 9 M10 10 M11 11);
+
 macro_rules! pointers {
     ($([$($bounds:tt)*] $Pointer:ty),+) => {$(
         impl<B: Backend, M: Module<B> $($bounds)*> Module<B> for $Pointer {
@@ -59,4 +83,14 @@ macro_rules! stateless {
 }
 
 stateless!(bool, u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64, String);
-stateless!(DType, Device<B>, PhantomData<B>, Conv1dOptions, Conv2dOptions, Pool2dOptions);
+stateless!(DType, Device<B>, PhantomData<B>, PadMode, InterpolateMode, InterpolateOptions);
+stateless!(
+    Conv1dOptions,
+    Conv2dOptions,
+    Conv3dOptions,
+    Pool1dOptions,
+    Pool2dOptions,
+    Pool3dOptions
+);
+stateless!(ConvTranspose1dOptions, ConvTranspose2dOptions, ConvTranspose3dOptions);
+stateless!(GridSampleOptions, RoiAlignOptions, StftOptions);

@@ -1,5 +1,7 @@
 //! First values for parameters.
 
+use std::f64::consts::SQRT_2;
+
 use sconce_core::{Backend, DType, Device, Error, ErrorKind, Generator, Result, Tensor, bf16, f16};
 
 use crate::check::in_range;
@@ -34,6 +36,8 @@ pub enum Init {
     KaimingUniform { gain: f64 },
     /// Normal, with that deviation.
     KaimingNormal { gain: f64 },
+    /// A normal distribution that is cut off at the values `low` and `high`, as `trunc_normal_` is.
+    TruncatedNormal { mean: f64, std: f64, low: f64, high: f64 },
 }
 
 impl Init {
@@ -64,6 +68,14 @@ impl Init {
                 let unit = Tensor::randn(shape, dtype.widened(), generator, device)?;
                 return unit.mul(std)?.add(mean)?.cast(dtype);
             }
+            Self::TruncatedNormal { mean, std, low, high } => {
+                let std = in_range("a standard deviation", std, f64::MIN_POSITIVE..=f64::MAX)?;
+                in_range("a truncated range's width", high - low, 0.0..)?;
+                let bounds = [low, high].map(|bound| (bound - mean) / std);
+                let unit = Tensor::rand(shape, dtype.widened(), generator, device)?;
+                let values = normal_between(bounds, unit)?.mul(std)?.add(mean)?;
+                return values.clamp(low, high)?.cast(dtype);
+            }
             Self::XavierUniform { gain } => even(xavier(gain)?),
             Self::XavierNormal { gain } => Self::Normal { mean: 0.0, std: xavier(gain)? },
             Self::KaimingUniform { gain } => even(kaiming(gain)?),
@@ -77,6 +89,17 @@ impl Init {
         let bound = fans(shape)?[0].sqrt().recip();
         Ok(Self::Uniform { low: -bound, high: bound })
     }
+}
+
+/// Maps uniform values to standard normal ones between `bounds`, by the inverse of the distribution
+/// function.
+fn normal_between<B: Backend>(bounds: [f64; 2], unit: Tensor<B>) -> Result<Tensor<B>> {
+    let (dtype, device) = (unit.dtype(), unit.device());
+    let bounds = bounds.map(|bound| Tensor::full((), bound / SQRT_2, dtype, &device)?.erf());
+    let [low, high] = bounds;
+    // At 1 and -1 the inverse is infinite.
+    let edge = below(1.0, dtype);
+    low?.lerp(high, unit)?.clamp(-edge, edge)?.erfinv()?.mul(SQRT_2)
 }
 
 /// The greatest value of the float type `dtype` that is less than `bound`.

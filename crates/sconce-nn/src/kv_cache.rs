@@ -57,6 +57,32 @@ impl<B: Backend> KvCache<B> {
         self.try_append([&keys, &values]).map_err(|error| error.in_op("KvCache::append"))
     }
 
+    /// Views of all keys and values so far, or `None` if there are none. As with
+    /// [`append`](Self::append), drop them before the cache is changed.
+    pub fn get(&self) -> Result<Option<(Tensor<B>, Tensor<B>)>> {
+        let rows = |room: &Tensor<B>| room.clone().narrow(-2, 0, self.len);
+        let room = self.room.as_ref().filter(|_| !self.is_empty());
+        room.map(|[keys, values]| Ok((rows(keys)?, rows(values)?))).transpose()
+    }
+
+    /// Keeps the sequences at the `I64` `indices` of the first axis, in that order, as beam search
+    /// needs. An index may come twice or not at all. On an error the cache is as it was.
+    pub fn reorder(&mut self, indices: impl IntoTensor<B>) -> Result<()> {
+        let indices = indices.into_tensor()?;
+        let Some([keys, values]) = self.room.as_ref().filter(|_| !self.is_empty()) else {
+            return Ok(());
+        };
+        if keys.rank() < 3 {
+            let message = "KvCache::reorder: the cache is [length, width], with no batch axis";
+            return Err(Error::new(ErrorKind::Shape, message));
+        }
+        let pick = |room: &Tensor<B>| {
+            room.clone().index_select(0, &indices).map_err(|error| error.in_op("KvCache::reorder"))
+        };
+        self.room = Some([pick(keys)?, pick(values)?]);
+        Ok(())
+    }
+
     /// Keeps the first `len` rows, if there are more, and all the room. With none left, it also
     /// lets go of what was recorded for gradients.
     pub fn truncate(&mut self, len: usize) {

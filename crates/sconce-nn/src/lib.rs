@@ -19,12 +19,14 @@
 
 #![forbid(unsafe_code)]
 
+pub mod distributions;
 pub mod loss;
 
 mod cell;
 mod check;
 mod checkpoint;
 mod containers;
+mod deep_copy;
 mod init;
 mod kv_cache;
 mod layers;
@@ -33,8 +35,10 @@ mod member;
 mod mistakes;
 mod mode;
 mod module;
+mod operand;
 mod optim;
 mod options;
+mod prefix_hint;
 mod shared_model;
 mod state;
 mod training_format;
@@ -43,7 +47,11 @@ mod warning;
 pub use cell::StateId;
 pub use init::Init;
 pub use kv_cache::KvCache;
-pub use layers::{BatchNorm, Conv1d, Conv2d, Dropout, Embedding, LayerNorm, Linear, RmsNorm};
+pub use layers::{
+    Activation, BatchNorm, Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d,
+    ConvTranspose3d, Dropout, Dropout2d, Embedding, GroupNorm, InstanceNorm, Lambda, LayerNorm,
+    Linear, Lstm, LstmOptions, LstmState, MultiheadAttention, RmsNorm, Sequential, StochasticDepth,
+};
 pub use load::LoadReport;
 pub use mistakes::{MistakeKind, TrainingMistake};
 pub use mode::{Mode, SharedGenerator};
@@ -52,6 +60,7 @@ pub use optim::{Adam, AdamW, Algorithm, Optimizer, Schedule, Sgd, clip_grad_norm
 pub use options::LoadOptions;
 #[doc(hidden)]
 pub use sconce_core::Backend as __Backend;
+pub use sconce_core::Forward;
 pub use sconce_derive::Module;
 pub use shared_model::SharedModel;
 pub use state::{Buffer, Param};

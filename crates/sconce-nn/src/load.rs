@@ -8,6 +8,7 @@ use sconce_io::Weights;
 use crate::cell::Description;
 use crate::member::Member;
 use crate::options::Floats;
+use crate::prefix_hint::prefix_hint;
 use crate::warning::warn;
 use crate::{LoadOptions, checkpoint, training_format};
 
@@ -31,20 +32,23 @@ pub(crate) fn load<B: Backend>(
 ) -> Result<LoadReport> {
     checkpoint::check_version(weights, checkpoint::VERSION_KEY, checkpoint::VERSION)?;
     let Matches { sources, twins, mut report } = match_names(members, weights, options)?;
-    check_complete(&report, weights, options)?;
+    check_complete(&report, sources.iter().all(Option::is_none), weights, options)?;
 
     // Cells that take the same tensor share one copy of it.
     let (mut wanted, mut positions, mut targets) = (Vec::new(), HashMap::new(), Vec::new());
     for (member, stored) in
         members.iter().zip(sources).filter_map(|(member, stored)| Some((member, stored?)))
     {
-        let (dtype, device) = destination(member, weights, stored, options.floats)?;
-        let position =
-            *positions.entry((stored, dtype, device.to_string())).or_insert(wanted.len());
+        let (dtype, device) = destination(member, weights, stored, options)?;
+        let key = (stored, dtype, device.to_string(), is_transposed(member, options));
+        let position = *positions.entry(key).or_insert(wanted.len());
         wanted.extend((position == wanted.len()).then_some((stored, dtype, device)));
         targets.push((member.cell(), position));
     }
-    let tensors = weights.get_all(&wanted, options.budget)?;
+    let mut tensors = weights.get_all(&wanted, options.budget)?;
+    for (_, position) in positions.into_iter().filter(|((.., transposed), _)| *transposed) {
+        tensors[position] = tensors[position].take().transpose(0, 1)?.contiguous()?;
+    }
     targets.into_iter().try_for_each(|(cell, position)| cell.set(tensors[position].clone()))?;
     for (loaded, other) in twins {
         // One that cannot be read is left out just the same.
@@ -87,6 +91,7 @@ fn match_names<'a, B: Backend>(
     let mut offered = BTreeMap::new();
     let names = weights.names().filter(|name| !training_format::is_state(weights, name));
     let names = names.filter_map(|stored| Some((options.translate(stored)?, stored)));
+    let names = names.filter(|(name, _)| !options.ignores(name));
     let (incidental, main): (Vec<_>, Vec<_>) = names.partition(|it| weights.is_incidental(it.1));
     for (name, stored) in main {
         if let Some(other) = offered.insert(name, stored) {
@@ -101,6 +106,10 @@ fn match_names<'a, B: Backend>(
     let (mut used, mut sources, mut report) = (HashSet::new(), Vec::new(), LoadReport::default());
     for member in members {
         let names = &member.names;
+        if names.iter().all(|name| options.ignores(name)) {
+            sources.push(None);
+            continue;
+        }
         let own: Vec<&str> = names.iter().filter_map(|name| offered.get(name).copied()).collect();
         let ties = options.ties.iter().filter(|(name, _)| names.contains(name));
         let source = own
@@ -109,7 +118,7 @@ fn match_names<'a, B: Backend>(
             .or_else(|| { ties }.find_map(|(_, source)| offered.get(source).copied()))
             .or_else(|| {
                 let mut fillers = names.iter().filter_map(|name| incidental.get(name).copied());
-                fillers.find(|stored| destination(member, weights, stored, options.floats).is_ok())
+                fillers.find(|stored| destination(member, weights, stored, options).is_ok())
             });
         if let Some(pair) =
             own.windows(2).find(|pair| weights.shape(pair[0]).ok() != weights.shape(pair[1]).ok())
@@ -132,7 +141,12 @@ fn match_names<'a, B: Backend>(
     Ok(Matches { sources, twins, report })
 }
 
-fn check_complete(report: &LoadReport, weights: &Weights, options: &LoadOptions) -> Result<()> {
+fn check_complete(
+    report: &LoadReport,
+    found_none: bool,
+    weights: &Weights,
+    options: &LoadOptions,
+) -> Result<()> {
     let mut faults = Vec::new();
     if !options.allow_missing && !report.missing.is_empty() {
         faults.push(format!("missing: {}", list(&report.missing)));
@@ -143,8 +157,16 @@ fn check_complete(report: &LoadReport, weights: &Weights, options: &LoadOptions)
     if faults.is_empty() {
         return Ok(());
     }
-    let message = format!("{} does not fit the model; {}", weights.origin(), faults.join("; "));
+    let mut message = format!("{} does not fit the model; {}", weights.origin(), faults.join("; "));
+    if found_none && let Some(hint) = prefix_hint(weights.names(), &report.missing, options) {
+        message = format!("{message}. {hint}");
+    }
     Err(Error::new(ErrorKind::Format, message))
+}
+
+fn is_transposed<B: Backend>(member: &Member<B>, options: &LoadOptions) -> bool {
+    member.names.iter().any(|name| options.transposes(name))
+        && member.cell().describe().shape.len() == 2
 }
 
 /// The dtype and the device that `member` takes the file's tensor `stored` as, if it fits.
@@ -152,24 +174,21 @@ fn destination<B: Backend>(
     member: &Member<B>,
     weights: &Weights,
     stored: &str,
-    floats: Floats,
+    options: &LoadOptions,
 ) -> Result<(DType, Device<B>)> {
     // This fails inside the cell's own update, as `set` would when it is too late to turn back.
     let present = member.cell().get()?;
     let (shape, dtype) = (weights.shape(stored)?, weights.dtype(stored)?);
+    let transposed = is_transposed(member, options);
     let misfit = |kind| {
         let theirs = format!("{stored:?} in {} is {dtype} {shape:?}", weights.origin());
-        Error::new(
-            kind,
-            format!(
-                "{theirs}, but the module's {:?} is {} {:?}",
-                member.names[0],
-                present.dtype(),
-                present.shape()
-            ),
-        )
+        let ours = format!("{:?} is {} {:?}", member.names[0], present.dtype(), present.shape());
+        let note = if transposed { ", and is to be its transpose" } else { "" };
+        Error::new(kind, format!("{theirs}, but the module's {ours}{note}"))
     };
-    if shape != present.shape() {
+    let fits =
+        if transposed { shape.iter().rev().eq(present.shape()) } else { shape == present.shape() };
+    if !fits {
         return Err(misfit(ErrorKind::Shape));
     }
     // Floats may be rounded. Anything else must arrive with its values.
@@ -177,7 +196,7 @@ fn destination<B: Backend>(
     let widens = !dtype.is_float()
         && ours != DType::Bool
         && (dtype == DType::Bool || (ours.is_integer() && ours.size() > dtype.size()));
-    let dtype = match floats {
+    let dtype = match options.floats {
         _ if !(dtype == ours || widens || (dtype.is_float() && ours.is_float())) => {
             return Err(misfit(ErrorKind::DType));
         }
@@ -187,6 +206,7 @@ fn destination<B: Backend>(
                 format!("floats cannot be loaded as {wanted}"),
             ));
         }
+        _ if options.norms_in_f32 && member.is_of_norm() && ours.is_float() => DType::F32,
         Floats::As(wanted) if ours.is_float() => wanted,
         Floats::AsStored if dtype.is_float() => dtype,
         _ => ours,

@@ -37,6 +37,35 @@ pub fn mse<B: Backend>(
         .map_err(|error| error.in_op("mse"))
 }
 
+/// The absolute difference. The shapes must be equal.
+pub fn l1<B: Backend>(
+    predictions: Tensor<B>,
+    targets: impl IntoTensor<B>,
+    reduction: Reduction,
+) -> Result<Tensor<B>> {
+    of_pairs(predictions, targets, reduction, |x, t| (x - t)?.abs())
+        .map_err(|error| error.in_op("l1"))
+}
+
+/// `d² / (2 beta)` for a difference `d` under `beta`, and else `|d| - beta / 2`.
+pub fn smooth_l1<B: Backend>(
+    predictions: Tensor<B>,
+    targets: impl IntoTensor<B>,
+    beta: f64,
+    reduction: Reduction,
+) -> Result<Tensor<B>> {
+    let each = |x: Tensor<B>, t: Tensor<B>| {
+        let (beta, gap) = (in_range("beta", beta, 0.0..=f64::MAX)?, (x - t)?);
+        if beta == 0.0 {
+            return gap.abs();
+        }
+        let is_far = gap.clone().abs()?.ge(beta)?;
+        let near = gap.clone().masked_fill(&is_far, 0)?.square()? / (2.0 * beta);
+        is_far.where_cond(gap.abs()? - beta / 2.0, near)
+    };
+    of_pairs(predictions, targets, reduction, each).map_err(|error| error.in_op("smooth_l1"))
+}
+
 /// `-(t log(p) + (1 - t) log(1 - p))`, for chances `p` and targets `t` of one shape.
 ///
 /// As in PyTorch, each logarithm is at least -100, and a chance outside 0 to 1 is an error.

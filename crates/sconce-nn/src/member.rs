@@ -3,6 +3,7 @@
 use sconce_core::Backend;
 
 use crate::cell::Cell;
+use crate::deep_copy::Shared;
 use crate::{Buffer, Param};
 
 /// One cell of a module, with each path that reaches it. There is at least one.
@@ -17,10 +18,18 @@ pub(crate) enum State<B: Backend> {
 }
 
 impl<B: Backend> Member<B> {
-    pub(crate) fn cell(&self) -> &Cell<B> {
+    pub(crate) fn cell(&self) -> &Shared<Cell<B>> {
         match &self.state {
             State::Param(param) => &param.cell,
             State::Buffer(buffer) => &buffer.cell,
+        }
+    }
+
+    /// Whether it was made by a normalisation layer.
+    pub(crate) fn is_of_norm(&self) -> bool {
+        match &self.state {
+            State::Param(param) => param.of_norm,
+            State::Buffer(buffer) => buffer.of_norm,
         }
     }
 

@@ -4,6 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use sconce_core::Generator;
 
+use crate::deep_copy::Shared;
+
 /// One stream of random numbers for a whole training run. Clones draw from the same stream.
 #[derive(Clone, Debug)]
 pub struct SharedGenerator(Arc<Mutex<Generator>>);
@@ -30,12 +32,16 @@ impl SharedGenerator {
 /// [`Module::train`](crate::Module::train) and [`Module::eval`](crate::Module::eval) set it, and
 /// clones share it.
 #[derive(Clone, Debug, Default)]
-pub struct Mode(Arc<Mutex<Option<SharedGenerator>>>);
+pub struct Mode(pub(crate) Shared<Mutex<Option<SharedGenerator>>>);
 
 impl Mode {
     /// The run's generator while the module is training, and else nothing.
     pub fn training(&self) -> Option<SharedGenerator> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn duplicate(&self) -> Mutex<Option<SharedGenerator>> {
+        Mutex::new(self.training())
     }
 
     pub(crate) fn set(&self, generator: Option<&SharedGenerator>) {

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use sconce_core::{Backend, Device, Generator, Gradients, Result};
+use sconce_core::{Backend, DType, Device, Error, ErrorKind, Generator, Gradients, Result};
 use sconce_io::Weights;
 
 use crate::cell::StateId;
 use crate::member::{Member, State};
 use crate::{
     Buffer, LoadOptions, LoadReport, Mode, Param, SharedGenerator, TrainingMistake, checkpoint,
-    load, mistakes,
+    deep_copy, load, mistakes,
 };
 
 /// Something that holds parameters and buffers. [Derive it](derive@crate::Module).
@@ -22,7 +22,8 @@ use crate::{
 /// not call another method that a part had replaced.
 ///
 /// A clone of a module shares its parameters, buffers and mode, since [`Param`] clones do. So
-/// `vec![layer; 3]` is one layer used three times: call the constructor for each that should differ.
+/// `vec![layer; 3]` is one layer used three times: call the constructor, or
+/// [`deep_copy`](Self::deep_copy), for each that should differ.
 pub trait Module<B: Backend> {
     /// Calls [`Visitor::child`] for each part.
     fn visit(&self, visitor: &mut Visitor<B>);
@@ -80,6 +81,27 @@ pub trait Module<B: Backend> {
         members(self).iter().try_for_each(|member| member.cell().move_to(device))
     }
 
+    /// Casts every parameter and buffer of floats to the float type `dtype`.
+    fn to_dtype(&self, dtype: DType) -> Result<()> {
+        if !dtype.is_float() {
+            let message = format!("to_dtype: a module's floats cannot become {dtype}");
+            return Err(Error::new(ErrorKind::DType, message));
+        }
+        let floats = |member: &Member<B>| member.cell().describe().dtype.is_float();
+        members(self).into_iter().filter(floats).try_for_each(|member| member.cell().cast(dtype))
+    }
+
+    /// A module with the same values, whose parameters, buffers and mode are its own. Weights that
+    /// are tied within it stay tied. A tensor takes new memory only once either module changes it.
+    ///
+    /// State behind an `Arc` or a reference cannot be copied, and is an `InvalidArgument` error.
+    fn deep_copy(&self) -> Result<Self>
+    where
+        Self: Clone,
+    {
+        deep_copy::deep_copy(self)
+    }
+
     /// Gives the parameters and buffers the values in `weights`, each on the device that it is on.
     ///
     /// Names, shapes and the memory budget are checked before any data is read. After an error,
@@ -116,9 +138,9 @@ pub trait Module<B: Backend> {
 /// Collects the parameters and buffers of a [`Module`].
 pub struct Visitor<B: Backend> {
     path: String,
-    members: Vec<Member<B>>,
+    pub(crate) members: Vec<Member<B>>,
     positions: HashMap<StateId, usize>,
-    modes: Vec<Mode>,
+    pub(crate) modes: Vec<Mode>,
 }
 
 impl<B: Backend> Visitor<B> {
@@ -168,7 +190,7 @@ impl<B: Backend> Module<B> for Mode {
     }
 }
 
-fn visit<B: Backend>(module: &(impl Module<B> + ?Sized)) -> Visitor<B> {
+pub(crate) fn visit<B: Backend>(module: &(impl Module<B> + ?Sized)) -> Visitor<B> {
     let (members, positions, modes) = Default::default();
     let mut visitor = Visitor { path: String::new(), members, positions, modes };
     module.visit(&mut visitor);

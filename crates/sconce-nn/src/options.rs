@@ -11,8 +11,11 @@ use sconce_io::Budget;
 pub struct LoadOptions {
     prefix: String,
     renames: Vec<(Vec<String>, Vec<String>)>,
+    ignored: Vec<Vec<String>>,
+    transposed: Vec<Vec<String>>,
     pub(crate) ties: Vec<(String, String)>,
     pub(crate) floats: Floats,
+    pub(crate) norms_in_f32: bool,
     pub(crate) allow_missing: bool,
     pub(crate) allow_unused: bool,
     pub(crate) budget: Budget,
@@ -46,6 +49,22 @@ impl LoadOptions {
         self
     }
 
+    /// Passes over each name that contains `part`, one or more whole parts such as `attn.bias`. Such a
+    /// tensor is not loaded, and is neither missing nor unused. Names are matched after any renames.
+    #[must_use]
+    pub fn ignore(mut self, part: &str) -> Self {
+        self.ignored.push(parts(part));
+        self
+    }
+
+    /// Transposes each matrix whose name in the module contains `part`, as for
+    /// [`ignore`](Self::ignore). GPT-2 stores its linear layers as `[inputs, outputs]`.
+    #[must_use]
+    pub fn transpose(mut self, part: &str) -> Self {
+        self.transposed.push(parts(part));
+        self
+    }
+
     /// If the file lacks `name`, gives it the tensor `source`. The two then share one buffer, until
     /// either is changed. For weights that stay tied, clone one [`Param`](crate::Param) instead.
     #[must_use]
@@ -66,6 +85,13 @@ impl LoadOptions {
         Self { floats: Floats::AsStored, ..self }
     }
 
+    /// Whether the tensors of the normalisation layers are loaded as `F32`, whatever the other floats
+    /// are. Those layers then compute in `F32`, and give their input's dtype.
+    #[must_use]
+    pub fn norms_in_f32(self, norms_in_f32: bool) -> Self {
+        Self { norms_in_f32, ..self }
+    }
+
     /// Whether the module may have tensors that the file lacks. They keep their values.
     #[must_use]
     pub fn allow_missing(self, allow_missing: bool) -> Self {
@@ -84,6 +110,14 @@ impl LoadOptions {
         Self { budget, ..self }
     }
 
+    pub(crate) fn ignores(&self, name: &str) -> bool {
+        contains_any(name, &self.ignored)
+    }
+
+    pub(crate) fn transposes(&self, name: &str) -> bool {
+        contains_any(name, &self.transposed)
+    }
+
     /// The module's name for a name in the file, unless that is outside the prefix.
     pub(crate) fn translate(&self, stored: &str) -> Option<String> {
         let name = stored.strip_prefix(&self.prefix)?.split('.').map(str::to_owned).collect();
@@ -98,6 +132,11 @@ impl LoadOptions {
 
 fn parts(name: &str) -> Vec<String> {
     name.split('.').filter(|part| !part.is_empty()).map(str::to_owned).collect()
+}
+
+fn contains_any(name: &str, patterns: &[Vec<String>]) -> bool {
+    let mut patterns = patterns.iter().filter(|pattern| !pattern.is_empty());
+    patterns.any(|pattern| parts(name).windows(pattern.len()).any(|run| run == pattern))
 }
 
 fn replace(mut name: &[String], from: &[String], to: &[String]) -> Vec<String> {

@@ -1,21 +1,24 @@
 //! The two kinds of tensor that a model keeps.
 
 use std::fmt;
-use std::sync::Arc;
 
 use sconce_core::{Backend, DType, Device, Generator, Result, Tensor};
 
 use crate::Init;
 use crate::cell::{Cell, Description, Origin, StateId};
+use crate::deep_copy::Shared;
 
 /// A named tensor that is learned.
 ///
 /// Clones share one cell, so a value that is set or loaded through one is seen through all. That
-/// is how weights are tied.
+/// is how weights are tied. A `&Param` is an operand of any op, as a `&Tensor` is.
 #[derive(Clone)]
 pub struct Param<B: Backend> {
-    pub(crate) cell: Arc<Cell<B>>,
+    pub(crate) cell: Shared<Cell<B>>,
     init: Option<Init>,
+    /// A row that is initialised to zeros, whatever `init` is.
+    pub(crate) zero_row: Option<usize>,
+    pub(crate) of_norm: bool,
 }
 
 /// A named tensor that is not learned, such as a running mean. It is saved with the parameters,
@@ -34,10 +37,11 @@ pub struct Param<B: Backend> {
 /// ```
 #[derive(Clone)]
 pub struct Buffer<B: Backend> {
-    pub(crate) cell: Arc<Cell<B>>,
+    pub(crate) cell: Shared<Cell<B>>,
     saved: bool,
     /// Whether a file may lack it.
     pub(crate) optional: bool,
+    pub(crate) of_norm: bool,
 }
 
 impl<B: Backend> Param<B> {
@@ -45,7 +49,8 @@ impl<B: Backend> Param<B> {
     ///
     /// If `tensor` is tracked, the parameter asks for gradients, as a leaf of its own.
     pub fn new(tensor: Tensor<B>, name: impl Into<String>) -> Self {
-        Self { cell: Arc::new(Cell::new(tensor.new_leaf(), name.into())), init: None }
+        let cell = Shared::new(Cell::new(tensor.new_leaf(), name.into()));
+        Self { cell, init: None, zero_row: None, of_norm: false }
     }
 
     /// Sets what [`Module::initialize`](crate::Module::initialize) draws for this handle, and for
@@ -64,7 +69,9 @@ impl<B: Backend> Param<B> {
     pub(crate) fn initialize(&self, generator: &mut Generator) -> Result<()> {
         let Description { shape, dtype, device } = self.cell.describe();
         let Some(init) = self.init else { return Ok(()) };
-        self.set(init.tensor(&shape, dtype, generator, &device)?)?;
+        let mut values = init.tensor(&shape, dtype, generator, &device)?;
+        self.zero_row.map_or(Ok(()), |row| values.slice_assign([row], 0))?;
+        self.set(values)?;
         self.cell.set_origin(Origin::Initialized);
         Ok(())
     }
@@ -74,9 +81,10 @@ impl<B: Backend> Buffer<B> {
     /// A buffer in a new cell. `name` is for messages: a checkpoint uses the path of fields.
     pub fn new(tensor: Tensor<B>, name: impl Into<String>) -> Self {
         Self {
-            cell: Arc::new(Cell::new(tensor.detach(), name.into())),
+            cell: Shared::new(Cell::new(tensor.detach(), name.into())),
             saved: true,
             optional: false,
+            of_norm: false,
         }
     }
 

@@ -18,6 +18,22 @@
 //! # Result::<()>::Ok(())
 //! ```
 //!
+//! # Arithmetic on `Result`s
+//!
+//! Every op and operator gives a `Result`. An operator takes a `Result` on one side, but Rust allows
+//! none between two. If the compiler says "cannot add `Result<Tensor<B>, Error>` to
+//! `Result<Tensor<B>, Error>`", or cannot multiply a `Result` by a number, put `?` after the left
+//! operand:
+//!
+//! ```
+//! # use sconce::prelude::*;
+//! fn wave<B: Backend>(x: Tensor<B>) -> Result<Tensor<B>> {
+//!     (&x * 2.0)? + x.sin() // not `&x * 2.0 + x.sin()`
+//! }
+//! ```
+//!
+//! With `RUST_BACKTRACE=1`, an error that leaves `main` or is unwrapped shows the line that made it.
+//!
 //! # Features
 //!
 //! | Feature | Adds |

@@ -1,6 +1,6 @@
 //! Layers that are one matrix.
 
-use sconce_core::{Backend, Device, Result, Tensor};
+use sconce_core::{Backend, Device, Error, ErrorKind, Result, Tensor};
 
 use super::params::{param, value_of, weight_and_bias};
 use crate::{Init, Module, Param};
@@ -19,13 +19,13 @@ pub struct Linear<B: Backend> {
 impl<B: Backend> Linear<B> {
     /// A layer of zeros, which take no memory until they are loaded, initialised or set.
     pub fn new(inputs: usize, outputs: usize, device: &Device<B>) -> Result<Self> {
-        let (weight, bias) = weight_and_bias(&[outputs, inputs], device)?;
+        let (weight, bias) = weight_and_bias(&[outputs, inputs], outputs, device)?;
         Ok(Self { weight, bias })
     }
 
     /// Turns `[.., inputs]` into `[.., outputs]`.
     pub fn forward(&self, x: Tensor<B>) -> Result<Tensor<B>> {
-        x.linear(self.weight.get(), value_of(&self.bias)?.as_ref())
+        x.linear(&self.weight, value_of(&self.bias)?.as_ref())
     }
 }
 
@@ -36,14 +36,26 @@ impl<B: Backend> Linear<B> {
 pub struct Embedding<B: Backend> {
     /// `[count, width]`
     pub weight: Param<B>,
+    padding_index: Option<usize>,
 }
 
 impl<B: Backend> Embedding<B> {
     /// A table of zeros, which take no memory until they are loaded, initialised or set.
     pub fn new(count: usize, width: usize, device: &Device<B>) -> Result<Self> {
-        Ok(Self {
-            weight: param("weight", Init::Normal { mean: 0.0, std: 1.0 }, &[count, width], device)?,
-        })
+        let weight =
+            param("weight", Init::Normal { mean: 0.0, std: 1.0 }, &[count, width], device)?;
+        Ok(Self { weight, padding_index: None })
+    }
+
+    /// Makes the row of the id `index` padding: it is initialised to zeros, and gets no gradient.
+    pub fn padding_index(mut self, index: usize) -> Result<Self> {
+        let count = self.weight.shape().first().copied().unwrap_or_default();
+        if index >= count {
+            let message = format!("the padding index {index} is outside a table of {count} rows");
+            return Err(Error::new(ErrorKind::Index, message));
+        }
+        (self.padding_index, self.weight.zero_row) = (Some(index), Some(index));
+        Ok(self)
     }
 
     /// Turns `I64` ids of any shape into `[.., width]`. An unknown id is an `Index` error.
@@ -51,6 +63,11 @@ impl<B: Backend> Embedding<B> {
         let table = self.weight.get()?;
         let [_, width] = table.dims()?;
         let shape = [ids.shape(), &[width]].concat();
-        table.index_select(0, ids.flatten(0, -1))?.reshape(shape)
+        let ids = ids.flatten(0, -1)?;
+        let mut rows = table.index_select(0, &ids)?;
+        if let Some(padding) = self.padding_index.filter(|_| rows.is_tracked()) {
+            rows = ids.eq(padding)?.unsqueeze(1)?.where_cond(rows.clone().detach(), rows)?;
+        }
+        rows.reshape(shape)
     }
 }

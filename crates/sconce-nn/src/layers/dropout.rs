@@ -1,6 +1,6 @@
 //! Dropout.
 
-use sconce_core::{Backend, Generator, Result, Tensor};
+use sconce_core::{Backend, Error, ErrorKind, Generator, Result, Tensor};
 
 use crate::check::in_range;
 use crate::{Mode, Module};
@@ -35,4 +35,50 @@ impl Dropout {
     ) -> Result<Tensor<B>> {
         x.dropout(self.p, generator)
     }
+
+    /// Draws once for each position on the first `axes` axes.
+    fn of_slices<B: Backend>(&self, x: Tensor<B>, axes: usize) -> Result<Tensor<B>> {
+        let Some(generator) = self.mode.training() else { return Ok(x) };
+        let mut shape = x.shape().to_vec();
+        shape[axes..].fill(1);
+        let ones = Tensor::ones(shape, x.dtype(), &x.device())?;
+        x * self.forward_train(ones, &mut generator.fork())
+    }
 }
+
+macro_rules! dropout_of_slices {
+    ($(#[$doc:meta])* $Layer:ident, $axes:literal, $shape:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Module)]
+        #[module(crate = crate)]
+        pub struct $Layer(Dropout);
+
+        impl $Layer {
+            /// `p`, from 0 to 1, is the chance that each is zeroed.
+            pub fn new(p: f64) -> Result<Self> {
+                Dropout::new(p).map(Self)
+            }
+
+            #[doc = concat!("Takes `", $shape, "`, and changes it only after [`Module::train`].")]
+            pub fn forward<B: Backend>(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+                if x.rank() < $axes {
+                    let (layer, shape) = (stringify!($Layer), x.shape());
+                    let message = format!("{layer} needs {}, got {shape:?}", $shape);
+                    return Err(Error::new(ErrorKind::Shape, message));
+                }
+                self.0.of_slices(x, $axes)
+            }
+        }
+    };
+}
+
+dropout_of_slices!(
+    /// Zeroes whole channels at random while training, and scales the others up. There may be any
+    /// number of axes after the channels.
+    Dropout2d, 2, "[batch, channels, ..]"
+);
+dropout_of_slices!(
+    /// Zeroes whole samples of a residual branch at random while training, and scales the others up.
+    /// It is also called drop path.
+    StochasticDepth, 1, "[batch, ..]"
+);

@@ -3,17 +3,25 @@
 //! A new layer's tensors are `F32` constants that take no memory, ready for weights to be loaded
 //! or initialised. The fields that hold them are public, so that they can also be set, or tied.
 
+mod activation;
+mod attention;
 mod conv;
 mod dense;
 mod dropout;
+mod lstm;
 mod norm;
 mod params;
+mod sequential;
 
-pub use conv::{Conv1d, Conv2d};
+pub use activation::Activation;
+pub use attention::MultiheadAttention;
+pub use conv::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
 pub use dense::{Embedding, Linear};
-pub use dropout::Dropout;
-pub use norm::{BatchNorm, LayerNorm, RmsNorm};
-use sconce_core::Backend;
+pub use dropout::{Dropout, Dropout2d, StochasticDepth};
+pub use lstm::{Lstm, LstmOptions, LstmState};
+pub use norm::{BatchNorm, GroupNorm, InstanceNorm, LayerNorm, RmsNorm};
+use sconce_core::{Backend, Forward, Result, Tensor};
+pub use sequential::{Lambda, Sequential};
 
 macro_rules! optional_bias {
     ($($Layer:ident),+) => {$(
@@ -28,4 +36,21 @@ macro_rules! optional_bias {
     )+};
 }
 
-optional_bias!(Linear, Conv1d, Conv2d, LayerNorm, BatchNorm);
+optional_bias!(Linear, LayerNorm, BatchNorm, GroupNorm);
+optional_bias!(Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d);
+
+// Each has a method of its own, which needs no import.
+macro_rules! forward {
+    ($($Layer:ty),+) => {$(
+        impl<B: Backend> Forward<B> for $Layer {
+            fn forward(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+                Self::forward(self, x)
+            }
+        }
+    )+};
+}
+
+forward!(Linear<B>, Embedding<B>, Conv1d<B>, Conv2d<B>, Conv3d<B>, Sequential<B>, Lambda<B>);
+forward!(ConvTranspose1d<B>, ConvTranspose2d<B>, ConvTranspose3d<B>);
+forward!(LayerNorm<B>, RmsNorm<B>, BatchNorm<B>, GroupNorm<B>, InstanceNorm<B>);
+forward!(Activation, Dropout, Dropout2d, StochasticDepth);

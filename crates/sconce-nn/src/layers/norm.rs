@@ -1,6 +1,7 @@
-//! Normalisation. A new layer's weights are ones, and its biases zeros.
+//! Normalisation. A new layer's weights are ones, and its biases zeros. With `F32` weights, each also
+//! takes half precision, and gives it back.
 
-use sconce_core::{Backend, Device, Error, ErrorKind, Result, Tensor};
+use sconce_core::{Backend, DType, Device, Error, ErrorKind, Result, Tensor};
 
 use super::params::{constant, param, value_of};
 use crate::check::in_range;
@@ -25,7 +26,8 @@ impl<B: Backend> LayerNorm<B> {
 
     /// Normalises the last axis.
     pub fn forward(&self, x: Tensor<B>) -> Result<Tensor<B>> {
-        x.layer_norm(self.weight.get(), value_of(&self.bias)?.as_ref(), self.eps)
+        let (weight, bias) = (self.weight.get()?, value_of(&self.bias)?);
+        in_dtype(weight.dtype(), x, |x| x.layer_norm(weight, bias.as_ref(), self.eps))
     }
 }
 
@@ -46,7 +48,8 @@ impl<B: Backend> RmsNorm<B> {
 
     /// Normalises the last axis.
     pub fn forward(&self, x: Tensor<B>) -> Result<Tensor<B>> {
-        x.rms_norm(self.weight.get(), self.eps)
+        let weight = self.weight.get()?;
+        in_dtype(weight.dtype(), x, |x| x.rms_norm(weight, self.eps))
     }
 }
 
@@ -73,11 +76,16 @@ pub struct BatchNorm<B: Backend> {
 impl<B: Backend> BatchNorm<B> {
     /// A layer with a running mean of 0 and a running variance of 1.
     pub fn new(channels: usize, eps: f64, device: &Device<B>) -> Result<Self> {
+        let statistic = |name, value| {
+            let mut buffer = Buffer::new(constant(value, &[channels], device)?, name);
+            buffer.of_norm = true;
+            Result::<_>::Ok(buffer)
+        };
         Ok(Self {
             weight: weight(channels, device)?,
             bias: bias(channels, device)?,
-            running_mean: Buffer::new(constant(0.0, &[channels], device)?, "running_mean"),
-            running_var: Buffer::new(constant(1.0, &[channels], device)?, "running_var"),
+            running_mean: statistic("running_mean", 0.0)?,
+            running_var: statistic("running_var", 1.0)?,
             num_batches_tracked: Buffer::new(Tensor::scalar(0i64, device)?, "num_batches_tracked")
                 .optional(),
             eps,
@@ -98,8 +106,9 @@ impl<B: Backend> BatchNorm<B> {
         if self.mode.training().is_some() {
             return self.forward_train(x);
         }
-        let (mean, var) = (self.running_mean.get(), self.running_var.get());
-        x.batch_norm(mean, var, self.weight.get(), value_of(&self.bias)?.as_ref(), self.eps)
+        let (mean, var) = (&self.running_mean, &self.running_var);
+        let (weight, bias) = (self.weight.get()?, value_of(&self.bias)?);
+        in_dtype(weight.dtype(), x, |x| x.batch_norm(mean, var, weight, bias.as_ref(), self.eps))
     }
 
     /// In any mode, normalises by the batch's own statistics, and updates the running ones.
@@ -125,7 +134,7 @@ impl<B: Backend> BatchNorm<B> {
         for (running, batch) in [(&self.running_mean, mean), (&self.running_var, unbiased)] {
             running.update(|running| {
                 let step = ((batch - widen(running.clone()))? * momentum)?;
-                running.add_assign(step.cast(dtype))
+                running.add_assign(step.cast(running.dtype()))
             })?;
         }
         self.num_batches_tracked.update(|batches| batches.add_assign(1))?;
@@ -133,10 +142,94 @@ impl<B: Backend> BatchNorm<B> {
     }
 }
 
+/// [`Tensor::group_norm`] with its weight and bias.
+#[derive(Clone, Debug, Module)]
+#[module(crate = crate)]
+pub struct GroupNorm<B: Backend> {
+    /// `[channels]`
+    pub weight: Param<B>,
+    /// `[channels]`
+    pub bias: Option<Param<B>>,
+    groups: usize,
+    eps: f64,
+}
+
+impl<B: Backend> GroupNorm<B> {
+    /// A layer that cuts `channels` into `groups` of one size.
+    pub fn new(groups: usize, channels: usize, eps: f64, device: &Device<B>) -> Result<Self> {
+        if groups == 0 || !channels.is_multiple_of(groups) {
+            let message = format!("{groups} groups do not divide {channels} channels");
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        Ok(Self { weight: weight(channels, device)?, bias: bias(channels, device)?, groups, eps })
+    }
+
+    /// Normalises each group of each sample of `[batch, channels, ..]`.
+    pub fn forward(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+        let (weight, bias) = (self.weight.get()?, value_of(&self.bias)?);
+        in_dtype(weight.dtype(), x, |x| x.group_norm(self.groups, weight, bias.as_ref(), self.eps))
+    }
+}
+
+/// Normalises each channel of each sample by its own statistics. It keeps no running ones.
+#[derive(Clone, Debug, Module)]
+#[module(crate = crate)]
+pub struct InstanceNorm<B: Backend> {
+    /// `[channels]`
+    pub weight: Option<Param<B>>,
+    /// `[channels]`
+    pub bias: Option<Param<B>>,
+    channels: usize,
+    eps: f64,
+}
+
+impl<B: Backend> InstanceNorm<B> {
+    /// A layer with no weight or bias, as PyTorch's is by default.
+    pub fn new(channels: usize, eps: f64) -> Self {
+        Self { weight: None, bias: None, channels, eps }
+    }
+
+    /// A layer with a weight and a bias.
+    pub fn affine(channels: usize, eps: f64, device: &Device<B>) -> Result<Self> {
+        let (weight, bias) = (Some(weight(channels, device)?), bias(channels, device)?);
+        Ok(Self { weight, bias, channels, eps })
+    }
+
+    /// Takes `[batch, channels, ..]`, with one or more axes after the channels.
+    pub fn forward(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+        let Self { channels, eps, .. } = *self;
+        if x.rank() < 3 || x.shape()[1] != channels {
+            let message =
+                format!("InstanceNorm needs [batch, {channels}, ..], got {:?}", x.shape());
+            return Err(Error::new(ErrorKind::Shape, message));
+        }
+        let (weight, bias) = (value_of(&self.weight)?, value_of(&self.bias)?);
+        let dtype = weight.as_ref().unwrap_or(&x).dtype();
+        in_dtype(dtype, x, |x| x.group_norm(channels, weight.as_ref(), bias.as_ref(), eps))
+    }
+}
+
+/// Runs `norm` in the dtype of its `weights`, if that is what `x` widens to.
+fn in_dtype<B: Backend>(
+    weights: DType,
+    x: Tensor<B>,
+    norm: impl FnOnce(Tensor<B>) -> Result<Tensor<B>>,
+) -> Result<Tensor<B>> {
+    let dtype = x.dtype();
+    let is_mixed = dtype != weights && dtype.is_float() && dtype.widened() == weights;
+    if is_mixed { norm(x.cast(weights)?)?.cast(dtype) } else { norm(x) }
+}
+
 fn weight<B: Backend>(len: usize, device: &Device<B>) -> Result<Param<B>> {
-    param("weight", Init::Constant(1.0), &[len], device)
+    vector("weight", 1.0, len, device)
 }
 
 fn bias<B: Backend>(len: usize, device: &Device<B>) -> Result<Option<Param<B>>> {
-    param("bias", Init::Constant(0.0), &[len], device).map(Some)
+    vector("bias", 0.0, len, device).map(Some)
+}
+
+fn vector<B: Backend>(name: &str, value: f64, len: usize, device: &Device<B>) -> Result<Param<B>> {
+    let mut vector = param(name, Init::Constant(value), &[len], device)?;
+    vector.of_norm = true;
+    Ok(vector)
 }

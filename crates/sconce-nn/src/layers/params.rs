@@ -30,13 +30,14 @@ pub(super) fn param<B: Backend>(
     Ok(param)
 }
 
-/// A weight of `[out, in, window..]` and its bias.
+/// A weight of `shape` and a bias for each output.
 pub(super) fn weight_and_bias<B: Backend>(
     shape: &[usize],
+    outputs: usize,
     device: &Device<B>,
 ) -> Result<(Param<B>, Option<Param<B>>)> {
     let init = Init::of_layer(shape)?;
-    Ok((param("weight", init, shape, device)?, Some(param("bias", init, &shape[..1], device)?)))
+    Ok((param("weight", init, shape, device)?, Some(param("bias", init, &[outputs], device)?)))
 }
 
 pub(super) fn value_of<B: Backend>(bias: &Option<Param<B>>) -> Result<Option<Tensor<B>>> {

@@ -71,3 +71,23 @@ fn an_emptied_cache_takes_any_rows() {
         Ok(())
     });
 }
+
+#[test]
+fn it_is_read_without_appending_and_reordered_by_beam() {
+    on_each(|device| {
+        let mut cache = KvCache::new();
+        assert!(cache.get()?.is_none());
+        let row = Tensor::from_array([[[1.0f32]], [[2.0]]], device)?;
+        (0..3).try_for_each(|_| cache.append(&row, -&row).map(drop))?;
+        let unknown = cache.reorder(Tensor::from_array([2i64], device)).unwrap_err();
+        assert_eq!(unknown.kind(), ErrorKind::Index);
+        cache.reorder(Tensor::from_array([1i64, 1, 0], device))?;
+        cache.truncate(1);
+        let next = Tensor::from_array([[[3.0f32]], [[4.0]], [[5.0]]], device)?;
+        cache.append(&next, &next)?;
+        let (keys, values) = cache.get()?.unwrap();
+        assert_eq!(keys.to_vec::<f32>()?, [2.0, 3.0, 2.0, 4.0, 1.0, 5.0]);
+        assert_eq!(values.to_vec::<f32>()?, [-2.0, 3.0, -2.0, 4.0, -1.0, 5.0]);
+        Ok(())
+    });
+}

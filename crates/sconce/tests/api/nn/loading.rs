@@ -194,3 +194,63 @@ fn the_budget_counts_tied_tensors_once_and_unused_ones_never() {
         Ok(())
     });
 }
+
+#[test]
+fn names_are_ignored_and_matrices_transposed_by_whole_parts() {
+    on_each(|device| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let matrix = Tensor::from_array([[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0]], device)?;
+        let bias = matrix.clone().select(0, 0)?;
+        let stored =
+            [("0.weight", &matrix), ("0.bias", &bias), ("1.bias", &bias), ("10.mask", &bias)];
+        save_safetensors(&file, stored, &[])?;
+        let weights = Weights::from_bytes(fs::read(&file).unwrap())?;
+        let model = (Linear::new(2, 3, device)?, Linear::new(3, 7, device)?);
+        let options = LoadOptions::default().transpose("0").ignore("1");
+        let error = model.load_weights(&weights, &options).unwrap_err();
+        assert!(error.to_string().ends_with("unused: 10.mask"), "{error}");
+        assert_eq!(model.load_weights(&weights, &options.ignore("mask"))?, Default::default());
+        let weight = model.0.weight.get()?;
+        assert_eq!(weight.to_vec::<f32>()?, [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
+        assert!(weight.clone().contiguous()?.shares_storage(&weight));
+        Ok(())
+    });
+}
+
+#[test]
+fn norms_can_stay_in_f32_beside_half_weights() {
+    on_each(|device| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let model = (Linear::new(2, 2, device)?, BatchNorm::new(2, 1e-5, device)?);
+        model.save_checkpoint(&file)?;
+        let options = LoadOptions::default().dtype(DType::F16).norms_in_f32(true);
+        model.load_weights(&Weights::from_bytes(fs::read(&file).unwrap())?, &options)?;
+        let dtypes: Vec<_> = model.parameters().iter().map(|(_, it)| it.dtype()).collect();
+        assert_eq!(dtypes, [DType::F16, DType::F16, DType::F32, DType::F32]);
+        let x = Tensor::ones([3, 2], DType::F16, device)?;
+        assert_eq!(model.1.forward_train(x.clone())?.dtype(), DType::F16);
+        assert_eq!(
+            (x.apply(&model)?.dtype(), model.1.running_var.dtype()),
+            (DType::F16, DType::F32)
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn when_every_name_is_missing_the_error_gives_the_prefix_that_fits() {
+    let model = [Linear::new(1, 1, &Device::default()).unwrap()];
+    let table = [
+        ("net.body.0", "", "prefix(\"net.body\")"),
+        ("0", "net", "with no prefix"),
+        ("", "", "rename(\"\", \"0\")"),
+    ];
+    for (path, prefix, expected) in table {
+        let names = ["weight", "bias"].map(|name| format!("{path}.{name}"));
+        let [weight, bias] = names.each_ref().map(|name| name.trim_start_matches('.'));
+        let file = weights(&[(weight, &[1, 1], DType::F32), (bias, &[1], DType::F32)], &[]);
+        let error = model.load_weights(&file, &LoadOptions::default().prefix(prefix)).unwrap_err();
+        let message = error.to_string();
+        assert!(message.contains("2 of the 2") && message.ends_with(expected), "{message}");
+    }
+}

@@ -61,7 +61,7 @@ fn every_shape_of_type_derives() {
     });
 }
 
-#[derive(Module)]
+#[derive(Clone, Module)]
 pub(super) struct Tied<B: Backend> {
     pub(super) embed: Embedding<B>,
     pub(super) head: Linear<B>,
