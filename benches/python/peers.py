@@ -33,9 +33,8 @@ def minilm_onnx(ids):
     return lambda: session.run(None, feed)[0]
 
 
-def decode(ids):
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    model = transformers.LlamaForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+def decode(name, ids):
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
     cache, last = model(ids[:, :-1]).past_key_values, ids[:, -1:]
 
     def step():
@@ -46,8 +45,39 @@ def decode(ids):
     return step
 
 
+def encode(model, x):
+    return lambda: model(x).last_hidden_state
+
+
+def in_faster_format(in_format):
+    """A convolutional model, in whichever memory format is faster here."""
+    forms = [in_format(torch.contiguous_format), in_format(torch.channels_last)]
+    return min(forms, key=lambda form: min(seconds(form, 1) for _ in range(10)))
+
+
+def unet_block(image, *weights):
+    nn = torch.nn
+
+    def stage(inputs, stride):
+        return nn.Sequential(nn.Conv2d(inputs, 64, 3, stride, 1), nn.GroupNorm(8, 64), nn.SiLU(inplace=True))
+
+    def in_format(memory_format):
+        parts = nn.ModuleList([stage(64, 1), stage(64, 2), nn.ConvTranspose2d(64, 64, 2, 2), stage(128, 1)])
+        parts.load_state_dict(dict(zip(parts.state_dict(), weights, strict=True)))
+        enter, down, up, leave = parts.to(memory_format=memory_format)
+
+        def forward():
+            skip = enter(image.contiguous(memory_format=memory_format))
+            low = down(skip)
+            high = up(low) + nn.functional.interpolate(low, skip.shape[2:], mode="bilinear")
+            return leave(torch.cat([skip, high], 1))
+
+        return forward
+
+    return in_faster_format(in_format)
+
+
 def resnet18(image):
-    """In whichever memory format is faster here."""
     weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
 
     def in_format(memory_format):
@@ -56,8 +86,7 @@ def resnet18(image):
         model.to(memory_format=memory_format)
         return lambda: model(image.contiguous(memory_format=memory_format))
 
-    forms = [in_format(torch.contiguous_format), in_format(torch.channels_last)]
-    return min(forms, key=lambda form: min(seconds(form, 1) for _ in range(10)))
+    return in_faster_format(in_format)
 
 
 def finetune(ids):
@@ -101,7 +130,11 @@ WORK = {
     ("pytorch", "Softmax"): lambda x: lambda: x.softmax(-1),
     ("pytorch", "Linear"): lambda x, weight, bias: lambda: torch.nn.functional.linear(x, weight, bias),
     ("pytorch", "MiniLm"): minilm,
-    ("pytorch", "Decode"): decode,
+    ("pytorch", "Decode"): lambda ids: decode("HuggingFaceTB/SmolLM2-135M-Instruct", ids),
+    ("pytorch", "Gpt2"): lambda ids: decode("distilbert/distilgpt2", ids),
+    ("pytorch", "Dinov2"): lambda x: encode(transformers.AutoModel.from_pretrained("facebook/dinov2-small"), x),
+    ("pytorch", "WhisperEncoder"): lambda x: encode(transformers.AutoModel.from_pretrained("openai/whisper-tiny").encoder, x),
+    ("pytorch", "UnetBlock"): unet_block,
     ("pytorch", "ResNet18"): resnet18,
     ("onnxruntime", "MiniLm"): minilm_onnx,
 }
@@ -135,7 +168,7 @@ def main():
         with torch.inference_mode(name != "Finetune"):
             if request == "prepare":
                 folder = Path(rest[1])
-                stored = sorted(load_file(folder / "inputs.safetensors").items())
+                stored = sorted(load_file(folder / "inputs.safetensors").items(), key=lambda item: int(item[0]))
                 inputs = [x.clone() for _, x in stored]
                 prepared[contender], output, answer = prepare(contender, name, inputs)
                 numpy.asarray(output, dtype="<f4").tofile(folder / "output")

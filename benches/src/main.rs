@@ -7,6 +7,7 @@ mod harness;
 mod input;
 mod models;
 mod ops;
+mod ports;
 mod report;
 mod training;
 mod worker;
@@ -39,6 +40,10 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("decode_f32", models::decode_f32),
     ("decode_bf16", models::decode_bf16),
     ("resnet18", models::resnet18),
+    ("gpt2_decode", ports::gpt2_decode),
+    ("dinov2", ports::dinov2),
+    ("whisper_encoder", ports::whisper_encoder),
+    ("unet_block", ports::unet_block),
     ("finetune_step", training::finetune_step),
 ];
 
@@ -48,9 +53,9 @@ const SQUARE: &[&[usize]] = &[&[2048, 2048]];
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    /// Run only the workloads whose name contains this
+    /// Run only the workloads whose name contains one of these
     #[arg(default_value = "")]
-    filter: String,
+    filter: Vec<String>,
     /// Also write the medians to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -67,7 +72,8 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let chosen: Vec<_> = WORKLOADS.iter().filter(|(name, _)| name.contains(&args.filter)).collect();
+    let is_chosen = |name: &str| args.filter.iter().any(|part| name.contains(part));
+    let chosen: Vec<_> = WORKLOADS.iter().filter(|(name, _)| is_chosen(name)).collect();
     let names: Vec<_> = WORKLOADS.iter().map(|(name, _)| name).collect();
     ensure!(!chosen.is_empty(), "no workload matches {:?}: there are {names:?}", args.filter);
 

@@ -18,7 +18,7 @@ const SMOLLM: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const RESNET: &str = "timm/resnet18.a1_in1k";
 
 /// How many tokens come before the one that is decoded.
-const CONTEXT: usize = 32;
+pub(crate) const CONTEXT: usize = 32;
 
 /// The features of each token.
 pub(crate) fn minilm(shape: [usize; 2], peers: &Peers) -> Result<Vec<Contender>> {

@@ -18,6 +18,7 @@ use anyhow::{Context, Result, ensure};
 use crate::harness::Contender;
 use crate::input::Input;
 
+const REMEDY: &str = "to leave these peers out, pass --in-process";
 const FOLDER: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Burn's worker and Python's, unless they were left out.
@@ -29,7 +30,8 @@ impl Peers {
     }
 
     pub(crate) fn start(threads: usize) -> Result<Self> {
-        let (mut burn, mut python) = (Command::new(build_burn()?), Command::new(install_python()?));
+        let (mut burn, mut python) =
+            (Command::new(build_burn()?), Command::new(xtask::python().context(REMEDY)?));
         python.arg(Path::new(FOLDER).join("python/peers.py"));
         Ok(Self(Some([Worker::start(&mut burn, threads)?, Worker::start(&mut python, threads)?])))
     }
@@ -106,32 +108,9 @@ fn build_burn() -> Result<PathBuf> {
     Ok(target.join(format!("release/sconce-benches-burn{}", env::consts::EXE_SUFFIX)))
 }
 
-/// A virtual environment in the user's cache folder. An install that was cut off goes on next time.
-fn install_python() -> Result<PathBuf> {
-    let home = dirs::cache_dir().context("there is no cache folder")?.join("sconce/peers");
-    let python = home.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
-    let (wanted, installed) =
-        (Path::new(FOLDER).join("python/requirements.txt"), home.join("installed.txt"));
-    if fs::read(&installed).ok() != Some(fs::read(&wanted)?) {
-        eprintln!(
-            "Installing PyTorch and ONNX Runtime in {}. They take about 6 GB.",
-            home.display()
-        );
-        run(Command::new(if cfg!(windows) { "python" } else { "python3" })
-            .args(["-m", "venv"])
-            .arg(&home))?;
-        run(Command::new(&python)
-            .args(["-m", "pip", "install", "--quiet", "--requirement"])
-            .arg(&wanted))?;
-        fs::copy(wanted, installed)?;
-    }
-    Ok(python)
-}
-
 fn run(command: &mut Command) -> Result<()> {
-    let remedy = "to leave these peers out, pass --in-process";
     let status = command.stdout(io::stderr()).status();
-    let status = status.with_context(|| format!("cannot start {command:?}: {remedy}"))?;
-    ensure!(status.success(), "{command:?} failed: {remedy}");
+    let status = status.with_context(|| format!("cannot start {command:?}: {REMEDY}"))?;
+    ensure!(status.success(), "{command:?} failed: {REMEDY}");
     Ok(())
 }

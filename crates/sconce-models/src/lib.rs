@@ -14,15 +14,20 @@
 
 mod bert;
 mod config;
+mod decoder;
 mod files;
 mod generation;
+mod gpt2;
 mod llama;
+mod speech;
 mod text;
 mod vision;
 
 pub use bert::{Bert, Embedder, Reranker};
 pub use files::ModelFiles;
 pub use generation::{Piece, Sampler, TextGenerator};
+pub use gpt2::Gpt2;
 pub use llama::Llama;
+pub use speech::{Audio, Segment, Transcriber, Whisper, WhisperState};
 pub use text::read_pairs;
-pub use vision::ResNet18;
+pub use vision::{Dinov2, ImageProcessor, ResNet18, read_image};

@@ -9,7 +9,7 @@ mod semver;
 
 use std::env;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
@@ -41,6 +41,9 @@ enum Task {
     /// As `conformance`, under AddressSanitizer
     #[command(disable_help_flag = true)]
     Sanitize(Forwarded),
+    /// Check the ops against PyTorch's own operator samples. Try `--help`
+    #[command(disable_help_flag = true)]
+    Opinfo(Forwarded),
     /// Time Sconce beside its peers. Try `--help`
     #[command(disable_help_flag = true)]
     Bench(Forwarded),
@@ -75,8 +78,17 @@ fn perform(Cli { tch, task }: Cli) -> Result<ExitCode> {
         Task::Semver => semver::check(&cargo)?,
         Task::Package => semver::check(&cargo).and_then(|()| package::check(&cargo))?,
         Task::Conformance(extra) => {
-            run(cargo.command("build").args(EVERYTHING).args(["--bin", "sconce-conformance"]))?;
+            build_conformance(&cargo)?;
             return conformance(&cargo.target, &extra.args, &[]);
+        }
+        Task::Opinfo(extra) => {
+            build_conformance(&cargo)?;
+            run(Command::new(xtask::python()?)
+                .args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/opinfo/main.py"), "--runner"])
+                .arg(conformance_binary(&cargo.target))
+                .arg("--folder")
+                .arg(cargo.target.join("opinfo"))
+                .args(extra.args))?;
         }
         Task::Sanitize(extra) => return sanitize(&cargo, &extra.args),
         Task::Bench(extra) => run(cargo
@@ -87,9 +99,17 @@ fn perform(Cli { tch, task }: Cli) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn build_conformance(cargo: &Cargo) -> Result<()> {
+    run(cargo.command("build").args(EVERYTHING).args(["--bin", "sconce-conformance"]))
+}
+
+fn conformance_binary(target: &Path) -> PathBuf {
+    target.join(format!("debug/sconce-conformance{}", env::consts::EXE_SUFFIX))
+}
+
 /// Runs the suite's command that was built under `target`. Its own summary stays the last line.
 fn conformance(target: &Path, args: &[OsString], variables: &[(&str, &str)]) -> Result<ExitCode> {
-    let binary = target.join(format!("debug/sconce-conformance{}", env::consts::EXE_SUFFIX));
+    let binary = conformance_binary(target);
     let status = Command::new(&binary).args(args).envs(variables.iter().copied()).status();
     let status = status.with_context(|| format!("cannot start {}", binary.display()))?;
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -185,16 +185,23 @@ impl ModelFiles {
 
     /// Refuses another kind of model, before the rest of its `config.json` is found not to fit.
     pub(crate) fn check_type(&self, supported: &str) -> Result<()> {
+        self.model_type(&[(supported, ())])
+    }
+
+    /// What `supported` has for the model's type. A config that names none is of the first.
+    pub(crate) fn model_type<T: Copy>(&self, supported: &[(&str, T)]) -> Result<T> {
         #[derive(Deserialize)]
         struct Config {
             model_type: Option<String>,
         }
-        match self.json::<Config>("config.json")?.model_type {
-            Some(other) if other != supported => Err(self.unsupported(format!(
-                "is of the type {other:?}, and only {supported:?} is supported"
-            ))),
-            _ => Ok(()),
-        }
+        let Some(name) = self.json::<Config>("config.json")?.model_type else {
+            return Ok(supported[0].1);
+        };
+        supported.iter().find(|it| it.0 == name).map(|it| it.1).ok_or_else(|| {
+            let names: Vec<_> = supported.iter().map(|it| format!("{:?}", it.0)).collect();
+            let names = names.join(" or ");
+            self.unsupported(format!("is of the type {name:?}, and only {names} is supported"))
+        })
     }
 
     /// The error for a model that is whole, but needs something that this crate lacks.

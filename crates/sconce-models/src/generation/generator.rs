@@ -7,18 +7,19 @@ use sconce::nn::KvCache;
 use sconce::prelude::*;
 use sconce::{Error, ErrorKind};
 
+use super::family::Decoder;
 use super::sample::Sampler;
 use super::settings::Settings;
 use super::stream::TextStream;
+use crate::ModelFiles;
 use crate::text::{TokenizerSettings, untokenizable};
-use crate::{Llama, ModelFiles};
 
 /// How many tokens of a prompt are read at once. This bounds the memory that a long one takes.
 const CHUNK: usize = 512;
 
-/// Continues texts with a Llama checkpoint.
+/// Continues texts with a Llama, Qwen2, Qwen3 or GPT-2 checkpoint.
 pub struct TextGenerator<B: Backend> {
-    model: Llama<B>,
+    model: Decoder<B>,
     tokenizer: tokenizers::Tokenizer,
     settings: Settings,
     device: Device<B>,
@@ -41,9 +42,9 @@ impl<B: Backend> fmt::Debug for TextGenerator<B> {
 }
 
 impl<B: Backend> TextGenerator<B> {
-    /// Loads the model onto `device`. See [`Llama::load`] for `dtype`.
+    /// Loads the model onto `device`. See [`Llama::load`](crate::Llama::load) for `dtype`.
     pub fn load(files: &ModelFiles, dtype: Option<DType>, device: &Device<B>) -> Result<Self> {
-        let mut model = Llama::new(files, dtype, device)?;
+        let mut model = Decoder::new(files, dtype, device)?;
         // The weights come last: the rest can refuse the model, and takes memory of its own.
         files.check_room(&model, device)?;
         let tokenizer =

@@ -1,5 +1,6 @@
 //! Generating text with a decoder, a token at a time.
 
+mod family;
 mod generator;
 mod sample;
 mod settings;

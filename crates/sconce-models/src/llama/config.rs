@@ -1,20 +1,41 @@
-//! The `config.json` of a Llama checkpoint.
+//! The `config.json` of a Llama, Qwen2 or Qwen3 checkpoint.
 
 use std::f64::consts::TAU;
 
 use sconce::{DType, Result};
 use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
-use crate::ModelFiles;
 use crate::config::{Activation, MOST_LAYERS};
+use crate::files::damaged;
+use crate::{ModelFiles, decoder};
 
 /// The rotary frequencies are listed before the weights are read, so this needs a bound too.
 const WIDEST_HEAD: usize = 1 << 16;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Family {
+    #[default]
+    Llama,
+    /// Its queries, keys and values have biases.
+    Qwen2,
+    /// Each head of its queries and keys is normalised.
+    Qwen3,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum LayerType {
+    FullAttention,
+    SlidingAttention,
+}
 
 /// A field that is left out has the value of Llama 7B, as in `transformers`.
 #[derive(Deserialize)]
 #[serde(default)]
 pub(crate) struct Config {
+    #[serde(skip)]
+    pub(crate) family: Family,
     pub(crate) vocab_size: usize,
     pub(crate) max_position_embeddings: usize,
     pub(crate) hidden_size: usize,
@@ -30,6 +51,8 @@ pub(crate) struct Config {
     pub(crate) tie_word_embeddings: bool,
     sliding_window: Option<usize>,
     use_sliding_window: Option<bool>,
+    max_window_layers: usize,
+    layer_types: Option<Vec<LayerType>>,
     rope_theta: f64,
     rope_scaling: Option<Rope>,
     /// Where `transformers` 5 puts the two fields above.
@@ -54,6 +77,7 @@ struct Rope {
 impl Default for Config {
     fn default() -> Self {
         Self {
+            family: Family::Llama,
             vocab_size: 32000,
             max_position_embeddings: 2048,
             hidden_size: 4096,
@@ -69,6 +93,8 @@ impl Default for Config {
             tie_word_embeddings: false,
             sliding_window: None,
             use_sliding_window: None,
+            max_window_layers: 28,
+            layer_types: None,
             rope_theta: 10_000.0,
             rope_scaling: None,
             rope_parameters: None,
@@ -80,8 +106,22 @@ impl Default for Config {
 
 impl Config {
     pub(crate) fn read(files: &ModelFiles) -> Result<Self> {
-        files.check_type("llama")?;
-        let config: Self = files.json("config.json")?;
+        let families =
+            [("llama", Family::Llama), ("qwen2", Family::Qwen2), ("qwen3", Family::Qwen3)];
+        let (family, mut fields) = (files.model_type(&families)?, Map::new());
+        if family != Family::Llama {
+            let defaults = json!({
+                "vocab_size": 151_936, "intermediate_size": 22_016, "num_key_value_heads": 32,
+                "max_position_embeddings": 32_768, "sliding_window": 4096, "use_sliding_window": false,
+                "head_dim": (family == Family::Qwen3).then_some(128),
+            });
+            fields.extend(defaults.as_object().cloned().unwrap_or_default());
+        }
+        fields.extend(files.json::<Map<String, Value>>("config.json")?);
+        let path = files.path("config.json")?;
+        let config =
+            serde_json::from_value(fields.into()).map_err(|cause| damaged(&path, cause))?;
+        let config = Self { family, ..config };
         config.objection().map_or(Ok(config), |objection| Err(files.unsupported(objection)))
     }
 
@@ -93,18 +133,27 @@ impl Config {
         self.head_dim.unwrap_or(self.hidden_size / self.num_attention_heads.max(1))
     }
 
-    /// How many tokens each one may attend to.
-    pub(crate) fn window(&self) -> usize {
-        self.sliding_window.filter(|_| self.use_sliding_window != Some(false)).unwrap_or(usize::MAX)
+    /// How many tokens each one attends to in `layer`, if not all.
+    pub(crate) fn window(&self, layer: usize) -> Option<usize> {
+        let slides = match &self.layer_types {
+            Some(types) => types.get(layer) == Some(&LayerType::SlidingAttention),
+            None => layer >= self.max_window_layers,
+        };
+        self.sliding_window().filter(|_| slides && self.family != Family::Llama)
+    }
+
+    /// A Llama has no rule for sliding, so one that names a window cannot go past it.
+    pub(crate) fn fixed_window(&self) -> usize {
+        self.sliding_window().filter(|_| self.family == Family::Llama).unwrap_or(usize::MAX)
+    }
+
+    fn sliding_window(&self) -> Option<usize> {
+        self.sliding_window.filter(|_| self.use_sliding_window != Some(false))
     }
 
     /// What the weights are said to be stored as.
     pub(crate) fn stored_dtype(&self) -> DType {
-        match self.dtype.as_ref().or(self.torch_dtype.as_ref()).map(String::as_str) {
-            Some("bfloat16") => DType::BF16,
-            Some("float16") => DType::F16,
-            _ => DType::F32,
-        }
+        decoder::stored_dtype(self.dtype.as_deref().or(self.torch_dtype.as_deref()))
     }
 
     /// How far each pair of a head's features turns from one position to the next.

@@ -1,14 +1,14 @@
-//! The Llama family, and the `generate` command.
+//! The decoders, and the `generate` command.
 
 use std::fs;
 
 use sconce::prelude::*;
 use sconce::{AnyBackend, ErrorKind};
-use sconce_models::{Llama, ModelFiles, Sampler, TextGenerator};
+use sconce_models::{Gpt2, Llama, ModelFiles, Sampler, TextGenerator};
 use serde_json::{Value, json};
 
 use crate::folders::name;
-use crate::{command, devices, run};
+use crate::{command, data, devices, read_json, run};
 
 /// `make_llama.py` writes it.
 const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/llama");
@@ -37,29 +37,48 @@ fn tokens_match_pytorch() {
 }
 
 #[test]
-fn every_option_of_a_config_matches_transformers_however_the_tokens_are_cut() -> Result<()> {
-    let expected: Value =
-        serde_json::from_str(include_str!("../data/llama/expected.json")).unwrap();
-    let ids: [[i64; 9]; 2] = serde_json::from_value(expected["ids"].clone()).unwrap();
-    let logits: Vec<f32> = serde_json::from_value(expected["logits"].clone()).unwrap();
+fn gpt2_tokens_match_pytorch() {
+    let expected = read_json("gpt2.json");
+    let [prompt, model] = ["prompt", "model"].map(|key| expected[key].as_str().unwrap());
     for device in devices() {
-        let device: Device<AnyBackend> = device.parse()?;
-        let model = Llama::load(&ModelFiles::open(TINY)?, None, &device)?;
-        let expected = Tensor::from_slice(&logits, [2, 9, 5], &device)?;
-        for cuts in [&[9][..], &[4, 1, 1, 3]] {
-            let mut caches = model.new_caches();
-            let unknown = Tensor::from_array([[5i64], [0]], &device)?;
-            assert_eq!(model.forward(&unknown, &mut caches).unwrap_err().kind(), ErrorKind::Index);
-            let parts = Tensor::from_array(ids, &device)?.split(cuts, 1)?;
-            let features =
-                Tensor::cat(parts.iter().map(|part| model.forward(part, &mut caches)), 1)?;
-            assert!(
-                model.logits(features)?.allclose(&expected, 0.0, 1e-5)?,
-                "{cuts:?} on {device}"
-            );
-        }
+        let found = generate(prompt, &["--model", model, "--max-tokens", "24", "--device", device]);
+        let wanted = json!({"tokens": expected["tokens"], "text": expected["text"]});
+        assert_eq!(found.unwrap(), wanted, "on {device}");
     }
-    Ok(())
+}
+
+/// Compares the tiny checkpoints in `tests/data` with transformers, however the tokens are cut.
+macro_rules! families_match {
+    ($($family:ident: $Model:ident),+) => {$(
+        #[test]
+        fn $family() -> Result<()> {
+            let expected = read_json(concat!(stringify!($family), "/expected.json"));
+            let ids: [[i64; 9]; 2] = serde_json::from_value(expected["ids"].clone()).unwrap();
+            let logits: Vec<f32> = serde_json::from_value(expected["logits"].clone()).unwrap();
+            for device in devices() {
+                let device: Device<AnyBackend> = device.parse()?;
+                let model = $Model::load(&ModelFiles::open(&data(stringify!($family)))?, None, &device)?;
+                let expected = Tensor::from_slice(&logits, [2, 9, 5], &device)?;
+                for cuts in [&[9][..], &[4, 1, 1, 3]] {
+                    let mut caches = model.new_caches();
+                    let unknown = Tensor::from_array([[5i64], [0]], &device)?;
+                    let error = model.forward(&unknown, &mut caches).unwrap_err();
+                    assert_eq!(error.kind(), ErrorKind::Index);
+                    let parts = Tensor::from_array(ids, &device)?.split(cuts, 1)?;
+                    let features = parts.iter().map(|part| model.forward(part, &mut caches));
+                    let found = model.logits(Tensor::cat(features, 1)?)?;
+                    assert!(found.allclose(&expected, 0.0, 1e-5)?, "{cuts:?} on {device}");
+                }
+            }
+            Ok(())
+        }
+    )+};
+}
+
+mod every_option_of_a_config_matches_transformers {
+    use super::*;
+
+    families_match!(llama: Llama, qwen2: Llama, qwen3: Llama, gpt2: Gpt2);
 }
 
 /// The tiny model, whose tokens are the letters `a` to `e`, with some of its config replaced.
@@ -128,7 +147,7 @@ fn what_cannot_be_generated_is_one_message() {
         (json!({}), "a", &["--temperature", "-1"], "temperature"),
         (json!({}), "a", &["--top-p", "0"], "top-p"),
         (json!({"bos_token_id": null}), "", &[], "prompt is empty"),
-        (json!({"model_type": "gpt2"}), "a", &[], "gpt2"),
+        (json!({"model_type": "t5"}), "a", &[], "t5"),
         (json!({"num_key_value_heads": 0}), "a", &[], "0 key heads"),
         (
             json!({"attention_bias": false}),

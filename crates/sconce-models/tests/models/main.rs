@@ -6,11 +6,22 @@ mod downloads;
 mod finetuning;
 mod folders;
 mod generation;
+mod images;
 mod settings;
+mod speech;
 
 use std::process::Command;
 
 use serde_json::Value;
+
+/// A file or a folder in `tests/data`.
+fn data(name: &str) -> String {
+    format!("{}/tests/data/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn read_json(name: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(data(name)).unwrap()).unwrap()
+}
 
 /// The CPU of each enabled backend.
 fn devices() -> impl Iterator<Item = &'static str> {

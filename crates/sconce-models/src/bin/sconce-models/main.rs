@@ -3,10 +3,12 @@
 #![forbid(unsafe_code)]
 
 mod finetune;
+mod media;
 mod show;
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -19,6 +21,8 @@ use sconce_models::{Embedder, ModelFiles, Reranker, Sampler, TextGenerator};
 const EMBEDDER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const RERANKER: &str = "cross-encoder/ms-marco-MiniLM-L6-v2";
 const WRITER: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const IMAGE_EMBEDDER: &str = "facebook/dinov2-small";
+const TRANSCRIBER: &str = "openai/whisper-tiny";
 
 /// Threads and activations need memory too, once the weights are in.
 const ROOM_TO_RUN: u64 = 200_000_000;
@@ -35,11 +39,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Turn texts into vectors with a BERT model, and show how alike they are
+    /// Turn texts into vectors with a BERT model, or images with DINOv2, and show how alike they are
     Embed {
         /// The texts. One that is too long for the model is cut short
-        #[arg(required = true, value_name = "TEXT")]
+        #[arg(required_unless_present = "images", value_name = "TEXT")]
         texts: Vec<String>,
+        /// A PNG or JPEG file, in place of texts. Give it once for each image
+        #[arg(long = "image", value_name = "FILE", conflicts_with = "texts")]
+        images: Vec<PathBuf>,
     },
     /// Rank passages by how well they answer a query, with a BERT cross-encoder
     Rerank {
@@ -49,8 +56,10 @@ enum Command {
         #[arg(required = true, value_name = "PASSAGE")]
         passages: Vec<String>,
     },
-    /// Continue a text with a Llama model. It takes the likeliest token unless told to sample
+    /// Continue a text with a Llama, Qwen or GPT-2 model. It takes the likeliest token unless told to sample
     Generate(Generate),
+    /// Turn speech into text with a Whisper model
+    Transcribe(media::Transcribe),
     /// Train the embedding model on pairs of texts that belong together, and save it
     Finetune(finetune::Finetune),
 }
@@ -113,8 +122,9 @@ struct Options {
     #[arg(long, global = true, default_value = "ndarray")]
     device: String,
     /// A repository on huggingface.co, or a folder [default: sentence-transformers/all-MiniLM-L6-v2
-    /// to embed and finetune, cross-encoder/ms-marco-MiniLM-L6-v2 to rerank, and
-    /// HuggingFaceTB/SmolLM2-135M-Instruct to generate]
+    /// to embed texts and finetune, facebook/dinov2-small to embed images,
+    /// cross-encoder/ms-marco-MiniLM-L6-v2 to rerank, HuggingFaceTB/SmolLM2-135M-Instruct to generate,
+    /// and openai/whisper-tiny to transcribe]
     #[arg(long, global = true, value_name = "REPO_OR_FOLDER")]
     model: Option<String>,
     /// The repository's branch, tag or commit [default: main]
@@ -171,12 +181,21 @@ fn run(command: &Command, options: &Options, out: &mut impl Write) -> Result<()>
         }
     };
     match command {
-        Command::Embed { texts } => {
-            let embeddings = Embedder::load(&open(EMBEDDER)?, &device)?.embed(texts)?;
+        Command::Embed { texts, images } => {
+            let embeddings = if images.is_empty() {
+                Embedder::load(&open(EMBEDDER)?, &device)?.embed(texts)?
+            } else {
+                media::embed_images(images, &open(IMAGE_EMBEDDER)?, &device)?
+            };
             if options.json {
                 show::embeddings_json(embeddings, out)
             } else {
-                show::embeddings(texts, embeddings, out)
+                let names = images.iter().map(|path| path.display().to_string());
+                show::embeddings(
+                    &Vec::from_iter(texts.iter().cloned().chain(names)),
+                    embeddings,
+                    out,
+                )
             }
         }
         Command::Rerank { query, passages } => {
@@ -188,6 +207,7 @@ fn run(command: &Command, options: &Options, out: &mut impl Write) -> Result<()>
                 show::ranking(passages, &scores, out)
             }
         }
+        Command::Transcribe(args) => args.run(&open(TRANSCRIBER)?, &device, options.json, out),
         Command::Finetune(args) => {
             let losses = args.run(&open(EMBEDDER)?, &device)?;
             if options.json { show::json("losses", &losses, out) } else { args.show(&losses, out) }

@@ -26,7 +26,7 @@ pub(crate) fn embeddings(
     if count == 1 {
         let first = embeddings.select(0, 0)?.narrow(0, 0, width.min(6))?;
         writeln!(out, "The embedding has {width} values, and starts {first:.4}.")?;
-        return Ok(writeln!(out, "Give more texts to compare them, or --json for every value.")?);
+        return Ok(writeln!(out, "Give more to compare them, or --json for every value.")?);
     }
     let norms = embeddings.clone().square()?.sum_keepdim(-1)?.sqrt()?;
     let unit = (embeddings / norms)?;
@@ -72,6 +72,10 @@ pub(crate) fn pieces_json(
 ) -> Result<()> {
     let pairs = pieces.map(|piece| piece.map(|piece| (piece.token, piece.text)));
     let (tokens, text): (Vec<_>, String) = pairs.collect::<sconce::Result<_>>()?;
+    tokens_json(&tokens, &text, out)
+}
+
+pub(crate) fn tokens_json(tokens: &[u32], text: &str, out: &mut impl Write) -> Result<()> {
     Ok(writeln!(out, "{{\"tokens\": {}, \"text\": {}}}", json!(tokens), json!(text))?)
 }
 
