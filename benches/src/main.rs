@@ -79,7 +79,7 @@ fn main() -> Result<()> {
 
     let threads = rayon::current_num_threads();
     tch::set_num_threads(threads.try_into()?);
-    let peers = if args.in_process { Peers::none() } else { Peers::start(threads)? };
+    let peers = if args.in_process { Peers::default() } else { Peers::with_threads(threads) };
     println!("{threads} threads each\n");
     let mut races = Vec::new();
     for &&(workload, contenders) in &chosen {

@@ -6,7 +6,7 @@
 //! tensor memory, if it knows that. `time CONTENDER W N` does
 //! that work W times and then N times, and answers with the seconds that the N took.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -21,19 +21,32 @@ use crate::input::Input;
 const REMEDY: &str = "to leave these peers out, pass --in-process";
 const FOLDER: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Burn's worker and Python's, unless they were left out.
-pub(crate) struct Peers(Option<[Rc<RefCell<Worker>>; 2]>);
+type SharedWorker = Rc<RefCell<Worker>>;
+
+/// Burn's worker and Python's. Each is set up when a workload first needs it.
+#[derive(Default)]
+pub(crate) struct Peers {
+    /// With none, the peers are left out.
+    threads: Option<usize>,
+    burn: OnceCell<SharedWorker>,
+    python: OnceCell<SharedWorker>,
+}
 
 impl Peers {
-    pub(crate) fn none() -> Self {
-        Self(None)
+    pub(crate) fn with_threads(threads: usize) -> Self {
+        Self { threads: Some(threads), ..Self::default() }
     }
 
-    pub(crate) fn start(threads: usize) -> Result<Self> {
-        let (mut burn, mut python) =
-            (Command::new(build_burn()?), Command::new(xtask::python().context(REMEDY)?));
-        python.arg(Path::new(FOLDER).join("python/peers.py"));
-        Ok(Self(Some([Worker::start(&mut burn, threads)?, Worker::start(&mut python, threads)?])))
+    fn worker_for(&self, contender: &str, threads: usize) -> Result<SharedWorker> {
+        let (slot, command): (_, fn() -> Result<Command>) = match contender {
+            "burn-flex" => (&self.burn, || Ok(Command::new(build_burn()?))),
+            _ => (&self.python, python_worker),
+        };
+        if let Some(worker) = slot.get() {
+            return Ok(Rc::clone(worker));
+        }
+        let worker = Worker::start(&mut command()?, threads)?;
+        Ok(Rc::clone(slot.get_or_init(|| worker)))
     }
 
     /// Each of the contenders in `names`, ready to do `work`.
@@ -43,13 +56,13 @@ impl Peers {
         work: &str,
         inputs: &[Input],
     ) -> Result<Vec<Contender>> {
-        let Some([burn, python]) = &self.0 else { return Ok(Vec::new()) };
+        let Some(threads) = self.threads else { return Ok(Vec::new()) };
         let folder = tempfile::tempdir()?;
         let tensors =
             inputs.iter().enumerate().map(|(number, input)| (number.to_string(), &input.0));
         sconce::io::save_safetensors(folder.path().join("inputs.safetensors"), tensors, &[])?;
         let prepare = |&name: &&'static str| {
-            let worker = Rc::clone(if name == "burn-flex" { burn } else { python });
+            let worker = self.worker_for(name, threads)?;
             let request = format!("prepare\t{name}\t{work}\t{}", folder.path().display());
             let answer =
                 worker.borrow_mut().ask(&request).with_context(|| format!("{name} failed"))?;
@@ -79,7 +92,7 @@ struct Worker {
 }
 
 impl Worker {
-    fn start(command: &mut Command, threads: usize) -> Result<Rc<RefCell<Self>>> {
+    fn start(command: &mut Command, threads: usize) -> Result<SharedWorker> {
         // The loader's path leads to our LibTorch, which would hide Python's own.
         command.env("RAYON_NUM_THREADS", threads.to_string()).env_remove("LD_LIBRARY_PATH");
         let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
@@ -97,6 +110,12 @@ impl Worker {
         );
         Ok(answer.trim().to_owned())
     }
+}
+
+fn python_worker() -> Result<Command> {
+    let mut python = Command::new(xtask::python().context(REMEDY)?);
+    python.arg(Path::new(FOLDER).join("python/peers.py"));
+    Ok(python)
 }
 
 fn build_burn() -> Result<PathBuf> {

@@ -142,11 +142,9 @@ fn shape(rng: &mut Rng, record: &Record, extent: Extent) -> Vec<usize> {
         Extent::Medium | Extent::Large => {
             let cells: usize = if extent == Extent::Large { 133_000 } else { 1200 };
             shape = rng.shape(rank, 2);
-            shape[rank - 2] = if extent == Extent::Large {
-                rng.pick(&[3, 257, 1031])
-            } else {
-                rng.pick(&[2, 35])
-            };
+            if let [.., rows, _] = &mut shape[..] {
+                *rows = rng.pick(if extent == Extent::Large { &[3, 257, 1031] } else { &[2, 35] });
+            }
             shape[rank - 1] =
                 cells / shape[..rank - 1].iter().product::<usize>() + rng.between(1, 2);
         }
