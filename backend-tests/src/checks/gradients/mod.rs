@@ -138,8 +138,8 @@ impl Case {
         let zeros =
             if record.values == Values::Factors { self.rng.pick(&[0.0, 0.1, 0.3]) } else { 0.0 };
         let mut results = Vec::new();
-        // Differences say little near a pole, and half of the draws keep away from those of `tan`.
-        let narrow = self.rng.chance(0.5).then_some((-1.0, 1.0));
+        // Differences say little near a pole. Some draws keep away from those of `tan` or `digamma`.
+        let narrow = self.rng.pick(&[None, None, Some((-1.0, 1.0)), Some((0.3, 0.9))]);
         for (low, high) in narrow.into_iter().chain(RANGES) {
             for (_, value) in
                 self.program.inputs.iter_mut().filter(|input| input.1.dtype.is_float())
