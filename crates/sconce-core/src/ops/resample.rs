@@ -5,7 +5,7 @@ use sconce_cpu::signal::Taps;
 
 use super::create::generate;
 use crate::autodiff::Backward;
-use crate::layout::{check_shape, dims};
+use crate::layout::dims;
 use crate::structured::{self, Definition, HostCall, Kernel, Spec};
 use crate::{Backend, Result, Tensor};
 
@@ -46,8 +46,7 @@ impl<B: Backend> Tensor<B> {
         [windows, width]: [usize; 2],
         position: impl Fn(usize, usize) -> usize,
     ) -> Result<Self> {
-        check_shape(&[windows, width])?;
-        let mut positions = with_capacity(windows * width)?;
+        let mut positions = with_capacity(windows.saturating_mul(width))?;
         positions.extend((0..windows * width).map(|at| position(at / width, at % width) as i64));
         self.index_select_unchecked(self.last_axis()?, self.vector_beside(positions)?)?
             .unflatten(-1, [windows, width])
