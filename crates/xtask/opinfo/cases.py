@@ -24,6 +24,8 @@ RTOL = {"f64": 2e-6, "f32": 2e-6, "f16": 2**-10, "bf16": 2**-7}
 ABSOLUTE = {"sin", "cos", "tan", "sigmoid", "nn.functional.silu", "nn.functional.gelu", "digamma", "logit"}
 # As in PyTorch, their gradients come from the rounded result, so are only as fine as it is.
 FROM_RESULT = {"expm1", "sigmoid", "tanh"}
+# PyTorch's F32 gradients of these lose digits, so it runs them in F64.
+IN_F64 = {"digamma", "logsumexp", "logcumsumexp"}
 # Sconce gives their values, and no positions.
 VALUES_ONLY = {"cummax", "cummin", "median"}
 
@@ -134,7 +136,9 @@ def cases(op, call, sample):
     if not results or not is_tensor(results[0]):
         raise Skip("no tensor")
     dtypes = [result.dtype for result in results]
-    if any(it.dtype == torch.bfloat16 for it in tensors.values()):  # Sconce rounds once, at the end.
+    if op.name in IN_F64:
+        results, copies = run(lambda it: it.double() if it.is_floating_point() else it)
+    elif torch.bfloat16 in (it.dtype for it in tensors.values()) and op.name != "nan_to_num":  # Sconce rounds once, at the end.
         results, copies = run(lambda it: it.float() if it.dtype == torch.bfloat16 else it)
     alone = op.full_name in DIRECT and not missing
     accuracy = 1e-6 if op.full_name in ABSOLUTE else 1e-37, not (is_elementwise(op) and alone), alone
@@ -157,7 +161,7 @@ def cases(op, call, sample):
 
 
 def is_elementwise(op):
-    return type(op).__name__ in ("UnaryUfuncInfo", "BinaryUfuncInfo")
+    return type(op).__name__ in ("UnaryUfuncInfo", "BinaryUfuncInfo") and op.name != "polar"  # It scales the error of `sin`.
 
 
 def samples(op, dtype):

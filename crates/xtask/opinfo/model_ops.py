@@ -11,23 +11,28 @@ def each(value, count):
     return (listed(value) * count)[:count]
 
 
+def option(value, count):
+    """As `each`, but the options of an op with one axis are plain numbers."""
+    return each(value, count) if count > 1 else listed(value)[0]
+
+
 def conv(op, count):
     def call(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1, output_padding=None):
         padding = {"valid": 0}.get(padding, padding) if isinstance(padding, str) else padding
         options = {"stride": stride, "padding": padding, "dilation": dilation, "output_padding": output_padding}
-        options = {key: it if it == "same" else each(it, count) for key, it in options.items() if it is not None}
+        options = {key: it if it == "same" else option(it, count) for key, it in options.items() if it is not None}
         return step(op, x, weight, bias, options | {"groups": groups})
     return call
 
 
 def window(count, size, stride, padding, ceil_mode):
-    return {"size": each(size, count), "stride": each(stride or size, count), "padding": each(padding, count), "ceil_mode": ceil_mode}
+    return {"size": option(size, count), "stride": option(stride or size, count), "padding": option(padding, count), "ceil_mode": ceil_mode}
 
 
 def max_pool(count):
     def call(x, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False, return_indices=False):
         lacks(return_indices=return_indices)
-        options = window(count, kernel_size, stride, padding, ceil_mode) | {"dilation": each(dilation, count)}
+        options = window(count, kernel_size, stride, padding, ceil_mode) | {"dilation": option(dilation, count)}
         return step(f"max_pool{count}d", x, options)
     return call
 
@@ -213,7 +218,7 @@ DIRECT = table({
     "F.one_hot": lambda x, num_classes=-1: lacks(inferred_classes=num_classes < 0) or x.one_hot(num_classes),
     "index_put": lambda x, indices, values, accumulate=False: lacks(accumulate=accumulate) or x.index_put(0, indices, values),
     "index_copy": lambda x, dim, index, source: x.index_copy(dim, index, source),
-    "masked_scatter": lambda x, mask, source: x.masked_scatter(mask, source),
+    "masked_scatter": lambda x, mask, source: x.expand(torch.broadcast_shapes(x.shape, mask.shape)).masked_scatter(mask, source),
     "take": lambda x, index: x.flatten(0, -1).index(0, [index]),
     **{f"scatter_reduce.{name}": scatter_reduce(name.removeprefix("a")) for name in ("prod", "mean", "amin", "amax")},
     # Products and signals

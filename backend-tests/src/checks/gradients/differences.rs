@@ -39,21 +39,23 @@ impl Loss<'_> {
             .then_some(Estimate { value, allowed })
     }
 
-    /// How the slope along `first` changes along `second`. There is none where steps of two sizes
+    /// How the slope along `first` changes along `second`. There is none where steps of other sizes
     /// disagree, as near a kink.
     pub(super) fn bend(&self, first: Direction<'_>, second: Direction<'_>) -> Option<Estimate> {
         const STEP: f64 = 1e-4;
-        let mixed = |step: f64| {
+        let mixed = |along: f64, across: f64| {
             let corner = |a: f64, b: f64| {
-                Some(a * b * self.after(&[(first, a * step), (second, b * step)])?)
+                Some(a * b * self.after(&[(first, a * along), (second, b * across)])?)
             };
             let total =
                 corner(1.0, 1.0)? + corner(1.0, -1.0)? + corner(-1.0, 1.0)? + corner(-1.0, -1.0)?;
-            Some(total / (4.0 * step * step))
+            Some(total / (4.0 * along * across))
         };
-        let (value, coarse) = (mixed(STEP)?, mixed(3.0 * STEP)?);
+        let value = mixed(STEP, STEP)?;
+        // Right on a kink, the size of the steps may not matter, but their ratio does.
+        let others = [mixed(3.0 * STEP, 3.0 * STEP)?, mixed(STEP, 2.0 * STEP)?];
         let allowed = 1e-5 * (1.0 + value.abs()) + 1e-7 * self.after(&[])?.abs();
-        (value.is_finite() && (value - coarse).abs() < allowed)
+        (value.is_finite() && others.iter().all(|other| (value - other).abs() < allowed))
             .then_some(Estimate { value, allowed })
     }
 

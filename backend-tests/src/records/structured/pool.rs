@@ -91,7 +91,8 @@ fn draw(d: &mut Draw<'_>, spatial: usize, dilates: bool) -> Json {
     // At times a window is larger than the input, and the padding makes it fit.
     let (most, spare) = if d.chance(0.25) { (6, 1) } else { (3, 0) };
     let mut axes = Vec::new();
-    for len in d.shape[d.rank() - spatial..].to_vec() {
+    for axis in d.rank() - spatial..d.rank() {
+        let len = d.shape[axis];
         let size = d.between(1, (len + spare).min(most));
         let gap = if dilates && 2 * size <= len && d.chance(0.3) { 2 } else { 1 };
         axes.push([size, d.between(1, 3), d.between(usize::from(size > len), size / 2), gap]);

@@ -95,7 +95,7 @@ impl ImageProcessor {
     /// into the model's `F32` `[3, height, width]`.
     pub fn prepare<B: Backend>(&self, image: Tensor<B>) -> Result<Tensor<B>> {
         let misfit = |what: String| Err(Error::new(ErrorKind::Shape, what));
-        let &[3, height @ 1.., width @ 1..] = image.shape() else {
+        let &[3, height @ (1..), width @ (1..)] = image.shape() else {
             return misfit(format!("an image must be [3, height, width], got {:?}", image.shape()));
         };
         let size =

@@ -1,5 +1,7 @@
 //! Choosing a device, and moving between them.
 
+use std::collections::HashSet;
+
 use sconce::prelude::*;
 use sconce::{ErrorKind, NdArray};
 
@@ -12,6 +14,12 @@ fn a_device_parses_what_it_displays() {
         assert_eq!(&device.to_string().parse::<Device>()?, device);
         Ok(())
     });
+}
+
+#[test]
+fn equal_devices_are_one_key() {
+    let distinct: HashSet<Device> = devices().into_iter().chain(devices()).collect();
+    assert_eq!(distinct.len(), devices().len());
 }
 
 #[test]

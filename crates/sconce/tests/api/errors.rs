@@ -1,5 +1,8 @@
 //! An error names the op, the rule and the values.
 
+use std::env;
+use std::process::Command;
+
 use sconce::ErrorKind as Kind;
 use sconce::prelude::*;
 
@@ -76,6 +79,26 @@ fn reading_more_than_memory_holds_is_an_error() {
             Kind::OutOfMemory
         );
         assert_eq!(large.into_vec::<f64>().unwrap_err().kind(), Kind::OutOfMemory);
+        Ok(())
+    });
+}
+
+/// It runs itself again, since a process reads `RUST_BACKTRACE` once.
+#[test]
+fn a_backtrace_shows_the_line_that_called_the_op() {
+    if env::var("RUST_BACKTRACE").as_deref() != Ok("1") {
+        let mut again = Command::new(env::current_exe().unwrap());
+        again.arg("a_backtrace_shows_the_line").env_remove("RUST_LIB_BACKTRACE");
+        let output = again.env("RUST_BACKTRACE", "1").output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+        return;
+    }
+    on_each(|device| {
+        let x = Tensor::zeros([2, 3], DType::F32, device)?;
+        let (error, line) = (x.softmax(5).unwrap_err(), line!());
+        let place = format!("errors.rs:{line}:");
+        assert!(error.backtrace().unwrap().to_string().contains(&place), "{error:?}");
+        assert!(format!("{error:?}").contains(&place) && !error.to_string().contains(&place));
         Ok(())
     });
 }

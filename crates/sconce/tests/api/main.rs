@@ -11,6 +11,7 @@ mod gradients;
 mod higher_gradients;
 #[cfg(feature = "io")]
 mod io;
+mod large_windows;
 #[cfg(feature = "nn")]
 mod nn;
 mod ownership;

@@ -143,7 +143,7 @@ impl<B: Backend> Tensor<B> {
             _ => x.pad_axis(axis, (0, odd), 0),
         })?;
         let convolution = Convolution::new(name, sliding, options.axes);
-        x.as_batch_of_images(weight, options.axes, |x, weight| convolution.forward(x, weight, bias))
+        x.on_batch_of_images(weight, options.axes, |x, weight| convolution.forward(x, weight, bias))
     }
 
     fn convolve_transposed(
@@ -162,7 +162,7 @@ impl<B: Backend> Tensor<B> {
         )?;
         let sliding = options.under(&self.shape()[first..], &weight.shape()[2..])?;
         let convolution = Convolution::new(name, sliding, options.axes);
-        self.as_batch_of_images(weight, options.axes, |x, weight| {
+        self.on_batch_of_images(weight, options.axes, |x, weight| {
             convolution.transposed(x, weight, bias)
         })
     }
@@ -193,7 +193,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Runs `apply` with a batch axis, and with a signal as an image of one row.
-    fn as_batch_of_images(
+    fn on_batch_of_images(
         self,
         weight: Self,
         axes: usize,
