@@ -39,24 +39,33 @@ impl Loss<'_> {
             .then_some(Estimate { value, allowed })
     }
 
-    /// How the slope along `first` changes along `second`. There is none where steps of other sizes
-    /// disagree, as near a kink.
+    /// How the slope along `first` changes along `second`. There is none where steps of two sizes
+    /// disagree, as near a kink, or where the two sides bend differently, as on a tie.
     pub(super) fn bend(&self, first: Direction<'_>, second: Direction<'_>) -> Option<Estimate> {
         const STEP: f64 = 1e-4;
-        let mixed = |along: f64, across: f64| {
+        let mixed = |step: f64| {
             let corner = |a: f64, b: f64| {
-                Some(a * b * self.after(&[(first, a * along), (second, b * across)])?)
+                Some(a * b * self.after(&[(first, a * step), (second, b * step)])?)
             };
             let total =
                 corner(1.0, 1.0)? + corner(1.0, -1.0)? + corner(-1.0, 1.0)? + corner(-1.0, -1.0)?;
-            Some(total / (4.0 * along * across))
+            Some(total / (4.0 * step * step))
         };
-        let value = mixed(STEP, STEP)?;
-        // Right on a kink, the size of the steps may not matter, but their ratio does.
-        let others = [mixed(3.0 * STEP, 3.0 * STEP)?, mixed(STEP, 2.0 * STEP)?];
+        let (value, coarse) = (mixed(STEP)?, mixed(3.0 * STEP)?);
         let allowed = 1e-5 * (1.0 + value.abs()) + 1e-7 * self.after(&[])?.abs();
-        (value.is_finite() && others.iter().all(|other| (value - other).abs() < allowed))
+        (value.is_finite() && (value - coarse).abs() < allowed && self.jump(first)?.abs() < allowed)
             .then_some(Estimate { value, allowed })
+    }
+
+    /// A multiple of how much the curvature differs between the two sides. The weights cancel the
+    /// first and the third derivative.
+    fn jump(&self, along: Direction<'_>) -> Option<f64> {
+        const STEP: f64 = 3e-4;
+        let odd = |steps: f64| {
+            let side = |sign: f64| self.after(&[(along, sign * steps * STEP)]);
+            Some((side(1.0)? - side(-1.0)?) / (STEP * STEP))
+        };
+        Some(odd(1.0)? - 0.8 * odd(2.0)? + 0.2 * odd(3.0)?)
     }
 
     /// The loss once the inputs have moved a distance in each direction.

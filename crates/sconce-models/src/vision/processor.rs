@@ -111,7 +111,7 @@ impl ImageProcessor {
         let colors = image.unbind(0)?.into_iter().enumerate().map(|(color, plane)| {
             let mut x = plane.cast(DType::F32)?.reshape([1, 1, height, width])?;
             if let Some((_, filter)) = &self.resize {
-                x = x.interpolate(size, filter.clone())?.clamp(0, 255)?.round()?;
+                x = x.interpolate(size, *filter)?.clamp(0, 255)?.round()?;
             }
             let [top, left] = [0, 1].map(|axis| (size[axis] - crop[axis]) / 2);
             let x = x.slice(s![0, 0, top..top + crop[0], left..left + crop[1]])?;
