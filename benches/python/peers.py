@@ -1,5 +1,6 @@
 """PyTorch and ONNX Runtime as peers in Sconce's benchmarks. src/worker.rs gives the protocol."""
 
+import functools
 import itertools
 import os
 import sys
@@ -9,10 +10,12 @@ from pathlib import Path
 import numpy
 import onnxruntime
 import torch
+import torch.nn.functional as F
 import torchvision
 import transformers
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
+from torch import nn
 
 THREADS = int(os.environ["RAYON_NUM_THREADS"])
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -56,8 +59,6 @@ def in_faster_format(in_format):
 
 
 def unet_block(image, *weights):
-    nn = torch.nn
-
     def stage(inputs, stride):
         return nn.Sequential(nn.Conv2d(inputs, 64, 3, stride, 1), nn.GroupNorm(8, 64), nn.SiLU(inplace=True))
 
@@ -69,7 +70,7 @@ def unet_block(image, *weights):
         def forward():
             skip = enter(image.contiguous(memory_format=memory_format))
             low = down(skip)
-            high = up(low) + nn.functional.interpolate(low, skip.shape[2:], mode="bilinear")
+            high = up(low) + F.interpolate(low, skip.shape[2:], mode="bilinear")
             return leave(torch.cat([skip, high], 1))
 
         return forward
@@ -90,19 +91,91 @@ def resnet18(image):
 
 
 def finetune(ids):
-    """Gives the step, the first two losses, and the second step's peak of tensor memory."""
     model = transformers.BertModel.from_pretrained(MINILM, add_pooling_layer=False).eval()
-    optimizer = torch.optim.AdamW(model.parameters(), lr=2e-5, fused=True)
 
-    def step():
+    def loss():
         pooled = model(ids).last_hidden_state.mean(1)
-        left, right = torch.nn.functional.normalize(pooled).chunk(2)
-        loss = torch.nn.functional.cross_entropy(20 * left @ right.T, torch.arange(4))
+        left, right = F.normalize(pooled).chunk(2)
+        return F.cross_entropy(20 * left @ right.T, torch.arange(4))
+
+    return stepping(loss, torch.optim.AdamW(model.parameters(), lr=2e-5, fused=True))
+
+
+def stepping(loss_of, optimizer):
+    def step():
+        loss = loss_of()
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
         return loss.item()
 
+    return step
+
+
+def with_weights(model, weights):
+    for parameter, weight in zip(model.parameters(), weights, strict=True):
+        parameter.data = weight.clone()
+    return model
+
+
+def mobilenet(image, *weights):
+    def in_format(memory_format):
+        model = with_weights(torchvision.models.mobilenet_v2().eval(), weights).to(memory_format=memory_format)
+        return lambda: model(image.contiguous(memory_format=memory_format))
+
+    return in_faster_format(in_format)
+
+
+def cnn_step(images, targets, *weights):
+    def stage(inputs, outputs):
+        conv = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+        return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True), nn.MaxPool2d(2))
+
+    model = nn.Sequential(stage(3, 32), stage(32, 64), stage(64, 128), nn.Flatten(), nn.Linear(2048, 10))
+    optimizer = torch.optim.SGD(with_weights(model, weights).parameters(), lr=0.01, momentum=0.9)
+    return stepping(lambda: F.cross_entropy(model(images), targets), optimizer)
+
+
+def gpt_step(ids, targets, *weights):
+    def block():
+        mlp = nn.Sequential(nn.LayerNorm(128), nn.Linear(128, 512), nn.GELU(), nn.Linear(512, 128))
+        return nn.ModuleList([nn.Sequential(nn.LayerNorm(128), nn.Linear(128, 384)), nn.Linear(128, 128), mlp])
+
+    head = nn.Sequential(nn.LayerNorm(128), nn.Linear(128, 65))
+    model = nn.ModuleList([nn.Embedding(65, 128), nn.Embedding(64, 128), *(block() for _ in range(4)), head])
+    tokens, positions, *blocks, head = with_weights(model, weights)
+
+    def loss():
+        x = tokens(ids) + positions.weight
+        for enter, leave, mlp in blocks:
+            heads = enter(x).unflatten(-1, (12, 32)).transpose(1, 2).chunk(3, 1)
+            x = x + leave(F.scaled_dot_product_attention(*heads, is_causal=True).transpose(1, 2).flatten(2))
+            x = x + mlp(x)
+        return F.cross_entropy(head(x).flatten(0, 1), targets)
+
+    return stepping(loss, torch.optim.AdamW(model.parameters(), lr=1e-3, fused=True))
+
+
+def everyday(expression, inputs, tracks):
+    """The inputs are `a`, `b` and `c` in the expression."""
+    def grad(y, *leaves):
+        return torch.autograd.grad(y.square().sum(), leaves)[0]
+
+    names = {name: x.requires_grad_(tracks and x.is_floating_point()) for name, x in zip("abc", inputs)}
+    return eval(f"lambda: {expression}", names | {"torch": torch, "F": F, "functools": functools, "grad": grad})
+
+
+def prepare(contender, name, inputs):
+    """Gives the function that is timed, its output, and its peak if that is measured."""
+    if name in STEPS:
+        return two_steps(STEPS[name](*inputs))
+    kind, _, expression = name.partition(":")
+    work = everyday(expression, inputs, kind == "Gradient") if expression else WORK[contender, name](*inputs)
+    return work, work(), "unknown"
+
+
+def two_steps(step):
+    """Gives the step, the first two losses, and the second step's peak of tensor memory."""
     first = step()
     with torch.profiler.profile(profile_memory=True) as profile:
         second = step()
@@ -111,13 +184,7 @@ def finetune(ids):
     return step, [first, second], max(itertools.accumulate(changes))
 
 
-def prepare(contender, name, inputs):
-    """Gives the function that is timed, its output, and its peak if that is measured."""
-    if name == "Finetune":
-        return finetune(*inputs)
-    work = WORK[contender, name](*inputs)
-    return work, work(), "unknown"
-
+STEPS = {"Finetune": finetune, "CnnStep": cnn_step, "GptStep": gpt_step}
 
 # Each takes the inputs, and gives the function that is timed.
 WORK = {
@@ -128,13 +195,14 @@ WORK = {
     ("pytorch", "SumAcross"): lambda x: lambda: x.sum(1),
     ("pytorch", "TransposeCopy"): lambda x: lambda: x.t().contiguous(),
     ("pytorch", "Softmax"): lambda x: lambda: x.softmax(-1),
-    ("pytorch", "Linear"): lambda x, weight, bias: lambda: torch.nn.functional.linear(x, weight, bias),
+    ("pytorch", "Linear"): lambda x, weight, bias: lambda: F.linear(x, weight, bias),
     ("pytorch", "MiniLm"): minilm,
     ("pytorch", "Decode"): lambda ids: decode("HuggingFaceTB/SmolLM2-135M-Instruct", ids),
     ("pytorch", "Gpt2"): lambda ids: decode("distilbert/distilgpt2", ids),
     ("pytorch", "Dinov2"): lambda x: encode(transformers.AutoModel.from_pretrained("facebook/dinov2-small"), x),
     ("pytorch", "WhisperEncoder"): lambda x: encode(transformers.AutoModel.from_pretrained("openai/whisper-tiny").encoder, x),
     ("pytorch", "UnetBlock"): unet_block,
+    ("pytorch", "MobileNet"): mobilenet,
     ("pytorch", "ResNet18"): resnet18,
     ("onnxruntime", "MiniLm"): minilm_onnx,
 }
@@ -165,13 +233,13 @@ def main():
     for line in sys.stdin:
         request, contender, *rest = line.rstrip("\n").split("\t")
         name = rest[0] if request == "prepare" else name
-        with torch.inference_mode(name != "Finetune"):
+        with torch.inference_mode(name not in STEPS and not name.startswith("Gradient:")):
             if request == "prepare":
                 folder = Path(rest[1])
                 stored = sorted(load_file(folder / "inputs.safetensors").items(), key=lambda item: int(item[0]))
                 inputs = [x.clone() for _, x in stored]
                 prepared[contender], output, answer = prepare(contender, name, inputs)
-                numpy.asarray(output, dtype="<f4").tofile(folder / "output")
+                numpy.asarray(torch.as_tensor(output).float(), dtype="<f4").tofile(folder / "output")
             else:
                 warm_ups, times = map(int, rest)
                 seconds(prepared[contender], warm_ups)

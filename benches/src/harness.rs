@@ -7,10 +7,11 @@ use anyhow::{Result, ensure};
 
 /// The least time that one sample covers. A quicker workload is repeated to fill it.
 const SAMPLE: f64 = 0.03;
-/// How far two outputs may differ, as a share of the largest value, or of 1.
-const TOLERANCE: f32 = 1e-4;
 /// Long enough for one engine's threads to stop spinning before the next one's start.
 const PAUSE: Duration = Duration::from_millis(40);
+
+/// Our contenders.
+pub(crate) const BACKENDS: [&str; 3] = ["sconce/ndarray", "sconce/candle", "sconce/tch"];
 
 /// One way to do a workload.
 pub(crate) struct Contender {
@@ -19,6 +20,8 @@ pub(crate) struct Contender {
     pub(crate) timed: Box<dyn FnMut(u32, u32) -> Result<f64>>,
     /// What the work gives, unless it is only a yardstick.
     pub(crate) output: Option<Vec<f32>>,
+    /// How far that may be from the first contender's, as a share of the largest value, or of 1.
+    pub(crate) tolerance: f32,
     /// The most tensor memory that one run takes, above the level at its start, if that is known.
     pub(crate) peak_bytes: Option<usize>,
 }
@@ -45,7 +48,14 @@ impl Contender {
             run(times)?;
             Ok(start.elapsed().as_secs_f64())
         };
-        Self { name, timed: Box::new(timed), output: None, peak_bytes: None }
+        Self::timed_by(name, timed)
+    }
+
+    pub(crate) fn timed_by(
+        name: &'static str,
+        timed: impl FnMut(u32, u32) -> Result<f64> + 'static,
+    ) -> Self {
+        Self { name, timed: Box::new(timed), output: None, tolerance: 1e-4, peak_bytes: None }
     }
 
     /// How many runs fill a sample.
@@ -74,7 +84,7 @@ pub(crate) struct Timing {
 
 impl Timing {
     pub(crate) fn is_ours(&self) -> bool {
-        self.contender.starts_with("sconce/")
+        BACKENDS.contains(&self.contender)
     }
 }
 
@@ -111,6 +121,11 @@ impl Race {
         Ok(Self { workload, timings: contenders.iter().zip(samples).map(summarize).collect() })
     }
 
+    /// The time of the contender `name` over the quickest peer's.
+    pub(crate) fn ratio(&self, name: &str) -> Option<f64> {
+        Some(self.timings.iter().find(|it| it.contender == name)?.median / self.best_peer()?.median)
+    }
+
     /// The quickest contender that is another library.
     pub(crate) fn best_peer(&self) -> Option<&Timing> {
         let peers = self.timings.iter().filter(|it| !it.is_ours() && it.contender != "limit");
@@ -119,10 +134,11 @@ impl Race {
 }
 
 fn check_outputs(contenders: &[Contender]) -> Result<()> {
-    let mut outputs = contenders.iter().filter_map(|it| Some((it.name, it.output.as_ref()?)));
+    let mut outputs = contenders.iter().filter_map(|it| Some((it, it.output.as_ref()?)));
     let Some((first, expected)) = outputs.next() else { return Ok(()) };
-    let allowed = TOLERANCE * expected.iter().fold(1.0, |largest: f32, it| largest.max(it.abs()));
-    for (name, output) in outputs {
+    let scale = expected.iter().fold(1.0, |largest: f32, it| largest.max(it.abs()));
+    for (contender, output) in outputs {
+        let (first, name, allowed) = (first.name, contender.name, contender.tolerance * scale);
         let is_close = output.iter().zip(expected).all(|(a, b)| (a - b).abs() <= allowed);
         ensure!(
             is_close && output.len() == expected.len(),

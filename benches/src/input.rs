@@ -1,7 +1,9 @@
 //! The values that every contender of a workload gets.
 
 use anyhow::Result;
-use sconce::{Backend, DType, Device, Generator, NdArray, Tensor};
+use sconce::{AnyBackend, Backend, DType, Device, Generator, NdArray, Tensor};
+
+use crate::harness::{BACKENDS, Contender};
 
 /// A tensor, from which each engine's own is made.
 pub(crate) struct Input(pub(crate) Tensor<NdArray>);
@@ -47,6 +49,17 @@ pub(crate) fn read_sconce<B: Backend>(output: Tensor<B>) -> Result<Vec<f32>> {
 
 pub(crate) fn read_candle(output: candle_core::Tensor) -> Result<Vec<f32>> {
     Ok(output.flatten_all()?.to_vec1()?)
+}
+
+pub(crate) fn read_tch(output: tch::Tensor) -> Result<Vec<f32>> {
+    Ok(Vec::try_from(output.flatten(0, -1))?)
+}
+
+/// The three backends behind `AnyBackend`, for work that is too long to notice its dispatch.
+pub(crate) fn on_each_device(
+    contender: impl Fn(&'static str, &Device<AnyBackend>) -> Result<Contender>,
+) -> Result<Vec<Contender>> {
+    BACKENDS.into_iter().map(|name| contender(name, &name["sconce/".len()..].parse()?)).collect()
 }
 
 /// Calls a function that is generic over the backend for each of the three, with its name first.

@@ -3,12 +3,15 @@
 #![forbid(unsafe_code)]
 
 mod chart;
+mod everyday;
 mod harness;
 mod input;
 mod models;
+mod networks;
 mod ops;
 mod ports;
 mod report;
+mod tiny;
 mod training;
 mod worker;
 
@@ -20,9 +23,11 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use harness::{Contender, Race};
 use ops::Op;
+use tiny::Tiny;
 use worker::Peers;
 
 type Workload = fn(&Peers) -> Result<Vec<Contender>>;
+type Prepare = Box<dyn Fn(&Peers) -> Result<Vec<Contender>>>;
 
 const WORKLOADS: &[(&str, Workload)] = &[
     ("chain", |peers| Op::Chain.contenders(&[&[1 << 24]], peers)),
@@ -45,6 +50,23 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("whisper_encoder", ports::whisper_encoder),
     ("unet_block", ports::unet_block),
     ("finetune_step", training::finetune_step),
+    ("cnn_step", networks::cnn_step),
+    ("gpt_step", networks::gpt_step),
+    ("mobilenet", networks::mobilenet),
+    ("tiny_add", |_| Tiny::Add.contenders()),
+    ("tiny_add_owned", |_| Tiny::AddOwned.contenders()),
+    ("tiny_scale", |_| Tiny::Scale.contenders()),
+    ("tiny_scale_owned", |_| Tiny::ScaleOwned.contenders()),
+    ("tiny_tanh", |_| Tiny::Tanh.contenders()),
+    ("tiny_relu", |_| Tiny::Relu.contenders()),
+    ("tiny_relu_owned", |_| Tiny::ReluOwned.contenders()),
+    ("tiny_add_row", |_| Tiny::AddRow.contenders()),
+    ("tiny_compare", |_| Tiny::Compare.contenders()),
+    ("tiny_cast", |_| Tiny::Cast.contenders()),
+    ("tiny_sum", |_| Tiny::Sum.contenders()),
+    ("tiny_softmax", |_| Tiny::Softmax.contenders()),
+    ("tiny_matmul", |_| Tiny::Matmul.contenders()),
+    ("tiny_cat", |_| Tiny::Cat.contenders()),
 ];
 
 const SQUARE: &[&[usize]] = &[&[2048, 2048]];
@@ -73,8 +95,11 @@ struct Args {
 fn main() -> Result<()> {
     let args = Args::parse();
     let is_chosen = |name: &str| args.filter.iter().any(|part| name.contains(part));
-    let chosen: Vec<_> = WORKLOADS.iter().filter(|(name, _)| is_chosen(name)).collect();
-    let names: Vec<_> = WORKLOADS.iter().map(|(name, _)| name).collect();
+    let whole = WORKLOADS.iter().map(|&(name, work)| (name, Box::new(work) as Prepare));
+    let rows =
+        everyday::ROWS.iter().map(|row| (row.name, Box::new(|it: &_| row.contenders(it)) as _));
+    let chosen: Vec<_> = whole.chain(rows).filter(|(name, _)| is_chosen(name)).collect();
+    let names: Vec<_> = WORKLOADS.iter().map(|&(name, _)| name).chain(["everyday"]).collect();
     ensure!(!chosen.is_empty(), "no workload matches {:?}: there are {names:?}", args.filter);
 
     let threads = rayon::current_num_threads();
@@ -82,7 +107,7 @@ fn main() -> Result<()> {
     let peers = if args.in_process { Peers::default() } else { Peers::with_threads(threads) };
     println!("{threads} threads each\n");
     let mut races = Vec::new();
-    for &&(workload, contenders) in &chosen {
+    for (workload, contenders) in chosen {
         let race = contenders(&peers)
             .and_then(|contenders| Race::run(workload, contenders, args.rounds.get()));
         let race = race.with_context(|| format!("in {workload}"))?;
@@ -90,6 +115,7 @@ fn main() -> Result<()> {
         races.push(race);
     }
     println!("{}", report::table(&races));
+    print!("{}", report::everyday_summary(&races));
     write(args.json.as_deref(), &format!("{:#}\n", report::records(&races)))?;
     write(args.chart.as_deref(), &chart::svg(&races))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Race, Timing};
+use crate::harness::{BACKENDS, Race, Timing};
 
 /// Each contender's median and spread.
 pub(crate) fn details(race: &Race) -> String {
@@ -13,13 +13,13 @@ pub(crate) fn details(race: &Race) -> String {
             .unwrap_or_default();
         let spread = format!("{} to {}", duration(*low), duration(*high));
         format!(
-            "{contender:16} {:>10} {spread:>22} {:>11.2}x{peak}\n",
+            "{contender:30} {:>10} {spread:>22} {:>11.2}x{peak}\n",
             duration(*median),
             median / fastest
         )
     };
     let head = format!(
-        "{:16} {:>10} {:>22} {:>12}\n",
+        "{:30} {:>10} {:>22} {:>12}\n",
         race.workload, "median", "middle half", "vs fastest"
     );
     head + &race.timings.iter().map(row).collect::<String>()
@@ -41,6 +41,20 @@ pub(crate) fn table(races: &[Race]) -> String {
     let head =
         format!("| Workload | {} |\n|---|{}\n", names.join(" | "), "--:|".repeat(names.len()));
     head + &races.iter().map(row).collect::<String>()
+}
+
+/// For each backend, the geometric mean and the worst of its everyday ratios.
+pub(crate) fn everyday_summary(races: &[Race]) -> String {
+    let line = |name: &str| {
+        let rows = races.iter().filter(|race| race.workload.starts_with("everyday/"));
+        let ratios: Vec<_> = rows.filter_map(|it| Some((it.ratio(name)?, it.workload))).collect();
+        let &(worst, workload) = ratios.iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
+        let mean = (ratios.iter().map(|it| it.0.ln()).sum::<f64>() / ratios.len() as f64).exp();
+        Some(format!(
+            "{name}: {mean:.2} of PyTorch's time, and at worst {worst:.2}, in {workload}\n"
+        ))
+    };
+    BACKENDS.into_iter().filter_map(line).collect()
 }
 
 pub(crate) fn records(races: &[Race]) -> Value {

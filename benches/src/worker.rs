@@ -74,12 +74,8 @@ impl Peers {
                     .ask(&format!("time\t{name}\t{warm_ups}\t{times}"))?
                     .parse()?)
             };
-            Ok(Contender {
-                name,
-                timed: Box::new(timed),
-                output: Some(output),
-                peak_bytes: answer.parse().ok(),
-            })
+            let (output, peak_bytes) = (Some(output), answer.parse().ok());
+            Ok(Contender { output, peak_bytes, ..Contender::timed_by(name, timed) })
         };
         names.iter().map(prepare).collect()
     }

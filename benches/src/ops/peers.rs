@@ -8,7 +8,7 @@ use ndarray::{Array, Array1, Array2, Axis, Dimension};
 
 use super::Op;
 use crate::harness::Contender;
-use crate::input::{Input, read_candle};
+use crate::input::{Input, read_candle, read_tch};
 
 pub(super) fn candle(op: Op, inputs: &[Input]) -> Result<Contender> {
     let x = inputs[0].candle()?;
@@ -33,10 +33,6 @@ pub(super) fn candle(op: Op, inputs: &[Input]) -> Result<Contender> {
             timed!(layer.forward(&x))
         }
     }
-}
-
-fn read_tch(output: tch::Tensor) -> Result<Vec<f32>> {
-    Ok(Vec::try_from(output.flatten(0, -1))?)
 }
 
 pub(super) fn tch(op: Op, inputs: &[Input]) -> Result<Contender> {
