@@ -5,8 +5,9 @@ use sconce_base::{HostSlice, HostSliceMut, Result, match_dtype};
 use crate::copy::transpose::transpose;
 use crate::memory::cell::Cell;
 use crate::memory::matrix::{Matrix, MatrixMut};
-use crate::memory::strided::{Source, Strided, read_run};
-use crate::parallel;
+use crate::memory::runs::read_run;
+use crate::memory::strided::{Axes, Source, Strided};
+use crate::parallel::{self, BLOCK};
 
 /// A transposition moves squares of this side, so that it uses all of each cache line it touches.
 const TILE: usize = 32;
@@ -17,6 +18,19 @@ pub fn copy_into(target: HostSliceMut<'_>, strides: &[usize], source: Source<'_>
 }
 
 fn run<T: Cell>(target: &mut [T], strides: &[usize], source: Strided<'_, T>) -> Result<()> {
+    let is_transposed = matches!((source.axes.shape, source.axes.strides),
+        ([.., (5..), (5..)], [.., down, across @ (2..)]) if (1..*across).contains(down));
+    if !is_transposed && (Axes { shape: source.axes.shape, strides }).is_contiguous() {
+        return parallel::chunks(
+            &mut target[..source.axes.numel()],
+            BLOCK,
+            BLOCK,
+            &|start, chunk| {
+                source.read(start, chunk);
+                Ok(())
+            },
+        );
+    }
     let (stride, row_len) = (strides[0], source.axes.numel() / source.axes.shape[0]);
     let rows_at_once = if source.axes.shape.len() == 2 { TILE } else { 1 };
     parallel::chunks(target, stride * rows_at_once, row_len * rows_at_once, &|start, chunk| {

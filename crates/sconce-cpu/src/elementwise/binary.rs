@@ -12,14 +12,14 @@ use rten_vecmath as vecmath;
 use sconce_base::exhaustive::BinaryOp;
 use sconce_base::{DType, HostSliceMut, Result, Side, match_dtype, unsupported};
 
-use super::activations;
+use super::{activations, vectorized};
 use crate::elementwise::unary::Kernel;
 use crate::memory::cell::{Cell, Int, Real, convert};
 use crate::memory::strided::{Input, Source, TypedInput};
 use crate::parallel::{self, BLOCK, CHEAP, POLYNOMIAL, SCALAR, with_scratch};
 use crate::simd;
 
-type Binary<T> = Kernel<fn(&mut [T], &[T])>;
+pub(super) type Binary<T> = Kernel<fn(&mut [T], &[T])>;
 
 /// Applies `op` with `out` as the operand on `side`, after filling it from `x` if there is one.
 pub fn binary(
@@ -33,7 +33,14 @@ pub fn binary(
     match_dtype!(out.dtype(), T,
         bool => run::<T>(bitwise(op)?, x, side, other, out),
         integer => run::<T>(integer(op)?, x, side, other, out),
-        float => run::<T>(float(op)?, x, side, other, out),
+        float => {
+            let quick = match (op, side) {
+                (BinaryOp::Pow, Side::Left) => other.typed::<T>()?.only_value().and_then(vectorized::power_of),
+                _ => None,
+            };
+            let kernel = quick.or_else(|| vectorized::of_two(op)).map_or_else(|| float(op), Ok)?;
+            run::<T>(kernel, x, side, other, out)
+        },
     )
 }
 
@@ -161,18 +168,18 @@ fn wrapping_pow<T: Int>(mut base: T, mut exponent: T) -> T {
     power
 }
 
-fn float<T: Real>(op: BinaryOp) -> Result<Binary<T>> {
+pub(super) fn float<T: Real>(op: BinaryOp) -> Result<Binary<T>> {
     use BinaryOp::*;
     Ok(match op {
         Add => cheap!(T::add),
         Sub => cheap!(T::sub),
         Mul => cheap!(T::mul),
         Div => cheap!(T::div),
-        Maximum => cheap!(|a: T, b| if a > b || a.is_nan() { a } else { b }),
-        Minimum => cheap!(|a: T, b| if a < b || a.is_nan() { a } else { b }),
+        Maximum => cheap!(maximum),
+        Minimum => cheap!(minimum),
         CopySign => cheap!(T::copysign),
         FloorDiv => scalar!(floor_div),
-        Rem => scalar!(remainder),
+        Rem => scalar!(|a: T, b| with_sign_of(b, a % b)),
         Pow => scalar!(T::powf),
         Atan2 => scalar!(T::atan2),
         Hypot => scalar!(T::hypot),
@@ -220,12 +227,24 @@ fn gelu_gradient<T: Real>(g: &mut [T], x: &[T]) {
     });
 }
 
-fn remainder<T: Real>(a: T, b: T) -> T {
-    let rest = a % b;
-    if !rest.is_zero() && (rest < T::zero()) != (b < T::zero()) { rest + b } else { rest }
+#[inline(always)]
+pub(super) fn maximum<T: Real>(a: T, b: T) -> T {
+    if a > b || a.is_nan() { a } else { b }
 }
 
-/// Agrees with [`remainder`], which `(a / b).floor()` does not: 1 / 0.1 rounds up to 10, though
+#[inline(always)]
+pub(super) fn minimum<T: Real>(a: T, b: T) -> T {
+    if a < b || a.is_nan() { a } else { b }
+}
+
+/// Moves what is left of a division to the side of 0 that the divisor is on.
+#[inline(always)]
+pub(super) fn with_sign_of<T: Real>(divisor: T, rest: T) -> T {
+    let overshot = !rest.is_zero() & ((rest < T::zero()) != (divisor < T::zero()));
+    if overshot { rest + divisor } else { rest }
+}
+
+/// Agrees with the remainder, which `(a / b).floor()` does not: 1 / 0.1 rounds up to 10, though
 /// 0.1 goes into 1 only nine times.
 fn floor_div<T: Real>(a: T, b: T) -> T {
     if b.is_zero() {

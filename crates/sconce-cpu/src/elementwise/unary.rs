@@ -5,16 +5,14 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use rten_simd::SimdUnaryOp;
-use rten_vecmath as vecmath;
 use sconce_base::exhaustive::UnaryOp;
 use sconce_base::{HostSliceMut, Result, match_dtype, unsupported};
 
 use super::compare::classify;
-use super::{activations, special};
+use super::{activations, special, vectorized};
 use crate::memory::cell::{Cell, Int, Real, convert};
 use crate::memory::strided::Source;
-use crate::parallel::{self, CHEAP, POLYNOMIAL, SCALAR};
+use crate::parallel::{self, CHEAP, SCALAR};
 use crate::simd;
 
 /// A loop over a block, with the work that it spends on each cell.
@@ -23,7 +21,7 @@ pub(crate) struct Kernel<F> {
     pub(crate) cost: usize,
 }
 
-type Unary<T> = Kernel<fn(&mut [T])>;
+pub(super) type Unary<T> = Kernel<fn(&mut [T])>;
 
 /// Applies `op` to `out`, after filling it from `x` if there is one.
 pub fn unary(op: sconce_base::UnaryOp, x: Option<Source<'_>>, out: HostSliceMut<'_>) -> Result<()> {
@@ -65,12 +63,6 @@ macro_rules! scalar {
     };
 }
 
-macro_rules! polynomial {
-    ($op:expr) => {
-        Kernel { run: |cells| $op.map_mut(cells), cost: POLYNOMIAL }
-    };
-}
-
 fn each_as_f64<T: Real>(cells: &mut [T], function: impl Fn(f64) -> f64) {
     cells.iter_mut().for_each(|cell| *cell = convert(function(convert(*cell))));
 }
@@ -103,33 +95,17 @@ pub(crate) trait Functions: Real {
 
 impl Functions for f64 {
     fn kernel(op: UnaryOp) -> Result<Unary<Self>> {
-        float(op)
+        vectorized::of_double(op).map_or_else(|| float(op), Ok)
     }
 }
 
 impl Functions for f32 {
-    // `vecmath::Erf` is missing because its error bound is absolute, and ours is relative.
     fn kernel(op: UnaryOp) -> Result<Unary<Self>> {
-        Ok(match op {
-            UnaryOp::Exp => polynomial!(vecmath::Exp {}),
-            UnaryOp::Log => polynomial!(vecmath::Ln {}),
-            UnaryOp::Log1p => polynomial!(vecmath::Ln1p {}),
-            UnaryOp::Sin => polynomial!(vecmath::Sin::new()),
-            UnaryOp::Cos => polynomial!(vecmath::Cos::new()),
-            UnaryOp::Tanh => polynomial!(vecmath::Tanh {}),
-            UnaryOp::Sigmoid => polynomial!(vecmath::Sigmoid {}),
-            UnaryOp::Silu => polynomial!(vecmath::Silu {}),
-            UnaryOp::Gelu => polynomial!(vecmath::Gelu {}),
-            UnaryOp::GeluTanh => polynomial!(vecmath::ApproxGelu {}),
-            UnaryOp::Softplus => polynomial!(vecmath::Softplus {}),
-            UnaryOp::LogSigmoid => polynomial!(activations::LogSigmoid),
-            UnaryOp::Mish => polynomial!(activations::Mish),
-            _ => return float(op),
-        })
+        vectorized::of_single(op).map_or_else(|| float(op), Ok)
     }
 }
 
-fn float<T: Real>(op: UnaryOp) -> Result<Unary<T>> {
+pub(super) fn float<T: Real>(op: UnaryOp) -> Result<Unary<T>> {
     use UnaryOp::*;
     Ok(match op {
         Neg => cheap!(T::neg),
@@ -186,54 +162,4 @@ fn float<T: Real>(op: UnaryOp) -> Result<Unary<T>> {
 fn gelu_tanh(x: f64) -> f64 {
     let inner = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x);
     0.5 * x * (1.0 + inner.tanh())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Compares each polynomial with `f64` at every `step`th bit pattern of `f32`.
-    fn sweep(step: usize) {
-        use UnaryOp::*;
-        let relative = [Exp, Log, Log1p, Tanh].map(|op| (op, f64::from(f32::from_bits(1))));
-        let absolute = [Sin, Cos, Sigmoid, Silu, Gelu, GeluTanh, Softplus, LogSigmoid, Mish]
-            .map(|op| (op, 1e-6));
-        let mut failures = Vec::new();
-        for (op, slack) in relative.into_iter().chain(absolute) {
-            let edges = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, f32::MIN];
-            let mut inputs =
-                (0..=u32::MAX).step_by(step).map(f32::from_bits).chain(edges).peekable();
-            let mut wrong = Vec::new();
-            while inputs.peek().is_some() && wrong.len() < 3 {
-                let block: Vec<f32> = inputs.by_ref().take(parallel::BLOCK).collect();
-                let (mut fast, mut exact) =
-                    (block.clone(), block.iter().map(|&x| f64::from(x)).collect::<Vec<_>>());
-                (f32::kernel(op).unwrap().run)(&mut fast);
-                (f64::kernel(op).unwrap().run)(&mut exact);
-                let is_right = |fast: f32, exact: f64| {
-                    let close = (f64::from(fast) - exact).abs() <= 1e-6 * exact.abs() + slack;
-                    fast == exact as f32
-                        || (fast.is_nan() && exact.is_nan())
-                        || (exact.is_finite() && close)
-                };
-                let first = (0..block.len()).find(|&at| !is_right(fast[at], exact[at]));
-                wrong.extend(first.map(|at| {
-                    format!("{op:?}({:e}) is {:e}, not {:e}", block[at], fast[at], exact[at])
-                }));
-            }
-            failures.extend(wrong);
-        }
-        assert!(failures.is_empty(), "{failures:#?}");
-    }
-
-    #[test]
-    fn polynomials_are_accurate_over_the_whole_range() {
-        sweep(1021);
-    }
-
-    #[test]
-    #[ignore = "takes about twenty minutes"]
-    fn polynomials_are_accurate_at_every_float() {
-        sweep(1);
-    }
 }

@@ -1,5 +1,8 @@
 //! Reading at positions that a tensor of indices gives.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use sconce_base::{HostSliceMut, MAX_RANK, Result, match_dtype};
 
 use super::places::Places;
@@ -21,6 +24,12 @@ pub fn gather(
     match_dtype!(out.dtype(), T => {
         let x = x.typed::<T>()?.cells;
         parallel::blocks(out.typed::<T>()?, POLYNOMIAL, &|start, block| {
+            if places.picks_in_rows() {
+                return places.rows(start, block.len(), |first, indices, run| {
+                    let row = &x[first..];
+                    block[run].iter_mut().zip(indices).for_each(|(out, &at)| *out = row[at as usize]);
+                });
+            }
             places.with_cells(start, block.len(), &mut |cells| {
                 block.iter_mut().zip(cells).for_each(|(out, &cell)| *out = x[cell as usize]);
             });
@@ -50,23 +59,38 @@ pub fn select_rows(
 
 /// Whether each of the `I64` `indices` is in `0..len`.
 pub fn all_below(indices: Source<'_>, len: usize) -> Result<bool> {
+    const TASK: usize = 16 * BLOCK;
     let indices = indices.typed::<i64>()?;
     // A broadcast axis repeats its indices, so one position of it is enough.
     let (mut shape, mut strides, mut rank) = ([1; MAX_RANK + 1], [1; MAX_RANK + 1], 0);
     for (&len, &stride) in indices.axes.shape.iter().zip(indices.axes.strides) {
-        if stride > 0 {
+        if rank > 0 && stride > 0 && strides[rank - 1] == stride * len {
+            (shape[rank - 1], strides[rank - 1]) = (shape[rank - 1] * len, stride);
+        } else if stride > 0 {
             (shape[rank], strides[rank], rank) = (len, stride, rank + 1);
         }
     }
     let distinct =
         indices.part(0, Axes { shape: &shape[..rank.max(1)], strides: &strides[..rank.max(1)] });
     let count = distinct.axes.numel();
-    Ok((0..count).step_by(BLOCK).all(|start| {
+    let is_in_range = |start: usize| {
         distinct.with_block(start, BLOCK.min(count - start), |block| {
+            // The sign bit is set by a negative index, and by one that is too large.
+            let last = (len as i64).wrapping_sub(1);
             vectorized(
                 #[inline(always)]
-                || block.iter().fold(true, |all, index| all & (index.cast_unsigned() < len as u64)),
+                || {
+                    block.iter().fold(0, |bits, &index| bits | index | last.wrapping_sub(index))
+                        >= 0
+                },
             )
         })
-    }))
+    };
+    let all = AtomicBool::new(true);
+    let starts = (0..count).step_by(TASK);
+    parallel::each(parallel::threads_for(count), starts, |first| {
+        all.fetch_and((first..count.min(first + TASK)).step_by(BLOCK).all(is_in_range), Relaxed);
+        Ok(())
+    })?;
+    Ok(all.into_inner())
 }

@@ -2,6 +2,7 @@
 
 mod gather;
 mod nms;
+mod nonzero;
 mod places;
 mod scatter;
 mod search;
@@ -9,6 +10,7 @@ mod sort;
 
 pub use gather::{SHORTEST_ROW, all_below, gather, select_rows};
 pub use nms::suppress_overlaps;
+pub use nonzero::{count_true, true_positions};
 pub use scatter::{Combine, scatter, scatter_combining};
 pub use search::search_sorted;
 pub use sort::sort;

@@ -1,5 +1,7 @@
 //! The cells that a tensor of indices names.
 
+use std::ops::Range;
+
 use sconce_base::{MAX_RANK, Result};
 
 use crate::memory::strided::{Axes, Source, Strided};
@@ -32,6 +34,29 @@ impl<'a> Places<'a> {
         let Strided { cells, axes } = self.indices;
         let beside = Axes { shape: axes.shape, strides: &self.strides[..axes.shape.len()] };
         beside.cell(position) + cells[axes.cell(position)] as usize * self.axis_stride
+    }
+
+    /// Whether each row of the indices is many consecutive cells, and picks among consecutive cells.
+    pub(super) fn picks_in_rows(&self) -> bool {
+        let Axes { shape, strides } = self.indices.axes;
+        let last = shape.len() - 1;
+        shape[last] >= 16 && [strides[last], self.axis_stride, self.strides[last]] == [1, 1, 0]
+    }
+
+    /// Walks `len` such indices from the position `start`. `visit` gets the cell that an index of 0
+    /// would name, a row's indices, and the part of `0..len` that they cover.
+    #[inline]
+    pub(super) fn rows(
+        &self,
+        start: usize,
+        len: usize,
+        mut visit: impl FnMut(usize, &[i64], Range<usize>),
+    ) {
+        let Strided { cells, axes } = self.indices;
+        let beside = Axes { shape: axes.shape, strides: &self.strides[..axes.shape.len()] };
+        beside.runs(start, len, |first, run| {
+            visit(first, &cells[axes.cell(start + run.start)..][..run.len()], run);
+        });
     }
 
     /// Lends the cells of a block of indices.

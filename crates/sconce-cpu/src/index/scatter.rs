@@ -13,7 +13,7 @@ use crate::memory::cell::Cell;
 use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, BLOCK, POLYNOMIAL};
 use crate::reduction::fold::{Extreme, Fold};
-use crate::simd;
+use crate::{copy, simd};
 
 /// A way to combine a cell with what is sent to it, beside those of a `ScatterOp`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,18 +75,17 @@ impl Writes<'_> {
         how: Combine,
         x: Option<Source<'_>>,
         target: HostSliceMut<'_>,
-        times: fn(T, T) -> T,
+        times: impl Fn(T, T) -> T + Sync,
     ) -> Result<()> {
         let target = target.typed::<T>()?;
         if let Some(x) = x {
-            x.typed::<T>()?.read_unmerged(0, target);
+            copy::cast(x, (&mut *target).into())?;
         }
-        let combine = match how {
-            Combine::Max => <Extreme<true> as Fold<T>>::merge,
-            Combine::Min => <Extreme<false> as Fold<T>>::merge,
-            Combine::Prod => times,
-        };
-        self.send_typed(target, combine)
+        match how {
+            Combine::Max => self.send_typed(target, <Extreme<true> as Fold<T>>::merge),
+            Combine::Min => self.send_typed(target, <Extreme<false> as Fold<T>>::merge),
+            Combine::Prod => self.send_typed(target, times),
+        }
     }
 
     fn send<T: Cell>(
@@ -146,6 +145,15 @@ impl Writes<'_> {
         source: Strided<'_, T>,
         combine: impl Fn(T, T) -> T,
     ) {
+        if self.places.picks_in_rows() && source.axes.inner_stride() == 1 {
+            return self.places.rows(positions.start, positions.len(), |cell, indices, run| {
+                let values = &source.cells[source.axes.cell(positions.start + run.start)..];
+                let row = &mut part[cell - first..];
+                for (&at, &value) in indices.iter().zip(values) {
+                    row[at as usize] = combine(row[at as usize], value);
+                }
+            });
+        }
         for start in positions.clone().step_by(BLOCK) {
             self.places.with_cells(start, BLOCK.min(positions.end - start), &mut |cells| {
                 source.with_block(start, cells.len(), |values| {

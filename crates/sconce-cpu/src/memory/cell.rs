@@ -101,9 +101,18 @@ macro_rules! half_cell {
 half_cell!(f16, |from, to| from.convert_to_f32_slice(to), to.convert_from_f32_slice(from));
 half_cell!(
     bf16,
-    |from, to| simd::zip(to, from, |_, cell| cell.to_f32()),
-    simd::zip(to, from, |_, wide| bf16::from_f32(wide))
+    |from, to| simd::zip(to, from, |_, cell| f32::from_bits(u32::from(cell.to_bits()) << 16)),
+    simd::zip(to, from, |_, wide| nearest_bf16(wide))
 );
+
+/// As `bf16::from_f32`, whose branches keep a loop off vectors.
+#[inline(always)]
+fn nearest_bf16(wide: f32) -> bf16 {
+    let bits = wide.to_bits();
+    let rounded =
+        if wide.is_nan() { bits | 1 << 22 } else { bits.wrapping_add(0x7fff + (bits >> 16 & 1)) };
+    bf16::from_bits((rounded >> 16) as u16)
+}
 
 /// One of the integer types.
 pub(crate) trait Int:

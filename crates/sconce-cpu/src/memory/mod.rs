@@ -4,5 +4,6 @@ pub(crate) mod cell;
 pub(crate) mod lanes;
 pub(crate) mod matrix;
 pub(crate) mod pages;
+pub(crate) mod runs;
 pub(crate) mod scratch;
 pub(crate) mod strided;

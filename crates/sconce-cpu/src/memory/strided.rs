@@ -7,7 +7,8 @@ use std::borrow::Cow;
 
 use sconce_base::{DType, Element, HostSlice, MAX_RANK, Result, Scalar};
 
-use crate::memory::cell::{Cell, zeros};
+use crate::memory::cell::{Cell, convert, zeros};
+use crate::memory::runs::{SHORT_ROW, read_rows, read_run};
 use crate::parallel::{BLOCK, with_scratch};
 
 /// A view whose element type is not yet known. It has at least one axis and one element.
@@ -60,6 +61,14 @@ pub(crate) enum TypedInput<'a, T: Cell> {
 }
 
 impl<T: Cell> TypedInput<'_, T> {
+    /// The value of every element, if it is a number or one cell that is broadcast.
+    pub(crate) fn only_value(&self) -> Option<f64> {
+        match self {
+            Self::Cells(view) => (view.axes.strides == [0]).then(|| convert(view.cells[0])),
+            Self::Number(value) => Some(convert(*value)),
+        }
+    }
+
     #[inline]
     pub(crate) fn with_wide(&self, start: usize, len: usize, body: &mut dyn FnMut(&[T::Wide])) {
         match self {
@@ -81,7 +90,7 @@ impl Axes<'_> {
         self.shape.iter().product()
     }
 
-    fn is_contiguous(&self) -> bool {
+    pub(crate) fn is_contiguous(&self) -> bool {
         let mut axes = self.shape.iter().zip(self.strides).rev();
         let packed = |cells, (&len, &stride)| (len == 1 || stride == cells).then_some(cells * len);
         axes.try_fold(1usize, packed).is_some()
@@ -176,6 +185,23 @@ impl<'a, T: Cell> Strided<'a, T> {
     }
 
     fn gather(&self, start: usize, out: &mut [T]) {
+        let (outer, row) = self.axes.split_at(self.axes.shape.len() - 1);
+        let width = row.shape[0];
+        if outer.shape.is_empty() || width > SHORT_ROW || out.len() < 8 * width {
+            return self.gather_runs(start, out);
+        }
+        let (head, rest) = out.split_at_mut(start.next_multiple_of(width) - start);
+        let (rows, tail) = rest.split_at_mut(rest.len() / width * width);
+        self.gather_runs(start, head);
+        self.gather_runs(start + head.len() + rows.len(), tail);
+        let strides = [outer.inner_stride(), row.strides[0]];
+        outer.runs(start.div_ceil(width), rows.len() / width, |cell, run| {
+            let out = &mut rows[run.start * width..run.end * width];
+            read_rows(&self.cells[cell..], strides, width, out);
+        });
+    }
+
+    fn gather_runs(&self, start: usize, out: &mut [T]) {
         let stride = self.axes.inner_stride();
         self.axes.runs(start, out.len(), |cell, run| {
             read_run(&self.cells[cell..], stride, &mut out[run])
@@ -236,21 +262,5 @@ impl<'a, T: Cell> Strided<'a, T> {
             [_, .., row] => start % row + len <= row,
             _ => true,
         }
-    }
-}
-
-/// Fills `out` from every `stride`th of `cells`.
-#[inline]
-pub(crate) fn read_run<T: Copy>(cells: &[T], stride: usize, out: &mut [T]) {
-    match stride {
-        0 => out.fill(cells[0]),
-        1 => out.copy_from_slice(&cells[..out.len()]),
-        // A stride that is known lets the loop run on vectors. Pooling and rope often have this one.
-        2 => {
-            let Some((last, out)) = out.split_last_mut() else { return };
-            *last = cells[2 * out.len()];
-            out.iter_mut().zip(cells.as_chunks::<2>().0).for_each(|(out, pair)| *out = pair[0]);
-        }
-        _ => out.iter_mut().zip(cells.iter().step_by(stride)).for_each(|(out, &cell)| *out = cell),
     }
 }

@@ -27,10 +27,11 @@ pub struct Attention<'a> {
 
 /// Some consecutive queries of one head.
 #[derive(Clone, Copy)]
-struct Band {
-    batch: usize,
-    head: usize,
-    first: usize,
+pub(super) struct Band {
+    pub(super) batch: usize,
+    pub(super) head: usize,
+    pub(super) first: usize,
+    pub(super) count: usize,
 }
 
 impl Attention<'_> {
@@ -46,42 +47,62 @@ impl Attention<'_> {
                 let out = MatrixMut::row_major(out, heads * value_width);
                 let bands = out.into_grid([queries.div_ceil(BAND), heads], [1, value_width]);
                 parallel::each(parallel::threads_for(work), bands, |([first, left], out)| {
-                    self.band::<T>(Band { batch, head: left / value_width, first }, out)
+                    self.band::<T>(Band { batch, head: left / value_width, first, count: out.shape()[0] }, out)
                 })
             }))
         })
     }
 
     fn band<T: Single>(&self, band: Band, mut out: MatrixMut<'_>) -> Result<()> {
-        let (queries, keys) = (self.queries.shape, self.keys.shape);
-        let ([count, value_width], width) = (out.shape(), queries[3]);
-        let key_head = band.head / (queries[1] / keys[1]);
-        // How many keys the query in a row of the band is late enough for.
-        let reach = |row: usize| match self.causal {
-            true => (band.first + row + 1 + keys[2]).saturating_sub(queries[2]),
-            false => keys[2],
-        };
-        let len = reach(count - 1).max(1);
-        let q = of_head(self.queries.typed::<T>()?, band.batch, band.head);
-        let [k, v] = [self.keys.typed::<T>()?, self.values.typed()?]
-            .map(|x| of_head(x, band.batch, key_head));
-        with_floats(count.saturating_mul(len), |scores| {
-            let (q, k) = (q.part([band.first, 0], [count, width]), k.part([0, 0], [len, width]));
-            gemm::single(&q, k.transposed(), None, MatrixMut::row_major(scores, len))?;
-            let mut blind = [false; BAND];
-            for (row, scores) in scores.chunks_mut(len).enumerate() {
-                let (seen, later) = scores.split_at_mut(reach(row));
-                blind[row] = seen.is_empty() || !self.adjust::<T>(band, row, seen)?;
-                if !blind[row] {
-                    rows::softmax_single(seen);
-                }
-                later.fill(0.0);
-            }
-            let (weights, v) = (Matrix::row_major(scores, len), v.part([0, 0], [len, value_width]));
-            gemm::single(&weights, v, None, out.part([0, 0], [count, value_width]))?;
+        let ([count, value_width], len) = (out.shape(), self.keys_seen(band));
+        let v = self.of_key_head::<T>(self.values, band)?.part([0, 0], [len, value_width]);
+        with_floats(count.saturating_mul(len), |weights| {
+            let blind = self.weights::<T>(band, weights)?;
+            gemm::single(
+                &Matrix::row_major(weights, len),
+                v,
+                None,
+                out.part([0, 0], [count, value_width]),
+            )?;
             (0..count).filter(|&row| blind[row]).for_each(|row| out.row(row).fill(0.0));
             Ok(())
         })
+    }
+
+    /// How many keys the query in a row of the band is late enough for.
+    fn reach(&self, band: Band, row: usize) -> usize {
+        let (queries, keys) = (self.queries.shape[2], self.keys.shape[2]);
+        if self.causal { (band.first + row + 1 + keys).saturating_sub(queries) } else { keys }
+    }
+
+    /// How many weights each query of the band gets.
+    pub(super) fn keys_seen(&self, band: Band) -> usize {
+        self.reach(band, band.count - 1).max(1)
+    }
+
+    fn of_key_head<'x, T: Single>(&self, x: Source<'x>, band: Band) -> Result<Matrix<'x, T>> {
+        Ok(of_head(x.typed()?, band.batch, band.head / (self.queries.shape[1] / x.shape[1])))
+    }
+
+    /// Fills `out` with a row for each query, and says which of those may attend to nothing.
+    pub(super) fn weights<T: Single>(&self, band: Band, out: &mut [f32]) -> Result<[bool; BAND]> {
+        let (len, width) = (out.len() / band.count, self.queries.shape[3]);
+        let q = of_head(self.queries.typed::<T>()?, band.batch, band.head);
+        let k = self.of_key_head::<T>(self.keys, band)?.part([0, 0], [len, width]);
+        let q = q.part([band.first, 0], [band.count, width]);
+        gemm::single(&q, k.transposed(), None, MatrixMut::row_major(out, len))?;
+        let mut blind = [false; BAND];
+        for (row, scores) in out.chunks_mut(len).enumerate() {
+            let (seen, later) = scores.split_at_mut(self.reach(band, row));
+            blind[row] = seen.is_empty() || !self.adjust::<T>(band, row, seen)?;
+            if blind[row] {
+                seen.fill(0.0)
+            } else {
+                rows::softmax_single(seen)
+            }
+            later.fill(0.0);
+        }
+        Ok(blind)
     }
 
     /// Scales and masks one query's scores, and says whether it may attend to any key.
@@ -128,6 +149,6 @@ fn apply<M: Cell>(
     any
 }
 
-fn of_head<T: Single>(x: Strided<'_, T>, batch: usize, head: usize) -> Matrix<'_, T> {
+pub(super) fn of_head<T: Single>(x: Strided<'_, T>, batch: usize, head: usize) -> Matrix<'_, T> {
     Matrix::of(x.part(batch * x.axes.strides[0] + head * x.axes.strides[1], x.axes.split_at(2).1))
 }

@@ -38,7 +38,7 @@ impl GroupNorm<'_> {
         let channels = weight.len() / self.groups;
         rows::run::<T>(x, channels * self.run, out, &|number, group| {
             let (scale, first) =
-                (rows::standardize(group, true, self.eps), number % self.groups * channels);
+                (rows::standardize(group, true, self.eps).0, number % self.groups * channels);
             let affine = weight[first..].iter().zip(&bias[first..]);
             vectorized(
                 #[inline(always)]

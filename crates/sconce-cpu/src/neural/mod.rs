@@ -2,16 +2,21 @@
 
 mod adam;
 mod attention;
+mod attention_gradient;
 mod batch_norm;
 mod conv;
+mod gradients;
 mod group_norm;
 mod pool;
+mod pool_gradient;
 mod rows;
+mod short_softmax;
 
 pub use adam::{Adam, adam};
 pub use attention::Attention;
 pub use batch_norm::BatchNorm;
 pub use conv::{Sliding, conv2d};
+pub use gradients::{NormGradient, through_relu, through_softmax};
 pub use group_norm::GroupNorm;
 pub use pool::Pooling;
 pub use rows::{RowFunction, map_rows};

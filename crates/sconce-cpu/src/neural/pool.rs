@@ -9,7 +9,8 @@ use std::ops::Range;
 use sconce_base::{Element, HostSliceMut, Result, match_dtype, unsupported, with_capacity};
 
 use crate::memory::cell::{Cell, convert, zeros};
-use crate::memory::strided::{Source, Strided, read_run};
+use crate::memory::runs::read_run;
+use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, BLOCK};
 use crate::reduction::fold::{ArgExtreme, Extreme, Fold, Sum};
 use crate::simd::vectorized;

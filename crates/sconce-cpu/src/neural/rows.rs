@@ -5,6 +5,7 @@ use rten_vecmath as vecmath;
 use sconce_base::exhaustive::UnaryOp;
 use sconce_base::{DType, Element, HostSliceMut, Result, match_dtype, unsupported};
 
+use super::short_softmax;
 use crate::elementwise::unary::Functions;
 use crate::memory::cell::{Cell, Real, convert, zeros};
 use crate::memory::strided::Source;
@@ -32,6 +33,9 @@ pub fn map_rows(
         bool => Err(unsupported("a function of rows of bools")),
         integer => Err(unsupported("a function of rows of integers")),
         float => match op {
+            RowFunction::Softmax { log } if T::DTYPE != DType::F64 && len <= short_softmax::LONGEST => {
+                match_single!(T::DTYPE, S => short_softmax::run::<S>(log, x.map(Source::typed).transpose()?, len, out.typed()?))
+            }
             RowFunction::Softmax { log: false } if <T as Cell>::Wide::DTYPE == DType::F32 => {
                 match_single!(T::DTYPE, S => run::<S>(x, len, out, &|_, row| softmax_single(row)))
             }
@@ -114,7 +118,7 @@ fn log_softmax<T: Real>(row: &mut [T], exp: fn(&mut [T])) {
 }
 
 fn norm<T: Real>(row: &mut [T], center: bool, weight: &[T], bias: Option<&[T]>, eps: f64) {
-    let scale = standardize(row, center, eps);
+    let (scale, _) = standardize(row, center, eps);
     match bias {
         Some(bias) => {
             simd::zip2(row, weight, bias, move |x, weight, bias| x * scale * weight + bias)
@@ -123,8 +127,9 @@ fn norm<T: Real>(row: &mut [T], center: bool, weight: &[T], bias: Option<&[T]>, 
     }
 }
 
-/// Takes the mean out of `row` if it is to `center`, and gives the factor that then normalises it.
-pub(super) fn standardize<T: Real>(row: &mut [T], center: bool, eps: f64) -> T {
+/// Takes the mean out of `row` if it is to `center`, and gives the factor that then normalises it,
+/// with the one that it has scaled it by already.
+pub(super) fn standardize<T: Real>(row: &mut [T], center: bool, eps: f64) -> (T, f64) {
     let len = row.len() as f64;
     if center {
         // In two parts, because a large mean is rounded by more than the elements differ.
@@ -134,11 +139,12 @@ pub(super) fn standardize<T: Real>(row: &mut [T], center: bool, eps: f64) -> T {
         simd::map(row, move |x| x - high - low);
     }
     let mut spread = SumOfSquares::<f64>::all(row, 0) / len + eps;
-    if let Some(step) = rescaling::<T>(spread) {
+    let step = rescaling::<T>(spread);
+    if let Some(step) = step {
         simd::map(row, move |x| x * convert(step));
         spread = SumOfSquares::<f64>::all(row, 0) / len + eps * step * step;
     }
-    convert(spread.sqrt().recip())
+    (convert(spread.sqrt().recip()), step.unwrap_or(1.0))
 }
 
 /// A power of two to scale a row by first, if its mean square `spread` is so large or small that it,

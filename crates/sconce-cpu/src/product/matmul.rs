@@ -3,6 +3,7 @@
 use half::{bf16, f16};
 use sconce_base::{DType, HostSliceMut, Result, match_dtype, unsupported};
 
+use super::narrow;
 use crate::memory::cell::Cell;
 use crate::memory::matrix::{Matrix, MatrixMut};
 use crate::memory::scratch::with_floats;
@@ -33,6 +34,7 @@ pub(crate) use match_single;
 /// Multiplies `[batch.., m, k]` by `[batch.., k, n]`.
 pub fn matmul(lhs: Source<'_>, rhs: Source<'_>, out: HostSliceMut<'_>) -> Result<()> {
     match out.dtype() {
+        _ if narrow::suits(rhs) => narrow::multiply(lhs, rhs, out),
         DType::F32 => batched::<f32>(lhs, rhs, out, singles),
         DType::F16 => batched::<f16>(lhs, rhs, out, singles),
         DType::BF16 => batched::<bf16>(lhs, rhs, out, singles),
@@ -57,7 +59,7 @@ pub fn linear(
     let bias = bias.map(|bias| bias.typed::<f32>()?.to_wide()).transpose()?;
     let (x, out) = (Matrix::of(x.typed::<f32>()?), MatrixMut::row_major(out, weight.shape[0]));
     match_single!(weight.dtype(), T => {
-        gemm::single(&x, Matrix::of(weight.typed::<T>()?).transposed(), bias.as_deref(), out)
+        gemm::of_matrices(x, Matrix::of(weight.typed::<T>()?).transposed(), bias.as_deref(), out)
     })
 }
 
@@ -90,8 +92,8 @@ fn batched<T: Cell>(
 
 fn singles<T: Single>(a: Strided<'_, T>, b: Strided<'_, T>, out: &mut [T]) -> Result<()> {
     write_wide(out, |out| {
-        gemm::single(
-            &Matrix::of(a),
+        gemm::of_matrices(
+            Matrix::of(a),
             Matrix::of(b),
             None,
             MatrixMut::row_major(out, b.axes.shape[1]),

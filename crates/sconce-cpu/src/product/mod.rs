@@ -3,6 +3,7 @@
 mod distance;
 pub(crate) mod gemm;
 pub(crate) mod matmul;
+mod narrow;
 mod triangular;
 
 pub use distance::distances;

@@ -1,11 +1,15 @@
 //! The ways to combine many elements into one.
 
+use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 
 use sconce_base::{DType, Element, Scalar};
 
 use crate::memory::cell::convert;
 use crate::simd::vectorized;
+
+/// How many positions [`Fold::each_of_layers`] takes.
+pub(crate) const LAYERS: usize = 8;
 
 /// An associative way to combine elements of type `T`.
 pub(crate) trait Fold<T: Element> {
@@ -49,6 +53,11 @@ pub(crate) trait Fold<T: Element> {
         crate::simd::zip(totals, cells, move |total, value| {
             Self::merge(total, Self::one(value, position))
         });
+    }
+
+    /// As [`each`](Self::each), for consecutive positions.
+    fn each_of_layers(totals: &mut [Self::Total], layers: [&[T]; LAYERS], position: usize) {
+        (position..).zip(layers).for_each(|(position, cells)| Self::each(totals, cells, position));
     }
 }
 
@@ -136,7 +145,7 @@ impl<const MAX: bool> Extreme<MAX> {
     #[inline(always)]
     fn beats<T: Element>(a: T, b: T) -> bool {
         let further = if MAX { a > b } else { a < b };
-        further || (is_nan(a) && !is_nan(b))
+        further | (is_nan(a) & !is_nan(b))
     }
 }
 
@@ -193,16 +202,28 @@ impl<T: Element, const MAX: bool> Fold<T> for ArgExtreme<MAX> {
         total.1.into()
     }
 
-    // Pairs do not fit vectors, so lanes would only add work.
+    // Pairs do not fit vectors, so this finds the value first.
     fn all(cells: &[T], position: usize) -> Self::Total {
-        cells.iter().copied().zip(position..).fold(Self::empty(), Self::merge)
+        const GROUP: usize = 32;
+        let best = <Extreme<MAX> as Fold<T>>::all(cells, 0);
+        let is_best = move |&cell: &T| (cell == best) | is_nan(cell);
+        let has_best = |group: &[T; GROUP]| group.iter().fold(false, |any, it| any | is_best(it));
+        let groups = cells.as_chunks::<GROUP>().0;
+        let passed = GROUP
+            * vectorized(
+                #[inline(always)]
+                || groups.iter().position(has_best).unwrap_or(groups.len()),
+            );
+        let found = cells[passed..].iter().position(is_best);
+        found.map_or_else(Self::empty, |at| (best, position + passed + at))
     }
 
+    // The positions come in order, so a tie keeps the total.
     fn each(totals: &mut [Self::Total], cells: &[T], position: usize) {
-        totals
-            .iter_mut()
-            .zip(cells)
-            .for_each(|(total, &value)| *total = Self::merge(*total, (value, position)));
+        for (total, &value) in totals.iter_mut().zip(cells) {
+            let wins = Extreme::<MAX>::beats(value, total.0) | (total.1 == usize::MAX);
+            *total = select_unpredictable(wins, (value, position), *total);
+        }
     }
 }
 

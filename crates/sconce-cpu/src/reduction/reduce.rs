@@ -3,16 +3,21 @@
 use std::ops::Range;
 
 use sconce_base::exhaustive::ReduceOp;
-use sconce_base::{Element, HostSliceMut, Result, Scalar, match_dtype};
+use sconce_base::{DType, Element, HostSliceMut, Result, Scalar, match_dtype};
 
-use super::row_sums;
-use crate::memory::cell::Cell;
+use super::single_sums::{self, QuickSum};
+use crate::memory::cell::{Cell, convert};
+use crate::memory::matrix::cuts;
 use crate::memory::strided::{Axes, Source, Strided};
 use crate::parallel::{self, BLOCK, THRESHOLD, with_scratch};
-use crate::reduction::fold::{Accumulator, ArgExtreme, Extreme, Fold, Product, Sum};
+use crate::product::matmul::match_single;
+use crate::reduction::fold::{Accumulator, ArgExtreme, Extreme, Fold, LAYERS, Product, Sum};
 
 /// Fewer elements than this are not worth a pass of their own.
 const SHORT: usize = 16;
+
+/// Up to this many results are too few to share among threads.
+const FEW: usize = 4 * BLOCK;
 
 /// Reduces the last `axes` axes of `x`.
 pub fn reduce(
@@ -22,8 +27,16 @@ pub fn reduce(
     out: HostSliceMut<'_>,
 ) -> Result<()> {
     let op = op.exhaustive();
-    if matches!(op, ReduceOp::Sum | ReduceOp::Mean) && row_sums::suits(x, axes) {
-        return row_sums::run(x.typed()?, op == ReduceOp::Mean, out.typed()?);
+    if matches!(op, ReduceOp::Sum | ReduceOp::Mean) && x.dtype().widened() == DType::F32 {
+        if single_sums::are_rows(x, axes) {
+            return single_sums::of_rows(x.typed()?, op == ReduceOp::Mean, out.typed()?);
+        }
+        return match_single!(x.dtype(), T => {
+            let (sums, out) = (Reduction::<T>::new(op, x, axes)?, out.typed::<T>()?);
+            sums.fold::<QuickSum, T>(out)?;
+            let are_finite = out.iter().fold(true, |all, &sum| all & convert::<T, f32>(sum).is_finite());
+            if are_finite { Ok(()) } else { sums.fold::<Sum<f64>, T>(out) }
+        });
     }
     match_dtype!(x.dtype(), T,
         bool => Reduction::<T>::new(op, x, axes)?.run::<i64, i64>(out),
@@ -67,10 +80,15 @@ impl<'a, T: Cell> Reduction<'a, T> {
             value => S::from_scalar(value),
         };
         let results_lie_closer = self.kept.inner_stride() < self.reduced.inner_stride();
-        if out.len() >= SHORT && (results_lie_closer || count < SHORT) {
+        let goes_down = out.len() >= SHORT && (results_lie_closer || count < SHORT);
+        if goes_down && out.len() <= FEW && count >= 64 && count * out.len() >= THRESHOLD {
+            let totals = self.down_in_parts::<F>(out.len())?;
+            out.iter_mut().zip(totals).for_each(|(out, total)| *out = finish(total));
+            Ok(())
+        } else if goes_down {
             parallel::blocks(out, count, &|start, block| {
                 with_scratch(block.len(), F::empty(), |totals| {
-                    self.down::<F>(start, totals);
+                    self.down::<F>(start, 0..count, totals);
                     block.iter_mut().zip(totals).for_each(|(out, total)| *out = finish(*total));
                 });
             })
@@ -87,13 +105,58 @@ impl<'a, T: Cell> Reduction<'a, T> {
         }
     }
 
-    /// Advances a block of results together, one reduced position at a time.
-    fn down<F: Fold<T::Wide>>(&self, start: usize, totals: &mut [F::Total]) {
-        for position in 0..self.reduced.numel() {
-            let layer = self.x.part(self.reduced.cell(position), self.kept);
-            layer.with_wide(start, totals.len(), &mut |cells| F::each(totals, cells, position));
+    /// Cuts the reduced positions into parts, each with totals of its own. Where they are cut does not
+    /// depend on the threads.
+    fn down_in_parts<F: Fold<T::Wide>>(&self, len: usize) -> Result<Vec<F::Total>> {
+        let count = self.reduced.numel();
+        let parts: Vec<_> =
+            cuts(count, 4 * LAYERS, (count * len / THRESHOLD).clamp(2, 8)).collect();
+        let mut totals = vec![F::empty(); parts.len() * len];
+        parallel::units(&mut totals, len, len * parts[0].len(), &|part, totals| {
+            self.down::<F>(0, parts[part].clone(), totals);
+            Ok(())
+        })?;
+        let (first, others) = totals.split_at_mut(len);
+        for part in others.chunks(len) {
+            first.iter_mut().zip(part).for_each(|(total, &more)| *total = F::merge(*total, more));
+        }
+        Ok(totals)
+    }
+
+    /// Advances the results from `start` on together, through some of the reduced positions.
+    fn down<F: Fold<T::Wide>>(
+        &self,
+        start: usize,
+        mut positions: Range<usize>,
+        totals: &mut [F::Total],
+    ) {
+        if let Some(cells) = T::as_wide(self.x.cells).filter(|_| has_long_rows(self.kept)) {
+            let end = positions.end - positions.len() % LAYERS;
+            self.kept.runs(start, totals.len(), |first, run| {
+                for position in (positions.start..end).step_by(LAYERS) {
+                    let layer =
+                        |at| &cells[first + self.reduced.cell(position + at)..][..run.len()];
+                    F::each_of_layers(
+                        &mut totals[run.clone()],
+                        std::array::from_fn(layer),
+                        position,
+                    );
+                }
+            });
+            positions.start = end;
+        }
+        for (start, totals) in (start..).step_by(BLOCK).zip(totals.chunks_mut(BLOCK)) {
+            for position in positions.clone() {
+                let layer = self.x.part(self.reduced.cell(position), self.kept);
+                layer.with_wide(start, totals.len(), &mut |cells| F::each(totals, cells, position));
+            }
         }
     }
+}
+
+/// Whether the last axis is enough consecutive cells to be worth a call.
+fn has_long_rows(axes: Axes<'_>) -> bool {
+    axes.inner_stride() == 1 && axes.shape[axes.shape.len() - 1] >= SHORT
 }
 
 /// Reduces all `count` positions of one result. Where they are cut does not depend on the threads.
@@ -113,12 +176,13 @@ fn across<T: Cell, F: Fold<T::Wide>>(x: &Strided<'_, T>, count: usize) -> Result
 
 fn piece<T: Cell, F: Fold<T::Wide>>(x: &Strided<'_, T>, positions: Range<usize>) -> F::Total {
     let Range { start, end } = positions;
-    if let Some(cells) =
-        (start < end).then(|| x.borrow(start, end - start)).flatten().and_then(T::as_wide)
-    {
-        return F::all(cells, start);
-    }
     let mut total = F::empty();
+    if let Some(cells) = T::as_wide(x.cells).filter(|_| start < end && has_long_rows(x.axes)) {
+        x.axes.runs(start, end - start, |cell, run| {
+            total = F::merge(total, F::all(&cells[cell..][..run.len()], start + run.start));
+        });
+        return total;
+    }
     for first in (start..end).step_by(BLOCK) {
         x.with_wide(first, BLOCK.min(end - first), &mut |cells| {
             total = F::merge(total, F::all(cells, first))

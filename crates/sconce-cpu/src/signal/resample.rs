@@ -7,7 +7,8 @@ use std::ops::Range;
 use sconce_base::{DType, HostSliceMut, Result, with_capacity};
 
 use crate::memory::cell::{Cell, Real, convert, match_real, zeros};
-use crate::memory::strided::{Source, Strided, read_run};
+use crate::memory::runs::read_run;
+use crate::memory::strided::{Source, Strided};
 use crate::parallel;
 use crate::simd::vectorized;
 

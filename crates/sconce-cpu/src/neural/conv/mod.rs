@@ -1,5 +1,6 @@
 //! Convolution over one to three axes, and its two gradients, each as a matrix product.
 
+mod depthwise;
 mod forward;
 mod transposed;
 mod weights;

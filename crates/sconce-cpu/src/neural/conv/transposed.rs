@@ -5,10 +5,11 @@ use std::ops::Range;
 use sconce_base::{HostSliceMut, Result, with_capacity};
 
 use super::Sliding;
+use super::depthwise::Depthwise;
 use crate::memory::cell::{Real, match_real, zeros};
 use crate::memory::matrix::{Matrix, MatrixMut};
 use crate::memory::scratch::with_floats;
-use crate::memory::strided::Source;
+use crate::memory::strided::{Axes, Source, Strided};
 use crate::parallel;
 use crate::product::gemm::{self, Base, Factor, Single};
 use crate::product::matmul::{match_single, write_wide};
@@ -38,6 +39,15 @@ impl Sliding {
             let bias = bias.map(|bias| bias.typed::<T>()?.to_wide()).transpose()?;
             let (y, filters, out) = (y.typed::<T>()?, weight.typed::<T>()?, out.typed::<T>()?);
             let (filters, strides) = (filters.to_wide()?, y.axes.strides);
+            // These two multiply the padding of `y` too, which an infinite weight would make NaN of.
+            if filters.iter().fold(true, |all, weight| all & weight.is_finite()) {
+                if let Some(depthwise) = ([inputs, outputs] == [1; 2]).then(|| Depthwise::new(self)).flatten() {
+                    return depthwise.convolve_transposed(y, &filters, bias.as_deref(), out);
+                }
+                if let Some(reverse) = self.reversed().filter(|_| outputs >= 12) {
+                    return reverse.convolve_flipped(y, &filters, bias.as_deref(), out);
+                }
+            }
             let work = gemm::work(out.len() / volume * places, count.saturating_mul(inputs + 8));
             let mut tasks = with_capacity(out.len() / volume / outputs * outputs.div_ceil(per_task))?;
             for (number, group) in out.chunks_mut(outputs * volume).enumerate() {
@@ -58,6 +68,42 @@ impl Sliding {
                 })
             })
         })
+    }
+
+    /// The windows of the convolution that this one's transpose is, if its stride is 1.
+    fn reversed(&self) -> Option<Self> {
+        let pad = |axis: usize| {
+            let reach = (self.size[axis] - 1) * self.dilation[axis];
+            let is_whole = self.input[axis] + 2 * self.padding[axis] == self.output[axis] + reach;
+            reach.checked_sub(self.padding[axis]).filter(|_| is_whole && self.stride[axis] == 1)
+        };
+        let padding = [pad(0)?, pad(1)?, pad(2)?];
+        Some(Self { input: self.output, output: self.input, padding, ..*self })
+    }
+
+    /// Convolves `y`, `[batch, channels, windows]`, with each filter reversed, and with the roles of
+    /// the channels swapped.
+    fn convolve_flipped<T: Single>(
+        &self,
+        y: Strided<'_, T>,
+        filters: &[f32],
+        bias: Option<&[f32]>,
+        out: &mut [T],
+    ) -> Result<()> {
+        let (places, inputs, len) =
+            (self.places(), y.axes.shape[1] / self.groups, filters.len() / self.groups);
+        let (outputs, mut flipped) = (len / inputs / places, zeros(filters.len())?);
+        parallel::units(&mut flipped, inputs * places, 2 * inputs * places, &|filter, out| {
+            let own = &filters[filter / outputs * len + filter % outputs * places..];
+            for (out, weights) in out.chunks_mut(places).zip(own.chunks(outputs * places)) {
+                out.iter_mut().rev().zip(weights).for_each(|(out, &weight)| *out = weight);
+            }
+            Ok(())
+        })?;
+        let ([depth, height, width], Axes { shape, strides }) = (self.input, y.axes);
+        let (shape, step) = ([shape[0], shape[1], depth, height, width], strides[2]);
+        let strides = [strides[0], strides[1], height * width * step, width * step, step];
+        self.convolve_by(y.part(0, Axes { shape: &shape, strides: &strides }), &flipped, bias, out)
     }
 
     /// Adds `filters` times `y`, which gives windows, to the channels of `out`.

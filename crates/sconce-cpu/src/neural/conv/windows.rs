@@ -48,10 +48,20 @@ impl<'a> Unfolding<'a> {
         &self,
         x: Strided<'_, T>,
         [image, group]: [usize; 2],
-        body: impl FnOnce(&Windows<'_>) -> Result<()>,
+        body: impl FnOnce(&dyn Factor) -> Result<()>,
     ) -> Result<()> {
         let (strides, channels) = (x.axes.strides, x.axes.shape[1] / self.sliding.groups);
         let planes = x.part(image * strides[0] + group * channels * strides[1], x.axes);
+        // Windows of one pixel each are the channels themselves.
+        let Sliding { input, output, padding, .. } = *self.sliding;
+        let is_pointwise = self.places.len() == channels && input == output && padding == [0; 3];
+        if is_pointwise && x.axes.split_at(2).1.is_contiguous() {
+            return body(&Matrix::new(
+                planes.cells,
+                [channels, self.sliding.count()],
+                [strides[1], 1],
+            ));
+        }
         with_floats(self.len.saturating_add(PIECE), |cells| {
             self.pad(planes, &mut cells[..self.len])?;
             body(&Windows { cells, unfolding: self })
@@ -77,7 +87,7 @@ impl<'a> Unfolding<'a> {
 }
 
 /// A row for each place in a window, and a column for each window.
-pub(super) struct Windows<'a> {
+struct Windows<'a> {
     /// The padded channels, and then a [`PIECE`] of anything.
     cells: &'a [f32],
     unfolding: &'a Unfolding<'a>,

@@ -15,7 +15,8 @@ pub(crate) fn double(a: Matrix<'_, f64>, b: Matrix<'_, f64>, out: &mut [f64]) ->
     assert!(b.shape()[0] == depth && out.len() == rows * columns, "the core checks the shapes");
     let ([a_down, a_across], [b_down, b_across]) =
         (a.strides().map(usize::cast_signed), b.strides().map(usize::cast_signed));
-    parallel::chunks(out, BAND * columns, work(BAND * columns, depth), &|start, band| {
+    let len = columns * rows.div_ceil((rows / BAND).next_power_of_two());
+    parallel::chunks(out, len, work(len, depth), &|start, band| {
         let height = band.len() / columns;
         let a = a.part([start / columns, 0], [height, depth]).cells().as_ptr();
         let (b, to, down) = (b.cells().as_ptr(), band.as_mut_ptr(), columns.cast_signed());

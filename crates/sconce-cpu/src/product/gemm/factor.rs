@@ -7,6 +7,7 @@ use rten_simd::{Isa, Simd};
 use crate::copy::transpose::transpose;
 use crate::memory::cell::{Cell, convert};
 use crate::memory::matrix::{Matrix, MatrixMut};
+use crate::memory::runs::read_run;
 use crate::simd::vectorized;
 
 /// A matrix that a product reads block by block, as `f32`.
@@ -45,9 +46,12 @@ impl<T: Single> Factor for Matrix<'_, T> {
             Some(cells) if down == 1 => {
                 transpose(Matrix::new(cells, out.shape(), [1, across]).transposed(), out);
             }
+            Some(cells) => {
+                (0..rows).for_each(|row| read_run(&cells[row * down..], across, out.row(row)))
+            }
             None if across == 1 => (0..rows).for_each(|row| T::widen(part.row(row), out.row(row))),
             None if down == 1 => widen_transposed(part.transposed(), out),
-            _ => {
+            None => {
                 for row in 0..rows {
                     for (column, out) in out.row(row).iter_mut().enumerate() {
                         *out = convert(part.cells()[row * down + column * across]);

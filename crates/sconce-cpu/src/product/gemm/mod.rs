@@ -21,7 +21,7 @@ use sconce_base::Result;
 pub(crate) use tile::Base;
 
 use crate::copy::transpose::transpose;
-use crate::memory::matrix::{Matrix, MatrixMut};
+use crate::memory::matrix::{Matrix, MatrixMut, cuts};
 use crate::memory::scratch::{LINE, with_floats};
 use crate::{parallel, simd};
 
@@ -31,10 +31,63 @@ const THIN: usize = 4;
 /// Up to this many, packing a right side that lies column by column does not repay itself.
 const SHORT: usize = 128;
 
+/// The fewest terms that are worth a thread of their own.
+const PART: usize = 4096;
+
 /// The work in `results` dot products of `depth` terms. A vector unit does many terms in the time
 /// that an element-wise kernel moves one cell.
 pub(crate) fn work(results: usize, depth: usize) -> usize {
     results.saturating_mul(depth.div_ceil(4))
+}
+
+/// As [`single`], with routes for the shapes that it would leave to one thread or to one lane.
+pub(crate) fn of_matrices<A: Single, T: Single>(
+    a: Matrix<'_, A>,
+    b: Matrix<'_, T>,
+    bias: Option<&[f32]>,
+    mut out: MatrixMut<'_>,
+) -> Result<()> {
+    let ([rows, depth], [_, columns]) = (a.shape(), b.shape());
+    if rows.max(columns) <= 64 && depth >= 2 * PART {
+        by_terms(a, b, &mut out)?;
+    } else if columns <= THIN && rows > THIN && depth >= LINE && a.strides().contains(&1) {
+        with_floats(rows * columns, |turned| {
+            thin::multiply(
+                &b.transposed(),
+                a.transposed(),
+                None,
+                MatrixMut::row_major(turned, rows),
+            )?;
+            transpose(Matrix::row_major(turned, rows), &mut out);
+            Ok(())
+        })?;
+    } else {
+        return single(&a, b, bias, out);
+    }
+    add_bias(bias, 0, &mut out);
+    Ok(())
+}
+
+/// Cuts the terms of a small result into parts, each with sums of its own.
+fn by_terms<A: Single, T: Single>(
+    a: Matrix<'_, A>,
+    b: Matrix<'_, T>,
+    out: &mut MatrixMut<'_>,
+) -> Result<()> {
+    let ([rows, columns], depth) = (out.shape(), a.shape()[1]);
+    let parts: Vec<_> = cuts(depth, LINE, (depth / PART).next_multiple_of(2).min(16)).collect();
+    with_floats(parts.len() * rows * columns, |sums| {
+        let each = work((rows * columns).max(8), parts[0].len());
+        parallel::units(sums, rows * columns, each, &|part, sums| {
+            let (first, len) = (parts[part].start, parts[part].len());
+            let (a, b) = (a.part([0, first], [rows, len]), b.part([first, 0], [len, columns]));
+            single(&a, b, None, MatrixMut::row_major(sums, columns))
+        })?;
+        let (total, others) = sums.split_at_mut(rows * columns);
+        others.chunks(total.len()).for_each(|part| simd::zip(total, part, |a, b| a + b));
+        Matrix::row_major(total, columns).read([0, 0], out);
+        Ok(())
+    })
 }
 
 /// Fills `out` with `a` times `b`, plus `bias` on each row.

@@ -1,0 +1,38 @@
+//! Functions of floats that take a number or two besides.
+
+use sconce_base::{Element, HostSliceMut, Result, Scalar, match_dtype, unsupported};
+
+use super::binary::{maximum, minimum};
+use crate::memory::cell::Cell;
+use crate::memory::strided::Source;
+use crate::parallel::{self, CHEAP};
+use crate::simd;
+
+/// Raises `out` to one bound and lowers it to the other, after filling it from `x` if there is one.
+pub fn clamp(x: Option<Source<'_>>, bounds: [Scalar; 2], out: HostSliceMut<'_>) -> Result<()> {
+    match_dtype!(out.dtype(), T,
+        bool => Err(unsupported("clamping bools")),
+        integer => Err(unsupported("clamping integers in one pass")),
+        float => {
+            let x = x.map(Source::typed::<T>).transpose()?;
+            let [low, high] = bounds.map(<T as Cell>::Wide::from_scalar);
+            parallel::blocks(out.typed::<T>()?, CHEAP, &|start, block| {
+                x.inspect(|x| x.read(start, block));
+                T::update_wide(block, |block| simd::map(block, move |x| minimum(maximum(x, low), high)));
+            })
+        },
+    )
+}
+
+/// Moves `out` toward `end` by `weight`, after filling it from `x` if there is one. All are contiguous.
+pub fn lerp(x: Option<Source<'_>>, end: Source<'_>, weight: Scalar, out: &mut [f32]) -> Result<()> {
+    let (x, end) = (x.map(Source::typed::<f32>).transpose()?, end.typed::<f32>()?.cells);
+    let weight = f32::from_scalar(weight);
+    parallel::blocks(out, CHEAP, &|start, block| {
+        x.inspect(|x| x.read_unmerged(start, block));
+        match weight.abs() >= 0.5 {
+            true => simd::zip(block, &end[start..], move |x, end| (end - x) * (weight - 1.0) + end),
+            false => simd::zip(block, &end[start..], move |x, end| (end - x) * weight + x),
+        }
+    })
+}
