@@ -1,5 +1,7 @@
 //! The source of random numbers.
 
+use sconce_cpu::random;
+
 /// A seeded stream of random numbers. It runs on the host, so a seed gives the same numbers on
 /// every backend and device.
 ///
@@ -28,29 +30,23 @@ impl Generator {
     }
 
     fn bits(&mut self) -> u64 {
-        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.state ^ (self.state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ (mixed >> 31)
+        let bits = random::bits_at(self.state, 0);
+        self.skip(1);
+        bits
     }
 
-    /// A multiple of 2^-`digits` in `[0, 1)`. A float type with that many digits holds it exactly,
-    /// so it cannot round up to 1.
-    pub(crate) fn uniform(&mut self, digits: u32) -> f64 {
-        (self.bits() >> (64 - digits)) as f64 / (1u64 << digits) as f64
+    /// Moves past `count` draws, which a kernel has made from the [`state`](Self::state).
+    pub(crate) fn skip(&mut self, count: usize) {
+        self.state = random::advanced(self.state, count);
     }
 
-    /// A draw from the exponential distribution with mean 1. It is never 0.
+    /// A number in `[0, 1)`.
+    pub(crate) fn uniform(&mut self) -> f64 {
+        random::unit(self.bits(), f64::MANTISSA_DIGITS)
+    }
+
     pub(crate) fn exponential(&mut self) -> f64 {
-        // `libm` rather than `std`, whose last bit depends on the platform.
-        -libm::log(self.uniform(52) + f64::EPSILON / 2.0)
-    }
-
-    /// Two independent draws from the standard normal distribution, by the Box-Muller transform.
-    pub(crate) fn normal_pair(&mut self) -> [f64; 2] {
-        let radius = (2.0 * self.exponential()).sqrt();
-        let (sin, cos) = libm::sincos(std::f64::consts::TAU * self.uniform(53));
-        [radius * cos, radius * sin]
+        random::exponential(self.bits())
     }
 
     /// A draw from the gamma distribution of a finite `shape` above 0, by Marsaglia and Tsang's method.
@@ -60,7 +56,7 @@ impl Generator {
         }
         let d = shape - 1.0 / 3.0;
         loop {
-            let [normal, _] = self.normal_pair();
+            let [normal, _] = random::normal_pair([self.bits(), self.bits()]);
             let root = 1.0 + normal / (9.0 * d).sqrt();
             let cube = root * root * root;
             if cube > 0.0

@@ -116,6 +116,11 @@ impl<B: Backend> Shared<B> {
         Ok(&buffer.storage)
     }
 
+    /// Whether there is a buffer, and it is in host memory.
+    pub(crate) fn on_host(&self) -> bool {
+        self.buffer().is_some_and(|buffer| B::as_host(&buffer.storage).is_some())
+    }
+
     pub(crate) fn device(&self) -> &B::Device {
         match self {
             Self::Empty(device) => device,

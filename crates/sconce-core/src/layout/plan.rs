@@ -104,6 +104,9 @@ impl Layout {
 
     /// The same elements in the same order, over as few axes as can be, but at least one.
     pub(crate) fn merged(&self) -> Self {
+        if self.is_contiguous() {
+            return self.as_flat();
+        }
         let mut layouts = [self.clone()];
         merge_axes(&mut layouts);
         let [merged] = layouts;

@@ -6,7 +6,7 @@ use crate::autodiff::Backward;
 use crate::domain::Domain;
 use crate::error::{ensure, op};
 use crate::layout::Dims;
-use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec};
+use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec, shortcut};
 use crate::{Backend, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
@@ -120,8 +120,30 @@ impl<B: Backend> Definition<B> for BatchNorm {
         let scale = (backward.input(WEIGHT)? * &inverse)?;
         sum.into_iter().try_for_each(|sum| backward.give(MEAN, || sum.neg()? * &scale))?;
         if backward.wants(VARIANCE) || backward.wants(WEIGHT) {
-            let centered = (backward.input(X)? - self.per_channel(backward.input(MEAN)?, rank))?;
-            let of_weight = (total((centered * &g)?)? * &inverse)?;
+            let (x, mean) = (backward.input(X)?, backward.input(MEAN)?);
+            let has_long_runs = self.axis == 1
+                && g.shape()[2..].iter().product::<usize>() >= 16
+                && g.layout.is_contiguous()
+                && x.layout.is_contiguous();
+            let inputs = [&g, &x, &mean];
+            let [weighted] = if has_long_runs && shortcut::suits_singles(&inputs) {
+                shortcut::run(
+                    self.name(),
+                    g.storage.device(),
+                    &inputs,
+                    [Spec::of(&mean)],
+                    &|call| {
+                        let operands = [call.input(0)?, call.input(1)?, call.input(2)?];
+                        sconce_cpu::reduction::weighted_deviations(
+                            operands,
+                            call.output()?.typed()?,
+                        )
+                    },
+                )?
+            } else {
+                [total(((x - self.per_channel(mean, rank))? * &g)?)?]
+            };
+            let of_weight = (weighted * &inverse)?;
             backward.give(VARIANCE, || ((&of_weight * -0.5)? * &scale)? * inverse)?;
             backward.give(WEIGHT, || Ok(of_weight))?;
         }

@@ -113,18 +113,6 @@ comparisons! {
 }
 
 impl<B: Backend> Tensor<B> {
-    /// Raises elements to `low`, then lowers them to `high`. NaN passes through.
-    #[doc = example!(x = [1, 5, 9] => x.clamp(2, 8)?.to_vec::<i32>()?, [2, 5, 8])]
-    pub fn clamp(self, low: impl IntoOperand<B>, high: impl IntoOperand<B>) -> Result<Self> {
-        let (low, high) = (low.into_arg()?, high.into_arg()?);
-        if let Some(record) = recorder([&self].into_iter().chain(low.tensor()).chain(high.tensor()))
-        {
-            return record(Call::Clamp(self, [low, high]));
-        }
-        let mut raised = { self }.binary("clamp", BinaryOp::Maximum, Side::Left, low)?;
-        raised.binary("clamp", BinaryOp::Minimum, Side::Left, high)
-    }
-
     /// Applies `function` with this tensor on `side`.
     ///
     /// If the result takes this tensor's buffer, this one is left empty. On an error it is as it

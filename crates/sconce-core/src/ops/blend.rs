@@ -1,14 +1,50 @@
 //! Element-wise ops that are a few others in a row.
 
+use sconce_cpu::elementwise;
+
 use super::read::check_tolerances;
 use crate::args::{Arg, IntoOperand};
-use crate::autodiff::recorder;
+use crate::autodiff::{Call, recorder};
 use crate::backend::{BinaryOp, Side};
 use crate::domain::Domain;
 use crate::error::op;
+use crate::layout::Plan;
+use crate::structured::shortcut;
 use crate::{Backend, DType, Result, Scalar, Tensor};
 
+/// Up to this many elements, a second pass takes less time than the way to a host kernel.
+const SMALL: usize = 256;
+
 impl<B: Backend> Tensor<B> {
+    /// Raises elements to `low`, then lowers them to `high`. NaN passes through.
+    #[doc = example!(x = [1, 5, 9] => x.clamp(2, 8)?.to_vec::<i32>()?, [2, 5, 8])]
+    pub fn clamp(self, low: impl IntoOperand<B>, high: impl IntoOperand<B>) -> Result<Self> {
+        let (low, high) = (low.into_arg()?, high.into_arg()?);
+        if let Some(record) = recorder([&self].into_iter().chain(low.tensor()).chain(high.tensor()))
+        {
+            return record(Call::Clamp(self, [low, high]));
+        }
+        if let (&Arg::Number(low), &Arg::Number(high)) = (&low, &high)
+            && self.dtype.is_float()
+            && self.numel() > SMALL
+            && shortcut::suits(&[&self])
+        {
+            return op("clamp", || {
+                let Plan { output, mut operands } = Plan::new(&[&self.layout])?;
+                let y = shortcut::over(
+                    "clamp",
+                    self.with_layout(operands.swap_remove(0)),
+                    &[],
+                    &|call| elementwise::clamp(call.optional(0), [low, high], call.output()?),
+                )?;
+                let offset = y.layout.offset();
+                Ok(y.with_layout(output.at(offset)))
+            });
+        }
+        let mut raised = { self }.binary("clamp", BinaryOp::Maximum, Side::Left, low)?;
+        raised.binary("clamp", BinaryOp::Minimum, Side::Left, high)
+    }
+
     /// Raises elements to `low`. NaN passes through.
     #[doc = example!(x = [1, 5] => x.clamp_min(2)?.to_vec::<i32>()?, [2, 5])]
     pub fn clamp_min(self, low: impl IntoOperand<B>) -> Result<Self> {
@@ -30,6 +66,20 @@ impl<B: Backend> Tensor<B> {
         op("lerp", || {
             let dtype = self.dtype;
             Domain::Floats.check(dtype)?;
+            if let (Arg::Tensor(end), &Arg::Number(weight)) = (&end, &weight)
+                && shortcut::suits_singles(&[&self, end])
+                && self.is_plainly_beside(end)
+            {
+                self.check_same_device(end)?;
+                return shortcut::over("lerp", self, &[end], &|call| {
+                    elementwise::lerp(
+                        call.optional(0),
+                        call.input(1)?,
+                        weight,
+                        call.output()?.typed()?,
+                    )
+                });
+            }
             let (end, weight) = (self.widened_operand(end)?, self.widened_operand(weight)?);
             let (start, is_nearer_end) = (self.widen()?, weight.clone().abs()?.ge(0.5)?);
             let base = is_nearer_end.clone().where_cond(&end, &start)?;

@@ -1,11 +1,14 @@
 //! Joining tensors.
 
+use sconce_base::with_capacity;
+use smallvec::SmallVec;
+
 use crate::args::{Integer, IntoTensor, resolve_axis};
 use crate::autodiff::{Call, recorder};
 use crate::error::{ensure, error, op};
 use crate::layout::Dims;
+use crate::structured::{Spec, shortcut};
 use crate::{Backend, Result, Tensor};
-use sconce_base::with_capacity;
 
 const MOST_OF_UNKNOWN_LENGTH: usize = 1 << 22;
 
@@ -86,6 +89,10 @@ impl<B: Backend> Tensor<B> {
         if let Some(whole) = tensors.iter().position(|tensor| tensor.shape() == shape.as_slice()) {
             return Ok(tensors.swap_remove(whole).unchanged());
         }
+        let output = Spec::new(first.dtype, &shape)?;
+        if shortcut::suits(&[tensors.iter().find(|it| it.numel() > 0).unwrap_or(first)]) {
+            return Self::join_on_host(tensors, output, shape[..axis].iter().product());
+        }
         let mut joined = Self::zeros(shape.as_slice(), first.dtype, &first.device())?;
         let mut start = 0;
         for tensor in tensors {
@@ -93,6 +100,18 @@ impl<B: Backend> Tensor<B> {
             joined.write_region(joined.layout.clone().narrowed(axis, start, len), &tensor)?;
             start += len;
         }
+        Ok(joined)
+    }
+
+    /// `rows` is the number of positions before the axis.
+    fn join_on_host(mut tensors: Vec<Self>, output: Spec, rows: usize) -> Result<Self> {
+        tensors.retain(|tensor| tensor.numel() > 0);
+        tensors.iter_mut().for_each(|tensor| tensor.layout = tensor.layout.merged());
+        let (pieces, device) =
+            (SmallVec::<[_; 6]>::from_iter(&tensors), tensors[0].storage.device());
+        let [joined] = shortcut::run("cat", device, &pieces, [output], &|call| {
+            sconce_cpu::copy::join(&call.inputs(), rows, call.output()?)
+        })?;
         Ok(joined)
     }
 }

@@ -55,18 +55,20 @@ impl<B: Backend> Tensor<B> {
     /// # Result::<()>::Ok(())
     /// ```
     pub fn read_host<T: Element, R>(&self, reader: impl FnOnce(&[T]) -> R) -> Result<R> {
-        op("read_host", || {
-            self.check_element::<T>()?;
-            match self
-                .storage
-                .read()
-                .ok()
-                .and_then(B::as_host)
-                .filter(|_| self.layout.is_contiguous())
-            {
-                Some(cells) => Ok(reader(&cells.typed()?[self.layout.offset()..][..self.numel()])),
-                None => Ok(reader(&self.download_to_compute("read_host")?.into_vec()?)),
-            }
-        })
+        op("read_host", || self.read_as("read_host", reader))
+    }
+
+    /// [`read_host`](Self::read_host) for the op `name`.
+    pub(super) fn read_as<T: Element, R>(
+        &self,
+        name: &str,
+        reader: impl FnOnce(&[T]) -> R,
+    ) -> Result<R> {
+        self.check_element::<T>()?;
+        match self.storage.read().ok().and_then(B::as_host).filter(|_| self.layout.is_contiguous())
+        {
+            Some(cells) => Ok(reader(&cells.typed()?[self.layout.offset()..][..self.numel()])),
+            None => Ok(reader(&self.download_to_compute(name)?.into_vec()?)),
+        }
     }
 }

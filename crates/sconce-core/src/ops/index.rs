@@ -1,5 +1,6 @@
 //! Reading elements at positions that another tensor gives.
 
+use sconce_cpu::index;
 use smallvec::smallvec;
 
 use super::index_check::Rule;
@@ -7,8 +8,8 @@ use crate::args::{Integer, IntoTensor, resolve_axis};
 use crate::autodiff::{Call, recorder};
 use crate::error::{ensure, op};
 use crate::layout::{Dims, Layout, broadcast_shapes};
+use crate::structured::{Spec, shortcut};
 use crate::{Backend, DType, Result, Tensor};
-use sconce_base::with_capacity;
 
 impl<B: Backend> Tensor<B> {
     /// Takes the positions of `axis` that the `I64` vector `indices` lists.
@@ -63,9 +64,13 @@ impl<B: Backend> Tensor<B> {
     pub fn nonzero(self) -> Result<Self> {
         op("nonzero", || {
             let flags = self.cast(DType::Bool)?;
-            let (positions, layout) =
-                true_positions(&flags.download_to_compute("nonzero")?.into_vec()?, flags.shape())?;
-            Self::upload(positions.into(), layout, &flags.device())
+            let find = |cells: &[bool]| {
+                let output = Spec::new(DType::I64, &[index::count_true(cells), flags.rank()])?;
+                shortcut::run("nonzero", flags.storage.device(), &[], [output], &|call| {
+                    index::true_positions(cells, flags.shape(), call.output()?.typed()?)
+                })
+            };
+            flags.read_as("nonzero", find)?.map(|[positions]| positions)
         })
     }
 
@@ -144,15 +149,4 @@ pub(super) fn covers(shape: &[usize], except: Option<usize>, indices: &[usize]) 
 pub(super) fn reached(layout: &Layout, except: Option<usize>, indices: &[usize]) -> Layout {
     let axes = (0..layout.rank()).filter(|&axis| Some(axis) != except);
     axes.fold(layout.clone(), |layout, axis| layout.narrowed(axis, 0, indices[axis]))
-}
-
-fn true_positions(flags: &[bool], shape: &[usize]) -> Result<(Vec<i64>, Layout)> {
-    let layout = Layout::row_major(&[flags.iter().filter(|&&flag| flag).count(), shape.len()])?;
-    let source = Layout::row_major(shape)?;
-    let mut positions = with_capacity(layout.numel())?;
-    for cell in (0..flags.len()).filter(|&cell| flags[cell]) {
-        let axes = source.strides().iter().zip(shape);
-        positions.extend(axes.map(|(stride, len)| (cell / stride % len) as i64));
-    }
-    Ok((positions, layout))
 }

@@ -52,7 +52,10 @@ impl<B: Backend> Tensor<B> {
         let layout = self.layout.clone().without_repeats();
         layout.check_walkable()?;
         if let Some(cells) = B::as_host(self.storage.read()?) {
-            return rule.check_all(cells, &layout.merged());
+            let (layout, mut outcome) = (layout.merged(), None);
+            let check = || rule.check_all(cells, &layout);
+            B::with_host_threads(self.storage.device(), &mut || outcome = Some(check()));
+            return outcome.unwrap_or_else(check);
         }
         // Only one flag leaves the device, unless there is a value to name in an error.
         let distinct = self.clone().with_layout(layout);

@@ -1,15 +1,15 @@
 //! Random tensors. The numbers are drawn on the host, so every backend gets the same ones.
 
 use half::{bf16, f16};
+use sconce_cpu::random;
 
 use super::create::generate;
 use crate::args::{Integer, Shape, resolve_axis, resolve_shape};
-use crate::backend::HostData;
+use crate::backend::{HostData, HostSliceMut};
 use crate::domain::Domain;
 use crate::error::{ensure, op};
-use crate::layout::Layout;
+use crate::structured::{Spec, shortcut};
 use crate::{Backend, DType, Device, Generator, Result, Scalar, Tensor};
-use sconce_base::with_capacity;
 
 impl<B: Backend> Tensor<B> {
     /// Floats drawn uniformly from `[0, 1)`.
@@ -28,7 +28,11 @@ impl<B: Backend> Tensor<B> {
     ) -> Result<Self> {
         op("rand", || {
             let layout = resolve_shape(&shape.lengths())?;
-            Self::upload(uniform(layout.numel(), dtype, generator)?, layout, device)
+            Domain::Floats.check(dtype)?;
+            let (output, draws) = (Spec::new(dtype, layout.shape())?, layout.numel());
+            Self::drawn("rand", output, device, (generator, draws), |state, out| {
+                random::uniform(state, digits(dtype), out)
+            })
         })
     }
 
@@ -44,7 +48,10 @@ impl<B: Backend> Tensor<B> {
     ) -> Result<Self> {
         op("randn", || {
             let layout = resolve_shape(&shape.lengths())?;
-            Self::upload(normal(layout.numel(), dtype, generator)?, layout, device)
+            Domain::Floats.check(dtype)?;
+            let (output, draws) =
+                (Spec::new(dtype, layout.shape())?, layout.numel().next_multiple_of(2));
+            Self::drawn("randn", output, device, (generator, draws), random::normal)
         })
     }
 
@@ -106,7 +113,7 @@ impl<B: Backend> Tensor<B> {
     #[doc = example!(x = [0.0, 1.0] => x.bernoulli(&mut Generator::seed(0))?.to_vec::<f64>()?, [0.0, 1.0])]
     pub fn bernoulli(&self, generator: &mut Generator) -> Result<Self> {
         let rule = ("a chance must be from 0 to 1", |p| (0.0..=1.0).contains(&p));
-        self.draw_for_each("bernoulli", rule, |p| f64::from(generator.uniform(53) < p))
+        self.draw_for_each("bernoulli", rule, |p| f64::from(generator.uniform() < p))
     }
 
     /// For each of these shapes above 0, a draw from the gamma distribution with that shape and scale 1.
@@ -164,9 +171,16 @@ impl<B: Backend> Tensor<B> {
             let len = self.shape()[last];
             let fits = (1..=len).contains(&count);
             ensure!(fits, InvalidArgument, "cannot draw {count} of {len} categories");
-            let layout = self.layout.clone().narrowed(last, 0, count).packed_row_major();
+            let output = Spec::new(DType::I64, &[&self.shape()[..last], &[count]].concat())?;
             let weights = self.download_reals("multinomial")?;
-            Self::upload(draw(&weights, len, count, generator)?.into(), layout, &self.device())
+            weights.chunks_exact(len).try_for_each(|row| check_weights(row, count))?;
+            Self::drawn(
+                "multinomial",
+                output,
+                &self.device(),
+                (generator, weights.len()),
+                |state, out| random::first_arrivals(state, &weights, count, out.typed()?),
+            )
         })
     }
 
@@ -181,11 +195,30 @@ impl<B: Backend> Tensor<B> {
             if p == 0.0 {
                 return Ok(self.unchanged());
             }
-            let dropped = generate(self.numel(), DType::Bool, |_| generator.uniform(53) < p)?;
-            let dropped = Self::upload(dropped, Layout::row_major(self.shape())?, &self.device())?;
+            let (flags, draws) = (Spec::new(DType::Bool, self.shape())?, self.numel());
+            let dropped =
+                Self::drawn("dropout", flags, &self.device(), (generator, draws), |state, out| {
+                    random::flags(state, p, out.typed()?)
+                })?;
             // An infinite factor would make NaN of the gradient's zeros.
             self.mul(if p < 1.0 { 1.0 / (1.0 - p) } else { 0.0 })?.masked_fill(dropped, 0)
         })
+    }
+
+    /// Lets `kernel` fill a tensor from the generator's state, and moves that past the kernel's `draws`.
+    fn drawn(
+        name: &'static str,
+        output: Spec,
+        device: &Device<B>,
+        (generator, draws): (&mut Generator, usize),
+        kernel: impl Fn(u64, HostSliceMut<'_>) -> Result<()>,
+    ) -> Result<Self> {
+        let state = generator.state();
+        let [drawn] = shortcut::run(name, device.inner(), &[], [output], &|call| {
+            kernel(state, call.output()?)
+        })?;
+        generator.skip(draws);
+        Ok(drawn)
     }
 
     /// Draws from a distribution for each of these floats, which must keep a rule.
@@ -208,12 +241,6 @@ impl<B: Backend> Tensor<B> {
     }
 }
 
-fn uniform(len: usize, dtype: DType, generator: &mut Generator) -> Result<HostData> {
-    Domain::Floats.check(dtype)?;
-    let digits = digits(dtype);
-    generate(len, dtype, |_| generator.uniform(digits))
-}
-
 /// The significant bits of a float dtype.
 fn digits(dtype: DType) -> u32 {
     match dtype {
@@ -222,17 +249,6 @@ fn digits(dtype: DType) -> u32 {
         DType::F32 => f32::MANTISSA_DIGITS,
         _ => f64::MANTISSA_DIGITS,
     }
-}
-
-fn normal(len: usize, dtype: DType, generator: &mut Generator) -> Result<HostData> {
-    Domain::Floats.check(dtype)?;
-    let mut pair = [0.0; 2];
-    generate(len, dtype, |position| {
-        if position % 2 == 0 {
-            pair = generator.normal_pair();
-        }
-        pair[position % 2]
-    })
 }
 
 fn integers(
@@ -251,28 +267,16 @@ fn integers(
     generate(len, dtype, |_| low.wrapping_add_unsigned(generator.below(high.abs_diff(low))))
 }
 
-/// Gives each category an exponential waiting time with its weight as the rate, and takes the
-/// first to arrive. That is the same as drawing them one by one without replacement.
-fn draw(weights: &[f64], len: usize, count: usize, generator: &mut Generator) -> Result<Vec<i64>> {
-    for row in weights.chunks_exact(len) {
-        for &weight in row {
-            let valid = weight.is_finite() && weight >= 0.0;
-            ensure!(valid, InvalidArgument, "a weight must be finite and at least 0, got {weight}");
-        }
-        let possible = row.iter().filter(|&&weight| weight > 0.0).count();
-        let enough = possible >= count;
-        ensure!(enough, InvalidArgument, "cannot draw {count} of {possible} weights above zero");
+fn check_weights(row: &[f64], count: usize) -> Result<()> {
+    for &weight in row {
+        let valid = weight.is_finite() && weight >= 0.0;
+        ensure!(valid, InvalidArgument, "a weight must be finite and at least 0, got {weight}");
     }
-    let mut drawn = with_capacity(weights.len() / len * count)?;
-    let mut arrivals: Vec<(f64, i64)> = with_capacity(len.min(weights.len()))?;
-    for row in weights.chunks_exact(len) {
-        let log_time = |&weight: &f64| libm::log(generator.exponential()) - libm::log(weight);
-        arrivals.clear();
-        arrivals.extend(row.iter().map(log_time).zip(0..));
-        let earlier = |a: &(f64, i64), b: &(f64, i64)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
-        arrivals.select_nth_unstable_by(count - 1, earlier);
-        arrivals[..count].sort_unstable_by(earlier);
-        drawn.extend(arrivals[..count].iter().map(|&(_, position)| position));
-    }
-    Ok(drawn)
+    let possible = row.iter().filter(|&&weight| weight > 0.0).count();
+    ensure!(
+        possible >= count,
+        InvalidArgument,
+        "cannot draw {count} of {possible} weights above zero"
+    );
+    Ok(())
 }

@@ -3,10 +3,13 @@
 use std::iter::repeat_n;
 
 use sconce_base::with_capacity;
+use sconce_cpu::copy;
+use sconce_cpu::index::SHORTEST_ROW;
 
 use crate::args::{Axes, Integer, IntoTensor, Shape, resolve_axes, resolve_axis, resolve_counts};
 use crate::error::{ensure, error, op};
 use crate::layout::{Dims, Layout};
+use crate::structured::{Spec, shortcut};
 use crate::{Backend, DType, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
@@ -18,6 +21,17 @@ impl<B: Backend> Tensor<B> {
                 let len = x.shape()[axis];
                 if x.numel() == 0 || len == 1 || x.layout.repeats(axis) {
                     return Ok(x);
+                }
+                let inner = x.shape()[axis + 1..].iter().product();
+                if inner < SHORTEST_ROW && shortcut::suits(&[&x]) {
+                    let [y] = shortcut::run(
+                        "flip",
+                        x.storage.device(),
+                        &[&x],
+                        [Spec::of(&x)],
+                        &|call| copy::flip(call.input(0)?, [len, inner], call.output()?),
+                    )?;
+                    return Ok(y);
                 }
                 x.index_select_unchecked(
                     axis,
@@ -135,13 +149,13 @@ impl<B: Backend> Tensor<B> {
     /// Zeroes what lies above diagonal `k` of the last two axes. The main one is 0.
     #[doc = example!(x = [[1, 2], [3, 4]] => x.tril(0)?.to_vec::<i32>()?, [1, 0, 3, 4])]
     pub fn tril(self, k: impl Integer) -> Result<Self> {
-        op("tril", || self.triangle(k.widen(), Self::gt))
+        op("tril", || self.triangle(Triangle::Lower, k.widen()))
     }
 
     /// Zeroes what lies below diagonal `k` of the last two axes. The main one is 0.
     #[doc = example!(x = [[1, 2], [3, 4]] => x.triu(0)?.to_vec::<i32>()?, [1, 2, 0, 4])]
     pub fn triu(self, k: impl Integer) -> Result<Self> {
-        op("triu", || self.triangle(k.widen(), Self::lt))
+        op("triu", || self.triangle(Triangle::Upper, k.widen()))
     }
 
     fn image_lengths(&self, factor: usize) -> Result<[usize; 3]> {
@@ -161,8 +175,8 @@ impl<B: Backend> Tensor<B> {
             .reshape([&leading[..], &joined].concat())
     }
 
-    /// Zeroes the elements whose `column - k` is `outside` their row.
-    fn triangle(self, k: i128, outside: fn(Self, Self) -> Result<Self>) -> Result<Self> {
+    /// Zeroes all but the `kept` side of diagonal `k`.
+    fn triangle(self, kept: Triangle, k: i128) -> Result<Self> {
         let shape = self.shape();
         let &[.., rows, columns] = shape else {
             return Err(error!(Shape, "needs at least two axes, got the shape {shape:?}"));
@@ -171,6 +185,20 @@ impl<B: Backend> Tensor<B> {
             return Ok(self.unchanged());
         }
         let k = k.clamp(-(rows as i128), columns as i128) as i64;
+        let (name, outside): (_, fn(Self, Self) -> Result<Self>) = match kept {
+            Triangle::Lower => ("tril", Self::gt),
+            Triangle::Upper => ("triu", Self::lt),
+        };
+        if self.layout.is_contiguous() && shortcut::suits(&[&self]) {
+            let column = |at: i64| at.clamp(0, columns as i64) as usize;
+            let range = |row: usize| match kept {
+                Triangle::Lower => 0..column((row % rows) as i64 + k + 1),
+                Triangle::Upper => column((row % rows) as i64 + k)..columns,
+            };
+            return shortcut::over(name, self, &[], &|call| {
+                copy::keep_columns(call.optional(0), columns, &range, call.output()?)
+            });
+        }
         let mask = outside(self.positions(columns)?.sub(k)?, self.positions(rows)?.unsqueeze(1)?)?;
         self.masked_fill(mask, 0)
     }
@@ -187,6 +215,12 @@ impl<B: Backend> Tensor<B> {
         let outer: usize = self.shape()[..split].iter().product();
         self.reshape((outer, 1, -1))?.expand((-1, count, -1))?.reshape(output.shape())
     }
+}
+
+#[derive(Clone, Copy)]
+enum Triangle {
+    Lower,
+    Upper,
 }
 
 #[derive(PartialEq)]

@@ -167,7 +167,7 @@ impl<B: Backend> Tensor<B> {
 }
 
 /// The row-major layout of the result, with the reduced axes at length 1.
-fn reduced_layout(layout: &Layout, axes: AxisSet) -> Layout {
+pub(super) fn reduced_layout(layout: &Layout, axes: AxisSet) -> Layout {
     let reduced = (0..layout.rank()).filter(|&axis| axes.contains(axis));
     reduced.fold(layout.clone(), |layout, axis| layout.narrowed(axis, 0, 1)).packed_row_major()
 }
@@ -181,7 +181,7 @@ fn without_reduced_repeats(layout: &Layout, axes: AxisSet) -> (Layout, usize) {
 }
 
 /// The kept axes followed by the reduced ones, each group merged, and the number of the latter.
-fn reduced_last(layout: &Layout, axes: AxisSet) -> (Layout, usize) {
+pub(super) fn reduced_last(layout: &Layout, axes: AxisSet) -> (Layout, usize) {
     let kept: Dims = (0..layout.rank()).filter(|&axis| !axes.contains(axis)).collect();
     let mut reduced = layout.memory_order();
     reduced.retain(|axis| axes.contains(*axis));

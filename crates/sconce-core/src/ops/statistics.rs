@@ -1,9 +1,13 @@
 //! Reductions that are composed from others. Each keeps its axes at length 1.
 
+use super::reduce::{reduced_last, reduced_layout};
 use crate::args::AxisSet;
-use crate::autodiff::{Call, recorder};
+use crate::autodiff::{Backward, Call, recorder};
 use crate::backend::ReduceOp;
 use crate::domain::Domain;
+use crate::error::error;
+use crate::layout::Layout;
+use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec};
 use crate::{Backend, DType, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
@@ -92,6 +96,53 @@ impl<B: Backend> Tensor<B> {
 
     fn wide_variance(self, axes: AxisSet, correction: usize) -> Result<Self> {
         let freedom = self.count(axes).saturating_sub(correction);
-        self.widen()?.centered(axes)?.square()?.reduce(ReduceOp::Sum, axes)?.div(freedom)
+        let x = self.widen()?;
+        let (cells, _) = reduced_last(&x.layout, axes);
+        let has_long_runs =
+            matches!((cells.shape(), cells.strides()), ([.., 16..=usize::MAX], [.., 1]));
+        let has_many = x.numel() > x.count(axes);
+        let total = match has_long_runs && has_many && x.dtype == DType::F32 && x.storage.on_host()
+        {
+            true => structured::single(SquaredDeviations(axes), [x])?,
+            false => x.centered(axes)?.square()?.reduce(ReduceOp::Sum, axes)?,
+        };
+        total.div(freedom)
+    }
+}
+
+/// The sum of the squared deviations from the mean, over axes that hold runs of `F32`.
+struct SquaredDeviations(AxisSet);
+
+impl Kernel for SquaredDeviations {
+    fn name(&self) -> &'static str {
+        "var"
+    }
+
+    fn outputs(&self, inputs: &[Spec]) -> Result<Vec<Spec>> {
+        let output = reduced_layout(&Layout::row_major(inputs[0].shape())?, self.0);
+        Ok(vec![Spec::new(DType::F32, output.shape())?])
+    }
+
+    fn run(&self, call: HostCall<'_>) -> Result<()> {
+        let x = call.input(0)?;
+        let layout = Layout::row_major(x.shape)?.with_strides(x.strides, x.offset);
+        let layout = layout.ok_or_else(|| error!(Backend, "a view reaches too far"))?;
+        let (cells, axes) = reduced_last(&layout, self.0);
+        sconce_cpu::reduction::squared_deviations(
+            cells.over(x.cells),
+            axes,
+            call.output()?.typed()?,
+        )
+    }
+}
+
+impl<B: Backend> Definition<B> for SquaredDeviations {
+    fn needs(&self, _: usize) -> &'static [Needs] {
+        &[Needs::Input(0)]
+    }
+
+    fn gradient(&self, g: Tensor<B>, backward: &mut Backward<'_, '_, B>) -> Result<()> {
+        let x = backward.input(0)?;
+        backward.give(0, || x.centered(self.0)? * (g * 2.0))
     }
 }

@@ -21,6 +21,11 @@ impl<'a> HostCall<'a> {
         self.optional(position).ok_or_else(|| error!(Backend, "a kernel lacks input {position}"))
     }
 
+    /// All of the inputs.
+    pub(crate) fn inputs(&self) -> SmallVec<[Source<'a>; 6]> {
+        self.inputs.iter().flatten().copied().collect()
+    }
+
     /// An input that the caller may have left out, or that the kernel is to overwrite.
     pub(crate) fn optional(&self, position: usize) -> Option<Source<'a>> {
         *self.inputs.get(position)?
@@ -37,9 +42,22 @@ impl<'a> HostCall<'a> {
         let mut outputs = self.outputs.into_iter();
         Ok(std::array::from_fn(|_| outputs.next().unwrap_or(HostSliceMut::U8(&mut []))))
     }
+
+    /// The cells of the one result.
+    pub(crate) fn output(self) -> Result<HostSliceMut<'a>> {
+        self.outputs().map(|[only]| only)
+    }
+
+    /// As [`outputs`](Self::outputs), where all are `F32`.
+    pub(crate) fn singles<const N: usize>(self) -> Result<[&'a mut [f32]; N]> {
+        let mut outputs = self.outputs::<N>()?.into_iter().map(HostSliceMut::typed);
+        let mut singles = std::array::from_fn(|_| Default::default());
+        singles.iter_mut().zip(&mut outputs).try_for_each(|(to, from)| from.map(|it| *to = it))?;
+        Ok(singles)
+    }
 }
 
-type HostKernel<'k> = &'k dyn Fn(HostCall<'_>) -> Result<()>;
+pub(crate) type HostKernel<'k> = &'k dyn Fn(HostCall<'_>) -> Result<()>;
 
 /// Runs `kernel` into new buffers. An input that is not on the host is downloaded, which is reported
 /// under `name`.

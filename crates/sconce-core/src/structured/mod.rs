@@ -5,6 +5,7 @@
 pub(crate) mod elementwise;
 mod host;
 mod ladder;
+pub(crate) mod shortcut;
 
 use std::sync::Arc;
 

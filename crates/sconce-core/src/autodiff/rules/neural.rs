@@ -1,9 +1,12 @@
 //! The fused ops. What is cheap to compute again is not saved.
 
+use sconce_cpu::neural;
+
 use super::zeros;
 use crate::autodiff::graph::{Link, Saved};
 use crate::autodiff::sink::{Sink, summed_to};
 use crate::ops::{AttentionOperands, AttentionWeights, Pairing, Rows};
+use crate::structured::{Spec, shortcut};
 use crate::{Backend, Result, Tensor};
 
 pub(crate) fn rows<B: Backend>(
@@ -19,22 +22,37 @@ pub(crate) fn rows<B: Backend>(
     let link = Link::new(name, [Some(&x), Some(weight), bias]);
     let (input, weight) = (link.save_for(&[0, 1], &x), link.save_for(&[0], weight));
     Ok(link.attach(x.rows(name, function)?, move |g, sink| {
-        sink.give(2, || Ok(g.clone()))?;
         if !sink.wants(0) && !sink.wants(1) {
-            return Ok(());
+            return sink.give(2, || Ok(g));
         }
-        let x = input.into_wide()?;
+        let (x, weight) =
+            (input.into_wide()?, sink.wants(0).then(|| weight.into_wide()).transpose()?);
+        if let Some(weight) = weight.as_ref().filter(|&it| shortcut::suits_singles(&[&x, it, &g])) {
+            let outputs = [&x, weight, weight].map(Spec::of);
+            let gradients =
+                shortcut::run(name, g.storage.device(), &[&x, weight, &g], outputs, &|call| {
+                    let (x, weight, g) = (call.input(0)?, call.input(1)?, call.input(2)?);
+                    neural::NormGradient { center: centers, eps, x, weight, g }.run(call.singles()?)
+                })?;
+            return give_each(sink, gradients);
+        }
+        sink.give(2, || Ok(g.clone()))?;
         let last = [x.last_axis()?].into_iter().collect();
         let x = if centers { x.centered(last)? } else { x };
         let (unit, scale) = x.over_root_mean_square(eps)?;
         sink.give(1, || &g * &unit)?;
+        let Some(weight) = weight else { return Ok(()) };
         sink.give(0, || {
-            let g = (g * weight.into_wide())?;
+            let g = (g * weight)?;
             let along = (&g * &unit)?.mean_keepdim(-1)?;
             let mean = centers.then(|| g.clone().mean_keepdim(-1));
             mean.into_iter().try_fold((g - unit * along)?, Tensor::sub)? * scale
         })
     }))
+}
+
+fn give_each<B: Backend>(sink: &mut Sink<'_, B>, gradients: [Tensor<B>; 3]) -> Result<()> {
+    gradients.into_iter().enumerate().try_for_each(|(input, it)| sink.give(input, || Ok(it)))
 }
 
 fn softmax<B: Backend>(
@@ -48,6 +66,17 @@ fn softmax<B: Backend>(
     Ok(link.attach(y, move |g, sink| {
         let y = sink.result(output)?;
         sink.give(0, || {
+            let has_long_rows = y.layout.is_contiguous() && y.shape().last() >= Some(&16);
+            if has_long_rows && shortcut::suits_singles(&[&g, &y]) {
+                return shortcut::over(name, g, &[&y], &|call| {
+                    neural::through_softmax(
+                        is_log,
+                        call.optional(0),
+                        call.input(1)?,
+                        call.output()?,
+                    )
+                });
+            }
             if !is_log {
                 return through_softmax(g, y);
             }
@@ -106,6 +135,11 @@ fn through_attention<B: Backend>(
         true => keys.clone().is_finite()?.where_cond(keys, 0)?,
         false => keys.clone(),
     };
+    if !sink.wants(3)
+        && let Some(gradients) = op.gradients_on_host(g, &finite_keys)?
+    {
+        return give_each(sink, gradients);
+    }
     let (mut of_queries, mut of_mask) = (op.by_bands(), op.by_bands());
     let mut dropout = op.dropout.clone();
     for band in op.bands() {

@@ -2,10 +2,13 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LN_10};
 
+use sconce_cpu::neural;
+
 use crate::args::Arg;
 use crate::autodiff::graph::{Link, Saved};
 use crate::backend::{BinaryOp, Side, UnaryOp, unsupported};
 use crate::domain::Domain;
+use crate::structured::shortcut;
 use crate::{Backend, ErrorKind, Result, Tensor};
 
 /// Turns the result's gradient, and a saved tensor, into the input's gradient.
@@ -77,7 +80,7 @@ fn slope<B: Backend>(op: UnaryOp) -> Result<Slope<B>> {
         Neg => Fixed(Tensor::neg),
         Abs => OfInput(|g, x| g * x.sign()),
         Square => OfInput(|g, x| (g * x)? * 2.0),
-        Relu => OfOutput(|g, y| g.masked_fill(y.le(0), 0)),
+        Relu => OfOutput(relu),
         Exp2 => OfOutput(|g, y| (g * y)? * LN_2),
         Erfc => OfInput(|g, x| g * (x.square()?.neg()?.exp()? * -FRAC_2_SQRT_PI)),
         Erfinv => OfOutput(|g, y| g * (y.square()?.exp()? / FRAC_2_SQRT_PI)),
@@ -100,6 +103,15 @@ fn slope<B: Backend>(op: UnaryOp) -> Result<Slope<B>> {
         }),
         IsNan | IsInf | IsFinite | Not => return Err(unsupported(op)),
     })
+}
+
+fn relu<B: Backend>(g: Tensor<B>, y: Tensor<B>) -> Result<Tensor<B>> {
+    if y.layout.is_contiguous() && shortcut::suits_singles(&[&g, &y]) {
+        return shortcut::over("relu", g, &[&y], &|call| {
+            neural::through_relu(call.optional(0), call.input(1)?, call.output()?.typed()?)
+        });
+    }
+    g.masked_fill(y.le(0), 0)
 }
 
 /// The normal density at 0, doubled.

@@ -8,6 +8,7 @@ use crate::args::Slice;
 use crate::backend::{Attention, Layout};
 use crate::error::{ensure, error};
 use crate::layout::Dims;
+use crate::structured::{Spec, shortcut};
 use crate::{Backend, Generator, Result, Tensor};
 
 /// Operands that have been checked.
@@ -58,10 +59,49 @@ impl<B: Backend> Operands<B> {
         Ok(Self { queries, keys, values, mask: self.mask.map(change).transpose()?, ..self })
     }
 
+    /// Whether it is all that a kernel does.
+    fn is_plain(&self) -> bool {
+        self.sizes.width > 0 && self.softcap.is_none() && self.dropout.is_none()
+    }
+
+    /// The gradients of the queries, the keys and the values, if a host kernel can give them.
+    pub(crate) fn gradients_on_host(
+        &self,
+        g: &Tensor<B>,
+        finite_keys: &Tensor<B>,
+    ) -> Result<Option<[Tensor<B>; 3]>> {
+        let Self { queries, keys, values, causal, scale, .. } = self;
+        let floats = [queries, keys, values, g, finite_keys];
+        if !self.is_plain()
+            || !shortcut::suits_singles(&floats)
+            || !shortcut::suits(&Vec::from_iter(&self.mask))
+        {
+            return Ok(None);
+        }
+        let mask =
+            self.mask.clone().map(|mask| mask.broadcast_to(&self.sizes.scores())).transpose()?;
+        let (inputs, outputs) = (
+            Vec::from_iter(floats.into_iter().chain(&mask)),
+            [queries, keys, values].map(Spec::of),
+        );
+        shortcut::run("attention", g.storage.device(), &inputs, outputs, &|call| {
+            let attention = sconce_cpu::neural::Attention {
+                queries: call.input(0)?,
+                keys: call.input(1)?,
+                values: call.input(2)?,
+                mask: call.optional(5),
+                causal: *causal,
+                scale: *scale as f32,
+            };
+            attention.gradients(call.input(3)?, call.input(4)?, call.singles()?)
+        })
+        .map(Some)
+    }
+
     fn fused(&self) -> Result<Option<Tensor<B>>> {
         let Self { queries, keys, values, mask, .. } = self;
-        let Sizes { batch, heads, width, value_width, .. } = self.sizes;
-        if width == 0 || self.softcap.is_some() || self.dropout.is_some() {
+        let Sizes { batch, heads, value_width, .. } = self.sizes;
+        if !self.is_plain() {
             return Ok(None);
         }
         let scores = Layout::row_major(&self.sizes.scores())?;

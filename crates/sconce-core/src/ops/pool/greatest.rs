@@ -7,7 +7,7 @@ use crate::autodiff::Backward;
 use crate::backend::{Op, ScatterOp};
 use crate::domain::Domain;
 use crate::error::op;
-use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec};
+use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec, shortcut};
 use crate::{Backend, DType, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
@@ -79,6 +79,13 @@ impl<B: Backend> Definition<B> for MaxPool {
     /// The first of a window's greatest values gets all of its gradient.
     fn gradient(&self, g: Tensor<B>, backward: &mut Backward<'_, '_, B>) -> Result<()> {
         let x = backward.input(0)?.detach();
+        if x.layout.is_contiguous() && shortcut::suits_singles(&[&x, &g]) {
+            let [total] =
+                shortcut::run(self.name, g.storage.device(), &[&x, &g], [Spec::of(&x)], &|call| {
+                    self.windows.route(call.input(0)?, call.input(1)?, call.output()?.typed()?)
+                })?;
+            return backward.give(0, || Ok(total));
+        }
         let mut total = x.zeros_like()?.flatten(-2, -1)?;
         let places =
             structured::single(ArgMaxPool { name: self.name, windows: self.windows }, [x])?;
