@@ -65,7 +65,7 @@ fn draw_each<T>(state: u64, start: usize, cells: &mut [T], function: impl Fn(u64
     );
 }
 
-/// Fills `out` with a [`unit`] for each cell.
+/// Fills `out` with a [`unit()`] for each cell.
 pub fn uniform(state: u64, digits: u32, out: HostSliceMut<'_>) -> Result<()> {
     match_dtype!(out.dtype(), T,
         bool => Err(unsupported("uniform bools")),

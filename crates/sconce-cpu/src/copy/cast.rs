@@ -3,7 +3,6 @@
 use sconce_base::{Element, HostSlice, HostSliceMut, MAX_RANK, Result, match_dtype};
 
 use super::strided::copy_into;
-use crate::elementwise::series::ROUNDER;
 use crate::memory::cell::{Cell, convert};
 use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, CHEAP};
@@ -44,19 +43,20 @@ fn convert_block<W: Cell, U: Cell>(from: &[W], to: &mut [U]) {
     simd::zip(to, from, |_, cell| convert(cell));
 }
 
-/// What `as` does, which has no vector instruction. It gives up on a result past 2⁵¹.
+/// What `as` does, which has no vector instruction. It gives up unless each result fits an `i32`.
 fn truncate<W: Cell, U: Cell>(from: &[W], to: &mut [U]) -> bool {
-    let [least, most] = [f64::MIN, f64::MAX].map(|end| convert::<U, f64>(convert(end)));
+    let [least, most] = [f64::MIN, f64::MAX].map(|end| convert::<U, i64>(convert(end)));
+    let [least, most] = [least, most].map(|end| end.clamp(i32::MIN.into(), i32::MAX.into()) as i32);
+    let [low, high]: [W; 2] = [convert(-2e9), convert(2e9)];
     simd::vectorized(
         #[inline(always)]
-        || {
-            let mut fits = true;
-            for (out, &cell) in to.iter_mut().zip(from) {
-                let value = convert::<W, f64>(cell).clamp(least, most).trunc();
-                let value = if value.is_nan() { 0.0 } else { value };
-                fits &= value.abs() < ROUNDER / 3.0;
-                let whole = (value + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits());
-                *out = convert(whole.cast_signed());
+        move || {
+            let inside = from.iter().map(|&cell| u32::from(low < cell) & u32::from(cell < high));
+            let fits = inside.sum::<u32>() as usize == from.len();
+            for (out, &cell) in to.iter_mut().zip(if fits { from } else { &[] }) {
+                // SAFETY: each cell is a number between `low` and `high`, which an `i32` holds.
+                let whole: i32 = unsafe { convert::<W, f64>(cell).to_int_unchecked() };
+                *out = convert(whole.max(least).min(most));
             }
             fits
         },

@@ -11,4 +11,4 @@ pub use cast::cast;
 pub use fill::fill;
 pub use join::join;
 pub use rearrange::{flip, keep_columns};
-pub use strided::copy_into;
+pub use strided::{copy_into, surround};

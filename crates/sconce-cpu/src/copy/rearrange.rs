@@ -14,6 +14,12 @@ pub fn flip(x: Source<'_>, [len, inner]: [usize; 2], out: HostSliceMut<'_>) -> R
     match_dtype!(out.dtype(), T => {
         let x = x.typed::<T>()?;
         parallel::units(out.typed::<T>()?, unit, 2 * unit, &|number, out| {
+            if inner == 1 && x.axes.is_contiguous() {
+                for (out, row) in out.chunks_exact_mut(len).zip(x.cells[number * unit..].chunks_exact(len)) {
+                    out.iter_mut().zip(row.iter().rev()).for_each(|(out, &cell)| *out = cell);
+                }
+                return Ok(());
+            }
             x.read_unmerged(number * unit, out);
             out.chunks_exact_mut(group).for_each(<[T]>::reverse);
             if inner > 1 {

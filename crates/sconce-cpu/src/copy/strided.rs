@@ -1,6 +1,6 @@
 //! Copying between two strided views.
 
-use sconce_base::{HostSlice, HostSliceMut, Result, match_dtype};
+use sconce_base::{Element, HostSlice, HostSliceMut, Result, Scalar, match_dtype};
 
 use crate::copy::transpose::transpose;
 use crate::memory::cell::Cell;
@@ -15,6 +15,31 @@ const TILE: usize = 32;
 /// Copies `source` to the cells of `target` that `strides` reach. These decrease and never overlap.
 pub fn copy_into(target: HostSliceMut<'_>, strides: &[usize], source: Source<'_>) -> Result<()> {
     match_dtype!(target.dtype(), T => run::<T>(target.typed()?, strides, source.typed()?))
+}
+
+/// Copies `source` to the cells that `strides` reach from the cell `first`, which are a box inside
+/// the row-major `target`, and sets all the others to `value`.
+pub fn surround(
+    target: HostSliceMut<'_>,
+    (first, strides): (usize, &[usize]),
+    source: Source<'_>,
+    value: Scalar,
+) -> Result<()> {
+    let (stride, unit) = (strides[0], BLOCK.next_multiple_of(strides[0]));
+    let (top, bottom) = (first / stride, first / stride + source.shape[0]);
+    match_dtype!(target.dtype(), T => {
+        let source = source.typed::<T>()?;
+        parallel::units(target.typed::<T>()?, unit, unit, &|number, part| {
+            part.fill(T::from_scalar(value));
+            let start = number * unit / stride;
+            let rows = start.max(top)..bottom.min(start + part.len() / stride);
+            if !rows.is_empty() {
+                let from = source.part((rows.start - top) * source.axes.strides[0], source.axes);
+                copy_rows(&mut part[(rows.start - start) * stride + first % stride..], strides, from, rows.len());
+            }
+            Ok(())
+        })
+    })
 }
 
 fn run<T: Cell>(target: &mut [T], strides: &[usize], source: Strided<'_, T>) -> Result<()> {

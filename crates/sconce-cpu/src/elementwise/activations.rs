@@ -4,9 +4,21 @@ use rten_simd::ops::{BitOps, FloatOps, NumOps};
 use rten_simd::{Isa, SimdUnaryOp};
 use rten_vecmath as vecmath;
 
+use super::binary::product;
 use crate::memory::cell::{Real, convert};
 use crate::parallel::with_scratch;
 use crate::simd;
+
+/// `vecmath::Tanh` gives -0 for 0.
+pub(super) struct Tanh;
+
+impl SimdUnaryOp<f32> for Tanh {
+    #[inline(always)]
+    fn eval<I: Isa>(&self, isa: I, x: I::F32) -> I::F32 {
+        let ops = isa.f32();
+        ops.select(x, vecmath::Tanh::apply(isa, x), ops.eq(x, ops.zero()))
+    }
+}
 
 pub(super) struct LogSigmoid;
 
@@ -30,6 +42,16 @@ impl SimdUnaryOp<f32> for Mish {
         let n = ops.mul(power, ops.add(power, two));
         ops.select(x, ops.mul(x, ops.div(n, ops.add(n, two))), ops.gt(x, ops.splat(20.0)))
     }
+}
+
+#[inline(always)]
+pub(super) fn relu<T: Real>(x: T) -> T {
+    if x < T::zero() { T::zero() } else { x }
+}
+
+#[inline(always)]
+pub(super) fn leaky_relu<T: Real>(x: T, slope: T) -> T {
+    product(x, if x > T::zero() { T::one() } else { slope })
 }
 
 /// It gives NaN for NaN.

@@ -9,14 +9,14 @@ use std::ops::{BitAnd, BitOr, BitXor};
 use rten_simd::ops::{BitOps, FloatOps, NumOps};
 use rten_simd::{Isa, SimdUnaryOp};
 use rten_vecmath as vecmath;
-use sconce_base::exhaustive::BinaryOp;
-use sconce_base::{DType, HostSliceMut, Result, Side, match_dtype, unsupported};
+use sconce_base::exhaustive::{BinaryOp, UnaryOp};
+use sconce_base::{DType, Element, HostSliceMut, Result, Side, match_dtype, unsupported};
 
-use super::{activations, vectorized};
+use super::{activations, one_pass, vectorized};
 use crate::elementwise::unary::Kernel;
 use crate::memory::cell::{Cell, Int, Real, convert};
-use crate::memory::strided::{Input, Source, TypedInput};
-use crate::parallel::{self, BLOCK, CHEAP, POLYNOMIAL, SCALAR, with_scratch};
+use crate::memory::strided::{Input, Source};
+use crate::parallel::{self, CHEAP, POLYNOMIAL, SCALAR, with_scratch};
 use crate::simd;
 
 pub(super) type Binary<T> = Kernel<fn(&mut [T], &[T])>;
@@ -30,6 +30,16 @@ pub fn binary(
     out: HostSliceMut<'_>,
 ) -> Result<()> {
     let op = op.exhaustive();
+    let at_once = match (op, side, other) {
+        (_, Side::Right, _) => None,
+        (BinaryOp::Pow, _, Input::Number(exponent)) if f64::from_scalar(exponent) == 2.0 => {
+            one_pass::of_one(UnaryOp::Square, out.dtype())
+        }
+        _ => one_pass::of_two(op, out.dtype()),
+    };
+    if let Some(run) = at_once {
+        return run(x, other, out);
+    }
     match_dtype!(out.dtype(), T,
         bool => run::<T>(bitwise(op)?, x, side, other, out),
         integer => run::<T>(integer(op)?, x, side, other, out),
@@ -53,14 +63,6 @@ fn run<T: Cell>(
 ) -> Result<()> {
     let (x, other) = (x.map(Source::typed::<T>).transpose()?, other.typed::<T>()?);
     let out = out.typed()?;
-    // On a tiny tensor, the way through blocks and their closures takes longer than the arithmetic.
-    if let (Side::Left, TypedInput::Cells(other), ..=BLOCK) = (side, &other, out.len())
-        && let Some(other) = other.borrow(0, out.len()).and_then(T::as_wide)
-    {
-        x.inspect(|x| x.read(0, out));
-        T::update_wide(out, |own| (kernel.run)(own, other));
-        return Ok(());
-    }
     parallel::blocks(out, kernel.cost, &|start, block| {
         if let Some(x) = &x {
             x.read(start, block);
@@ -171,9 +173,9 @@ fn wrapping_pow<T: Int>(mut base: T, mut exponent: T) -> T {
 pub(super) fn float<T: Real>(op: BinaryOp) -> Result<Binary<T>> {
     use BinaryOp::*;
     Ok(match op {
-        Add => cheap!(T::add),
+        Add => cheap!(sum),
         Sub => cheap!(T::sub),
-        Mul => cheap!(T::mul),
+        Mul => cheap!(product),
         Div => cheap!(T::div),
         Maximum => cheap!(maximum),
         Minimum => cheap!(minimum),
@@ -187,7 +189,7 @@ pub(super) fn float<T: Real>(op: BinaryOp) -> Result<Binary<T>> {
         GeluGradient => scalar!(|g: T, x: T| g * convert(gelu_slope(convert(x)))),
         // In `f64`, because the two terms cancel where the result is near 0.
         LogAddExp => scalar!(|a: T, b: T| convert(log_add_exp(convert(a), convert(b)))),
-        LeakyRelu => cheap!(|x: T, slope| if x > T::zero() { x } else { x * slope }),
+        LeakyRelu => cheap!(activations::leaky_relu),
         Elu if T::DTYPE == DType::F32 => Kernel { run: activations::elu, cost: POLYNOMIAL },
         Elu => scalar!(|x: T, alpha| if x > T::zero() { x } else { alpha * x.exp_m1() }),
         Xlogy => {
@@ -225,6 +227,19 @@ fn gelu_gradient<T: Real>(g: &mut [T], x: &[T]) {
         Slope.map_mut(slopes);
         simd::zip(g, slopes, |g, slope| g * convert(slope));
     });
+}
+
+/// Of two NaNs the CPU keeps the first, and the compiler may order them differently in each loop. So
+/// a NaN on the left meets only itself.
+#[inline(always)]
+pub(super) fn sum<T: Real>(a: T, b: T) -> T {
+    a + if a.is_nan() { a } else { b }
+}
+
+/// As [`sum`].
+#[inline(always)]
+pub(super) fn product<T: Real>(a: T, b: T) -> T {
+    a * if a.is_nan() { a } else { b }
 }
 
 #[inline(always)]

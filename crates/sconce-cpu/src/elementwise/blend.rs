@@ -1,6 +1,6 @@
 //! Functions of floats that take a number or two besides.
 
-use sconce_base::{Element, HostSliceMut, Result, Scalar, match_dtype, unsupported};
+use sconce_base::{DType, Element, HostSliceMut, Result, Scalar, match_dtype, unsupported};
 
 use super::binary::{maximum, minimum};
 use crate::memory::cell::Cell;
@@ -10,6 +10,9 @@ use crate::simd;
 
 /// Raises `out` to one bound and lowers it to the other, after filling it from `x` if there is one.
 pub fn clamp(x: Option<Source<'_>>, bounds: [Scalar; 2], out: HostSliceMut<'_>) -> Result<()> {
+    if out.dtype() == DType::F32 {
+        return super::one_pass::clamp_singles(x, bounds.map(f32::from_scalar), out);
+    }
     match_dtype!(out.dtype(), T,
         bool => Err(unsupported("clamping bools")),
         integer => Err(unsupported("clamping integers in one pass")),

@@ -4,6 +4,7 @@ mod activations;
 mod binary;
 mod blend;
 mod compare;
+mod one_pass;
 mod select;
 pub(crate) mod series;
 mod special;

@@ -7,7 +7,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, PI, SQRT_2};
 
 /// Adding this rounds a number below 2⁵¹ to an integer, and leaves that in the low bits.
-pub(crate) const ROUNDER: f64 = (3u64 << 51) as f64;
+const ROUNDER: f64 = (3u64 << 51) as f64;
 
 /// `eˣ` is normal below this size of `x`, and 0 or infinite above the next.
 const EXP_NORMAL: f64 = 708.0;

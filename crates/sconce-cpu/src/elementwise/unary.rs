@@ -9,7 +9,7 @@ use sconce_base::exhaustive::UnaryOp;
 use sconce_base::{HostSliceMut, Result, match_dtype, unsupported};
 
 use super::compare::classify;
-use super::{activations, special, vectorized};
+use super::{activations, one_pass, special, vectorized};
 use crate::memory::cell::{Cell, Int, Real, convert};
 use crate::memory::strided::Source;
 use crate::parallel::{self, CHEAP, SCALAR};
@@ -28,6 +28,9 @@ pub fn unary(op: sconce_base::UnaryOp, x: Option<Source<'_>>, out: HostSliceMut<
     let op = op.exhaustive();
     if let Some(x) = x.filter(|x| x.dtype() != out.dtype()) {
         return classify(op, x, out.typed()?);
+    }
+    if let Some(run) = one_pass::of_one(op, out.dtype()) {
+        return run(x, one_pass::NO_OPERAND, out);
     }
     match_dtype!(out.dtype(), T,
         bool => run::<T>(logical(op)?, x, out),
@@ -112,7 +115,7 @@ pub(super) fn float<T: Real>(op: UnaryOp) -> Result<Unary<T>> {
         Abs => cheap!(T::abs),
         Sign => cheap!(|x: T| convert::<_, T>(x > T::zero()) - convert(x < T::zero())),
         Square => cheap!(|x: T| x * x),
-        Relu => cheap!(|x: T| if x < T::zero() { T::zero() } else { x }),
+        Relu => cheap!(activations::relu),
         Floor => cheap!(T::floor),
         Ceil => cheap!(T::ceil),
         Round => cheap!(T::round_even),

@@ -29,11 +29,13 @@ impl<'a> Places<'a> {
             && self.strides[self.indices.axes.shape.len() - 1] == 1
     }
 
-    /// The cell that the index at the row-major `position` names.
-    pub(super) fn cell(&self, position: usize) -> usize {
+    /// For each such row, the first cell that it names.
+    #[inline]
+    pub(super) fn firsts_of_runs(&self) -> impl Fn(usize) -> usize {
         let Strided { cells, axes } = self.indices;
-        let beside = Axes { shape: axes.shape, strides: &self.strides[..axes.shape.len()] };
-        beside.cell(position) + cells[axes.cell(position)] as usize * self.axis_stride
+        let rows = axes.split_at(axes.shape.len() - 1).0;
+        let beside = Axes { shape: rows.shape, strides: &self.strides[..rows.shape.len()] };
+        move |row| beside.cell(row) + cells[rows.cell(row)] as usize * self.axis_stride
     }
 
     /// Whether each row of the indices is many consecutive cells, and picks among consecutive cells.

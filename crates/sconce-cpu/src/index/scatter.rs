@@ -145,12 +145,13 @@ impl Writes<'_> {
         source: Strided<'_, T>,
         combine: impl Fn(T, T) -> T,
     ) {
-        if self.places.picks_in_rows() && source.axes.inner_stride() == 1 {
+        let step = source.axes.inner_stride();
+        if self.places.picks_in_rows() && step <= 1 {
             return self.places.rows(positions.start, positions.len(), |cell, indices, run| {
                 let values = &source.cells[source.axes.cell(positions.start + run.start)..];
                 let row = &mut part[cell - first..];
-                for (&at, &value) in indices.iter().zip(values) {
-                    row[at as usize] = combine(row[at as usize], value);
+                for (number, &at) in indices.iter().enumerate() {
+                    row[at as usize] = combine(row[at as usize], values[number * step]);
                 }
             });
         }
@@ -174,16 +175,35 @@ impl Writes<'_> {
         source: Strided<'_, T>,
         combine: impl Fn(T, T) -> T,
     ) {
-        let len = source.axes.shape[source.axes.shape.len() - 1];
-        for start in (0..source.axes.numel()).step_by(len) {
-            let cell = self.places.cell(start);
-            let end = (cell + len).min(first + part.len());
-            for from in (cell.max(first)..end).step_by(BLOCK) {
-                let old = &mut part[from - first..][..BLOCK.min(end - from)];
-                source.with_block(start + from - cell, old.len(), |new| {
-                    simd::zip(old, new, &combine)
-                });
+        const BATCH: usize = 256;
+        let (rows, row) = source.axes.split_at(source.axes.shape.len() - 1);
+        let (len, step, end) = (row.shape[0], row.strides[0], first + part.len());
+        let (first_of_row, mut own) = (self.places.firsts_of_runs(), [(0, 0); BATCH]);
+        for start in (0..rows.numel()).step_by(BATCH) {
+            // The rows are picked with no branch, so that the CPU can wait for several at once.
+            let mut count = 0;
+            for number in start..rows.numel().min(start + BATCH) {
+                let cell = first_of_row(number);
+                own[count] = (cell, rows.cell(number));
+                count += usize::from((first < cell + len) & (cell < end));
             }
+            simd::vectorized(
+                #[inline(always)]
+                || {
+                    for &(cell, from) in &own[..count] {
+                        let old = &mut part[cell.max(first) - first..end.min(cell + len) - first];
+                        let new = &source.cells[from + (cell.max(first) - cell) * step..];
+                        match step {
+                            1 => old
+                                .iter_mut()
+                                .zip(new)
+                                .for_each(|(old, &new)| *old = combine(*old, new)),
+                            _ => (0..old.len())
+                                .for_each(|at| old[at] = combine(old[at], new[at * step])),
+                        }
+                    }
+                },
+            );
         }
     }
 }

@@ -3,11 +3,14 @@
 //! Each element becomes one integer: its rank above its position. No two are equal, so any way to
 //! sort them gives the stable order, on any number of threads.
 
-use sconce_base::{Element, HostSliceMut, Order, Result, Scalar, match_dtype, with_capacity};
+use sconce_base::{
+    DType, Element, HostSliceMut, Order, Result, Scalar, match_dtype, with_capacity,
+};
 
-use crate::memory::cell::Cell;
+use crate::memory::cell::{Cell, zeros};
 use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, BLOCK};
+use crate::reduction::fold::{Extreme, Fold};
 use crate::simd::vectorized;
 
 /// The work of sorting, for each element.
@@ -24,12 +27,45 @@ pub fn sort(
     values: HostSliceMut<'_>,
     positions: &mut [i64],
 ) -> Result<()> {
+    if x.dtype() == DType::I64 && x.shape == [count] && x.strides == [1] {
+        let row = &x.typed::<i64>()?.cells[..count];
+        if let Some(bounds) = dense_bounds(row) {
+            return by_counting(row, bounds, order, values.typed()?, positions);
+        }
+    }
     let fits_u64 = x.dtype().size() <= 4 && u32::try_from(x.shape[x.shape.len() - 1]).is_ok();
     match_dtype!(x.dtype(), T => {
         let sorting = Sorting { x: x.typed::<T>()?, order, count };
         let run = if fits_u64 { Sorting::run::<u64> } else { Sorting::run::<u128> };
         run(&sorting, values.typed()?, positions)
     })
+}
+
+/// The least and the greatest of a long row, if fewer values lie between them than it has elements.
+fn dense_bounds(row: &[i64]) -> Option<[i64; 2]> {
+    let [least, most] = [Extreme::<false>::all(row, 0), Extreme::<true>::all(row, 0)];
+    (row.len() >= BLOCK && most.abs_diff(least) < row.len() as u64).then_some([least, most])
+}
+
+/// Sorts labels, ids and the like in two passes.
+fn by_counting(
+    row: &[i64],
+    [least, most]: [i64; 2],
+    order: Order,
+    values: &mut [i64],
+    positions: &mut [i64],
+) -> Result<()> {
+    let first = if order == Order::Descending { most } else { least };
+    let bin = |value: i64| value.abs_diff(first) as usize;
+    let (mut next, mut total) = (zeros::<i64>(most.abs_diff(least) as usize + 1)?, 0);
+    row.iter().for_each(|&value| next[bin(value)] += 1);
+    next.iter_mut().for_each(|count| (*count, total) = (total, total + *count));
+    for (&value, position) in row.iter().zip(0..) {
+        let place = &mut next[bin(value)];
+        (values[*place as usize], positions[*place as usize]) = (value, position);
+        *place += 1;
+    }
+    Ok(())
 }
 
 struct Sorting<'a, T> {

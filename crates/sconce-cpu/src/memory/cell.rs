@@ -3,7 +3,7 @@
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use num_traits::{CheckedRem, Float, PrimInt, WrappingAdd, WrappingMul, WrappingNeg, WrappingSub};
-use sconce_base::{Element, HostData, Result};
+use sconce_base::{Element, HostData, HostSlice, Result};
 
 use crate::parallel::with_scratch;
 use crate::simd;
@@ -101,13 +101,18 @@ macro_rules! half_cell {
 half_cell!(f16, |from, to| from.convert_to_f32_slice(to), to.convert_from_f32_slice(from));
 half_cell!(
     bf16,
-    |from, to| simd::zip(to, from, |_, cell| f32::from_bits(u32::from(cell.to_bits()) << 16)),
+    |from, to| simd::zip(to, from, |_, cell| widened_bf16(cell)),
     simd::zip(to, from, |_, wide| nearest_bf16(wide))
 );
 
+#[inline(always)]
+pub(crate) fn widened_bf16(cell: bf16) -> f32 {
+    f32::from_bits(u32::from(cell.to_bits()) << 16)
+}
+
 /// As `bf16::from_f32`, whose branches keep a loop off vectors.
 #[inline(always)]
-fn nearest_bf16(wide: f32) -> bf16 {
+pub(crate) fn nearest_bf16(wide: f32) -> bf16 {
     let bits = wide.to_bits();
     let rounded =
         if wide.is_nan() { bits | 1 << 22 } else { bits.wrapping_add(0x7fff + (bits >> 16 & 1)) };
@@ -163,6 +168,12 @@ pub(crate) use match_real;
 #[inline(always)]
 pub(crate) fn convert<T: Element, U: Element>(value: T) -> U {
     U::from_scalar(value.into())
+}
+
+/// The same cells, if they are `f32`.
+#[inline(always)]
+pub(crate) fn as_singles<T: Element>(cells: &[T]) -> Option<&[f32]> {
+    if let HostSlice::F32(singles) = cells.into() { Some(singles) } else { None }
 }
 
 /// Allocates `len` zeros, or gives an `OutOfMemory` error.

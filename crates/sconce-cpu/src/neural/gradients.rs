@@ -82,14 +82,14 @@ impl NormGradient<'_> {
             for (row, out) in rows.zip(out.chunks_mut(len)) {
                 x.read_unmerged(row * len, &mut unit);
                 g.read_unmerged(row * len, out);
-                let (factor, step) = rows::standardize(&mut unit, self.center, self.eps);
-                simd::map(&mut unit, move |x| x * factor);
+                let standard = rows::Standard::of(&mut unit, self.center, self.eps);
+                simd::map(&mut unit, move |x| standard.unit(x));
                 simd::zip(of_bias, out, |sum, g| sum + f64::from(g));
                 simd::zip2(of_weight, out, &unit, |sum, g, unit| sum + f64::from(g * unit));
                 simd::zip(out, &weight, |g, weight| g * weight);
                 let along = (sum_of_pairs(out, &unit, |g, unit| g * unit) / len as f64) as f32;
                 let mean = if self.center { (sum(out) / len as f64) as f32 } else { 0.0 };
-                let scale = (f64::from(factor) * step) as f32;
+                let scale = standard.scale() as f32;
                 simd::zip(out, &unit, move |g, unit| (g - unit * along - mean) * scale);
             }
             Ok(())

@@ -37,14 +37,14 @@ impl GroupNorm<'_> {
             (self.weight.typed::<T>()?.to_wide()?, self.bias.typed::<T>()?.to_wide()?);
         let channels = weight.len() / self.groups;
         rows::run::<T>(x, channels * self.run, out, &|number, group| {
-            let (scale, first) =
-                (rows::standardize(group, true, self.eps).0, number % self.groups * channels);
+            let (standard, first) =
+                (rows::Standard::of(group, true, self.eps), number % self.groups * channels);
             let affine = weight[first..].iter().zip(&bias[first..]);
             vectorized(
                 #[inline(always)]
-                || {
+                move || {
                     for (channel, (&weight, &bias)) in group.chunks_mut(self.run).zip(affine) {
-                        channel.iter_mut().for_each(|x| *x = *x * scale * weight + bias);
+                        channel.iter_mut().for_each(|x| *x = standard.unit(*x) * weight + bias);
                     }
                 },
             );

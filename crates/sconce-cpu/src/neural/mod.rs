@@ -20,3 +20,4 @@ pub use gradients::{NormGradient, through_relu, through_softmax};
 pub use group_norm::GroupNorm;
 pub use pool::Pooling;
 pub use rows::{RowFunction, map_rows};
+pub use short_softmax::{LONGEST_COLUMN, softmax_of_columns};

@@ -7,11 +7,12 @@ use sconce_base::{DType, Element, HostSliceMut, Result, match_dtype, unsupported
 
 use super::short_softmax;
 use crate::elementwise::unary::Functions;
-use crate::memory::cell::{Cell, Real, convert, zeros};
+use crate::memory::cell::{Cell, Real, as_singles, convert, zeros};
 use crate::memory::strided::Source;
 use crate::parallel::{self, BLOCK, POLYNOMIAL, with_scratch};
 use crate::product::matmul::match_single;
 use crate::reduction::fold::{Extreme, Fold, Sum, SumOfSquares};
+use crate::reduction::single_sums;
 use crate::simd;
 
 /// A function of a row. A norm that does not `center` is an RMS norm.
@@ -92,59 +93,102 @@ pub(crate) fn softmax_single(row: &mut [f32]) {
     }
 }
 
-fn subtract_max<T: Real>(row: &mut [T]) {
+fn softmax<T: Real>(row: &mut [T], exp: fn(&mut [T])) {
     let max = Extreme::<true>::all(row, 0);
     simd::map(row, move |x| x - max);
-}
-
-fn softmax<T: Real>(row: &mut [T], exp: fn(&mut [T])) {
-    subtract_max(row);
     exp(row);
     let scale: T = convert(Sum::<f64>::all(row, 0).recip());
     simd::map(row, move |x| x * scale);
 }
 
 fn log_softmax<T: Real>(row: &mut [T], exp: fn(&mut [T])) {
-    subtract_max(row);
-    let sum_of_powers = |block: &[T]| {
+    let max = Extreme::<true>::all(row, 0);
+    let of_block = |block: &[T]| {
         with_scratch(block.len(), T::zero(), |powers| {
-            powers.copy_from_slice(block);
+            simd::zip(powers, block, move |_, x| x - max);
             exp(powers);
             Sum::<f64>::all(powers, 0)
         })
     };
-    let log_total: T = convert(row.chunks(BLOCK).map(sum_of_powers).sum::<f64>().ln());
-    simd::map(row, move |x| x - log_total);
+    let total = match as_singles(row) {
+        Some(row) => single_sums::sum_of_powers(row, convert(max)),
+        None => row.chunks(BLOCK).map(of_block).sum(),
+    };
+    let log_total: T = convert(total.ln());
+    simd::map(row, move |x| x - max - log_total);
 }
 
 fn norm<T: Real>(row: &mut [T], center: bool, weight: &[T], bias: Option<&[T]>, eps: f64) {
-    let (scale, _) = standardize(row, center, eps);
+    let standard = Standard::of(row, center, eps);
     match bias {
         Some(bias) => {
-            simd::zip2(row, weight, bias, move |x, weight, bias| x * scale * weight + bias)
+            simd::zip2(row, weight, bias, move |x, weight, bias| standard.unit(x) * weight + bias)
         }
-        None => simd::zip(row, weight, move |x, weight| x * scale * weight),
+        None => simd::zip(row, weight, move |x, weight| standard.unit(x) * weight),
     }
 }
 
-/// Takes the mean out of `row` if it is to `center`, and gives the factor that then normalises it,
-/// with the one that it has scaled it by already.
-pub(super) fn standardize<T: Real>(row: &mut [T], center: bool, eps: f64) -> (T, f64) {
-    let len = row.len() as f64;
-    if center {
-        // In two parts, because a large mean is rounded by more than the elements differ.
-        let mean = Sum::<f64>::all(row, 0) / len;
-        let high: T = convert(mean);
-        let low: T = convert(mean - convert::<T, f64>(high));
-        simd::map(row, move |x| x - high - low);
+/// What normalises a row.
+#[derive(Clone, Copy)]
+pub(super) struct Standard<T> {
+    /// In two parts, because a large mean is rounded by more than the elements differ.
+    mean: [T; 2],
+    factor: T,
+    /// What the row has been scaled by already.
+    step: f64,
+}
+
+impl<T: Real> Standard<T> {
+    /// It may shift and scale `row`, and is then for what that leaves.
+    pub(super) fn of(row: &mut [T], center: bool, eps: f64) -> Self {
+        let quick = as_singles(row).and_then(|row| Self::of_tame(row, center, eps));
+        quick.unwrap_or_else(|| Self::of_any(row, center, eps))
     }
-    let mut spread = SumOfSquares::<f64>::all(row, 0) / len + eps;
-    let step = rescaling::<T>(spread);
-    if let Some(step) = step {
-        simd::map(row, move |x| x * convert(step));
-        spread = SumOfSquares::<f64>::all(row, 0) / len + eps * step * step;
+
+    #[inline(always)]
+    pub(super) fn unit(self, x: T) -> T {
+        (x - self.mean[0] - self.mean[1]) * self.factor
     }
-    (convert(spread.sqrt().recip()), step.unwrap_or(1.0))
+
+    /// The reciprocal of the root mean square, for the row as it first was.
+    pub(super) fn scale(self) -> f64 {
+        convert::<T, f64>(self.factor) * self.step
+    }
+
+    /// With sums in `f32`, unless those overflow, vanish or cancel.
+    fn of_tame(row: &[f32], center: bool, eps: f64) -> Option<Self> {
+        let len = row.len() as f64;
+        let high = if center { (single_sums::sum(row) / len) as f32 } else { 0.0 };
+        let [low, square] = single_sums::moments(row, high).map(|sum| sum / len);
+        let low = if center { low } else { 0.0 };
+        let factor = convert((square - low * low + eps).sqrt().recip());
+        ((1e-20..1e30).contains(&square) && 1e4 * low * low < square && eps < 1e30).then(|| Self {
+            mean: [convert(high), convert(low)],
+            factor,
+            step: 1.0,
+        })
+    }
+
+    fn of_any(row: &mut [T], center: bool, eps: f64) -> Self {
+        let len = row.len() as f64;
+        if center {
+            let mean = Sum::<f64>::all(row, 0) / len;
+            let high: T = convert(mean);
+            let low: T = convert(mean - convert::<T, f64>(high));
+            simd::map(row, move |x| x - high - low);
+        }
+        let mut spread = SumOfSquares::<f64>::all(row, 0) / len + eps;
+        let step = rescaling::<T>(spread);
+        if let Some(step) = step {
+            simd::map(row, move |x| x * convert(step));
+            spread = SumOfSquares::<f64>::all(row, 0) / len + eps * step * step;
+        }
+        Self {
+            mean: [T::zero(); 2],
+            factor: convert(spread.sqrt().recip()),
+            step: step.unwrap_or(1.0),
+        }
+    }
 }
 
 /// A power of two to scale a row by first, if its mean square `spread` is so large or small that it,

@@ -1,19 +1,22 @@
-//! Softmax over rows too short to fill a vector. Many rows are turned into columns, and go together.
+//! Softmax down many columns at once. Rows that are too short to fill a vector are turned into those.
 
 use rten_simd::SimdUnaryOp;
 use rten_vecmath as vecmath;
 use sconce_base::Result;
 
 use crate::memory::matrix::{Matrix, MatrixMut};
-use crate::memory::scratch::with_floats;
-use crate::memory::strided::Strided;
-use crate::parallel::{self, POLYNOMIAL};
+use crate::memory::scratch::{LINE, with_floats};
+use crate::memory::strided::{Source, Strided};
+use crate::parallel::{self, BLOCK, POLYNOMIAL};
 use crate::product::gemm::{Factor, Single};
 use crate::product::matmul::write_wide;
 use crate::simd::vectorized;
 
 /// The longest row that is short.
 pub(super) const LONGEST: usize = 32;
+
+/// The longest column whose sum keeps its digits in `f32`.
+pub const LONGEST_COLUMN: usize = 256;
 
 /// How many rows go together.
 const TOGETHER: usize = 128;
@@ -42,6 +45,38 @@ pub(super) fn run<T: Single>(
             write_wide(out, |out| {
                 let turned = Matrix::row_major(columns, rows).transposed();
                 turned.read([0, 0], &mut MatrixMut::row_major(out, len));
+                Ok(())
+            })
+        })
+    })
+}
+
+/// Applies softmax or its `log` down the middle axis of `out`, as `[.., len, inner]`, after filling it
+/// from `x`, which is contiguous, if there is one.
+pub fn softmax_of_columns(
+    log: bool,
+    x: Option<Source<'_>>,
+    [len, inner]: [usize; 2],
+    out: &mut [f32],
+) -> Result<()> {
+    let (x, work) =
+        (x.map(Source::typed::<f32>).transpose()?, (len * inner).saturating_mul(POLYNOMIAL));
+    parallel::divisible_units(out, len * inner, work, &|number, out| {
+        let from = x.map(|x| Matrix::row_major(&x.cells[number * out.len()..][..out.len()], inner));
+        let counts = [1, inner.div_ceil(4 * BLOCK / len).next_multiple_of(2)];
+        let parts = MatrixMut::row_major(out, inner).into_grid(counts, [1, LINE]);
+        parallel::each(parallel::threads_for(work), parts, |([_, left], mut out)| {
+            let width = out.shape()[1];
+            with_floats((2 * len + 1) * width, |space| {
+                let (columns, spare) = space.split_at_mut(len * width);
+                for (row, cells) in columns.chunks_mut(width).enumerate() {
+                    cells.copy_from_slice(
+                        from.map_or(out.row(row), |x| &x.row(row)[left..][..width]),
+                    );
+                }
+                let (powers, totals) = spare.split_at_mut(len * width);
+                down_columns(log, columns, powers, totals);
+                Matrix::row_major(columns, width).read([0, 0], &mut out);
                 Ok(())
             })
         })

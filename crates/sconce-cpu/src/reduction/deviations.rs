@@ -7,9 +7,9 @@ use super::single_sums::sum_of_pairs;
 use crate::memory::strided::Source;
 use crate::parallel::{self, POLYNOMIAL};
 
-/// Fills `out` with the sum of the squared deviations over the last `axes` axes of `x`, the last of
-/// which has the stride 1.
-pub fn squared_deviations(x: Source<'_>, axes: usize, out: &mut [f32]) -> Result<()> {
+/// Fills `out` with the sum of the squares over the last `axes` axes of `x`, the last of which has the
+/// stride 1. The mean is taken out first if it is to `center`.
+pub fn sums_of_squares(x: Source<'_>, axes: usize, center: bool, out: &mut [f32]) -> Result<()> {
     let x = x.typed::<f32>()?;
     let (kept, reduced) = x.axes.split_at(x.axes.shape.len() - axes);
     let count = reduced.numel();
@@ -20,7 +20,7 @@ pub fn squared_deviations(x: Source<'_>, axes: usize, out: &mut [f32]) -> Result
             total
         };
         // In two parts, because a large mean is rounded by more than the elements differ.
-        let mean = total(&|run| Sum::<f64>::all(run, 0)) / count as f64;
+        let mean = if center { total(&|run| Sum::<f64>::all(run, 0)) / count as f64 } else { 0.0 };
         let (high, low) = (mean as f32, (mean - f64::from(mean as f32)) as f32);
         out[0] = total(&|run| sum_of_pairs(run, run, |x, _| (x - high - low).powi(2))) as f32;
         Ok(())

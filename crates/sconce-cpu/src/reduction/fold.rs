@@ -3,9 +3,11 @@
 use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 
+use rten_simd::ops::{BitOps, MaskOps, NumOps};
+use rten_simd::{Isa, Simd, SimdOp};
 use sconce_base::{DType, Element, Scalar};
 
-use crate::memory::cell::convert;
+use crate::memory::cell::{as_singles, convert};
 use crate::simd::vectorized;
 
 /// How many positions [`Fold::each_of_layers`] takes.
@@ -23,29 +25,7 @@ pub(crate) trait Fold<T: Element> {
 
     /// The total of `cells`, the first of which is at `position`.
     fn all(cells: &[T], position: usize) -> Self::Total {
-        // Separate totals let the loop run on vectors, and hide each instruction's latency.
-        const LANES: usize = 32;
-        vectorized(
-            #[inline(always)]
-            || {
-                let (groups, rest) = cells.as_chunks::<LANES>();
-                let mut total = Self::empty();
-                if !groups.is_empty() {
-                    let mut lanes = [total; LANES];
-                    for (number, group) in groups.iter().enumerate() {
-                        for lane in 0..LANES {
-                            let one = Self::one(group[lane], position + number * LANES + lane);
-                            lanes[lane] = Self::merge(lanes[lane], one);
-                        }
-                    }
-                    total = merge_lanes::<T, Self>(&mut lanes);
-                }
-                for (&value, position) in rest.iter().zip(position + groups.len() * LANES..) {
-                    total = Self::merge(total, Self::one(value, position));
-                }
-                total
-            },
-        )
+        in_lanes::<T, Self>(cells, position)
     }
 
     /// Adds each of `cells`, which are all at `position`, to a total of its own.
@@ -59,6 +39,32 @@ pub(crate) trait Fold<T: Element> {
     fn each_of_layers(totals: &mut [Self::Total], layers: [&[T]; LAYERS], position: usize) {
         (position..).zip(layers).for_each(|(position, cells)| Self::each(totals, cells, position));
     }
+}
+
+fn in_lanes<T: Element, F: Fold<T> + ?Sized>(cells: &[T], position: usize) -> F::Total {
+    // Separate totals let the loop run on vectors, and hide each instruction's latency.
+    const LANES: usize = 32;
+    vectorized(
+        #[inline(always)]
+        || {
+            let (groups, rest) = cells.as_chunks::<LANES>();
+            let mut total = F::empty();
+            if !groups.is_empty() {
+                let mut lanes = [total; LANES];
+                for (number, group) in groups.iter().enumerate() {
+                    for lane in 0..LANES {
+                        let one = F::one(group[lane], position + number * LANES + lane);
+                        lanes[lane] = F::merge(lanes[lane], one);
+                    }
+                }
+                total = merge_lanes::<T, F>(&mut lanes);
+            }
+            for (&value, position) in rest.iter().zip(position + groups.len() * LANES..) {
+                total = F::merge(total, F::one(value, position));
+            }
+            total
+        },
+    )
 }
 
 /// Halves the lanes until one is left. Their number is a power of two.
@@ -173,6 +179,36 @@ impl<T: Element, const MAX: bool> Fold<T> for Extreme<MAX> {
 
     fn finish(total: T) -> Scalar {
         total.into()
+    }
+
+    fn all(cells: &[T], _: usize) -> T {
+        match as_singles(cells).and_then(|cells| ExtremeSingle::<MAX>(cells).dispatch()) {
+            Some(extreme) => convert(extreme),
+            None => in_lanes::<T, Self>(cells, 0),
+        }
+    }
+}
+
+/// The [`Extreme`] of `f32`, unless there is a NaN or less than a vector.
+struct ExtremeSingle<'a, const MAX: bool>(&'a [f32]);
+
+impl<const MAX: bool> SimdOp for ExtremeSingle<'_, MAX> {
+    type Output = Option<f32>;
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) -> Option<f32> {
+        let (ops, masks, lanes) = (isa.f32(), isa.m32(), isa.f32().len());
+        // It does no harm to meet a cell twice, so the last vector may overlap the one before.
+        let last = ops.load(&self.0[self.0.len().checked_sub(lanes)?..]);
+        let (mut best, mut are_numbers) = ([last; 2], ops.eq(last, last));
+        for cells in self.0.chunks_exact(lanes) {
+            let x = ops.load(cells);
+            are_numbers = masks.and(are_numbers, ops.eq(x, x));
+            best = [best[1], if MAX { ops.max(best[0], x) } else { ops.min(best[0], x) }];
+        }
+        let best = if MAX { ops.max(best[0], best[1]) } else { ops.min(best[0], best[1]) };
+        let further = |a: f32, b: f32| if (MAX && b > a) || (!MAX && b < a) { b } else { a };
+        masks.all(are_numbers).then_some(best.to_array().into_iter().fold(self.0[0], further))
     }
 }
 

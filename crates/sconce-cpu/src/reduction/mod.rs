@@ -7,7 +7,7 @@ mod running;
 mod scan;
 pub(crate) mod single_sums;
 
-pub use deviations::{squared_deviations, weighted_deviations};
+pub use deviations::{sums_of_squares, weighted_deviations};
 pub use reduce::reduce;
 pub use running::{running_extreme, running_log_sum_exp};
 pub use scan::scan;

@@ -29,7 +29,7 @@ pub fn reduce(
     let op = op.exhaustive();
     if matches!(op, ReduceOp::Sum | ReduceOp::Mean) && x.dtype().widened() == DType::F32 {
         if single_sums::are_rows(x, axes) {
-            return single_sums::of_rows(x.typed()?, op == ReduceOp::Mean, out.typed()?);
+            return match_single!(x.dtype(), T => single_sums::of_rows::<T>(x.typed()?, op == ReduceOp::Mean, out.typed()?));
         }
         return match_single!(x.dtype(), T => {
             let (sums, out) = (Reduction::<T>::new(op, x, axes)?, out.typed::<T>()?);

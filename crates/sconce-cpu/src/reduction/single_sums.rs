@@ -5,12 +5,16 @@
 //! overflow where the whole sum does not, so a sum that is not finite has to be taken again.
 
 use rten_simd::ops::{BitOps, NumOps};
-use rten_simd::{Isa, SimdOp};
-use sconce_base::{DType, Result, Scalar};
+use rten_simd::{Isa, SimdOp, SimdUnaryOp};
+use rten_vecmath::Exp;
+use sconce_base::{Result, Scalar};
 
-use super::fold::{Fold, LAYERS, Sum};
+use super::fold::{Fold, LAYERS};
+use crate::memory::cell::convert;
+use crate::memory::scratch::LINE;
 use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, BLOCK, THRESHOLD};
+use crate::product::gemm::Single;
 use crate::simd::vectorized;
 
 pub(super) struct QuickSum;
@@ -70,16 +74,23 @@ pub(crate) fn sum(cells: &[f32]) -> f64 {
 }
 
 #[inline(always)]
-fn sum_with<I: Isa>(isa: I, cells: &[f32]) -> f64 {
+fn sum_with<I: Isa, T: Single>(isa: I, cells: &[T]) -> f64 {
     let (ops, lanes, mut total) = (isa.f32(), isa.f32().len(), 0.0);
     for block in cells.chunks(32 * 4 * lanes) {
         let (groups, mut sums) = (block.chunks_exact(4 * lanes), [ops.zero(); 4]);
-        let vectors = groups.remainder().chunks_exact(lanes);
+        let (rest, mut wide) = (groups.remainder(), [0.0; 4 * LINE]);
         for cells in groups {
-            for (sum, vector) in sums.iter_mut().zip(ops.load_many::<4>(cells)) {
+            let ([a, b], [c, d]) =
+                (T::load_pair(isa, cells), T::load_pair(isa, &cells[2 * lanes..]));
+            for (sum, vector) in sums.iter_mut().zip([a, b, c, d]) {
                 *sum = ops.add(*sum, vector);
             }
         }
+        let rest = T::as_wide(rest).unwrap_or_else(|| {
+            T::widen(rest, &mut wide[..rest.len()]);
+            &wide[..rest.len()]
+        });
+        let vectors = rest.chunks_exact(lanes);
         sums[1] = ops.add(sums[1], ops.load_pad(vectors.remainder()).0);
         for cells in vectors {
             sums[0] = ops.add(sums[0], ops.load(cells));
@@ -87,6 +98,67 @@ fn sum_with<I: Isa>(isa: I, cells: &[f32]) -> f64 {
         total += f64::from(ops.sum(ops.add(ops.add(sums[0], sums[1]), ops.add(sums[2], sums[3]))));
     }
     total
+}
+
+/// The sums of `x - shift` and of its square, over `cells`.
+pub(crate) fn moments(cells: &[f32], shift: f32) -> [f64; 2] {
+    struct Moments<'a>(&'a [f32], f32);
+
+    impl SimdOp for Moments<'_> {
+        type Output = [f64; 2];
+
+        #[inline(always)]
+        fn eval<I: Isa>(self, isa: I) -> [f64; 2] {
+            let (ops, lanes, mut totals) = (isa.f32(), isa.f32().len(), [0.0; 2]);
+            let shift = ops.splat(self.1);
+            for block in self.0.chunks(64 * lanes) {
+                let vectors = block.chunks_exact(lanes);
+                let (rest, is_held) = ops.load_pad(vectors.remainder());
+                let rest = ops.select(ops.sub(rest, shift), ops.zero(), is_held);
+                // Two of each take turns, so that neither waits for its last term.
+                let (mut sums, mut squares) =
+                    ([rest, ops.zero()], [ops.mul(rest, rest), ops.zero()]);
+                for cells in vectors {
+                    let x = ops.sub(ops.load(cells), shift);
+                    sums = [sums[1], ops.add(sums[0], x)];
+                    squares = [squares[1], ops.mul_add(x, x, squares[0])];
+                }
+                totals[0] += f64::from(ops.sum(ops.add(sums[0], sums[1])));
+                totals[1] += f64::from(ops.sum(ops.add(squares[0], squares[1])));
+            }
+            totals
+        }
+    }
+
+    Moments(cells, shift).dispatch()
+}
+
+/// The sum of `exp(x - shift)` over `cells`.
+pub(crate) fn sum_of_powers(cells: &[f32], shift: f32) -> f64 {
+    struct Powers<'a>(&'a [f32], f32);
+
+    impl SimdOp for Powers<'_> {
+        type Output = f64;
+
+        #[inline(always)]
+        fn eval<I: Isa>(self, isa: I) -> f64 {
+            let (ops, lanes, mut total) = (isa.f32(), isa.f32().len(), 0.0);
+            let shift = ops.splat(self.1);
+            for block in self.0.chunks(32 * lanes) {
+                let vectors = block.chunks_exact(lanes);
+                let (rest, is_held) = ops.load_pad(vectors.remainder());
+                let mut sum =
+                    ops.select(Exp::apply(isa, ops.sub(rest, shift)), ops.zero(), is_held);
+                for cells in vectors {
+                    sum = ops.add(sum, Exp::apply(isa, ops.sub(ops.load(cells), shift)));
+                }
+                total += f64::from(ops.sum(sum));
+            }
+            total
+        }
+    }
+
+    Powers(cells, shift).dispatch()
 }
 
 /// The sum of `term` of each cell of `a` and its partner in `b`.
@@ -124,11 +196,11 @@ pub(crate) fn sum_of_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32)
 /// shared among threads.
 pub(super) fn are_rows(x: Source<'_>, axes: usize) -> bool {
     let is_row = |len: &usize| (16..THRESHOLD).contains(len) && x.strides.ends_with(&[1]);
-    axes == 1 && x.dtype() == DType::F32 && x.shape.last().is_some_and(is_row)
+    axes == 1 && x.shape.last().is_some_and(is_row)
 }
 
 /// Many rows go with one choice of instruction set.
-pub(super) fn of_rows(x: Strided<'_, f32>, is_mean: bool, out: &mut [f32]) -> Result<()> {
+pub(super) fn of_rows<T: Single>(x: Strided<'_, T>, is_mean: bool, out: &mut [T]) -> Result<()> {
     let len = x.axes.numel() / out.len();
     let divisor = if is_mean { len as f64 } else { 1.0 };
     parallel::chunks(out, 1, len, &|first, out| {
@@ -137,14 +209,14 @@ pub(super) fn of_rows(x: Strided<'_, f32>, is_mean: bool, out: &mut [f32]) -> Re
     })
 }
 
-struct Rows<'a> {
-    x: Strided<'a, f32>,
+struct Rows<'a, T> {
+    x: Strided<'a, T>,
     first: usize,
     divisor: f64,
-    out: &'a mut [f32],
+    out: &'a mut [T],
 }
 
-impl SimdOp for Rows<'_> {
+impl<T: Single> SimdOp for Rows<'_, T> {
     type Output = ();
 
     #[inline(always)]
@@ -153,8 +225,8 @@ impl SimdOp for Rows<'_> {
         for (out, number) in self.out.iter_mut().zip(self.first..) {
             let cells = &self.x.cells[kept.cell(number)..][..row.shape[0]];
             let quick = sum_with(isa, cells);
-            let total = if quick.is_finite() { quick } else { Sum::<f64>::all(cells, 0) };
-            *out = (total / self.divisor) as f32;
+            let exact = || cells.iter().map(|&cell| convert::<T, f64>(cell)).sum();
+            *out = convert(if quick.is_finite() { quick } else { exact() } / self.divisor);
         }
     }
 }

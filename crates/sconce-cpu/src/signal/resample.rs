@@ -1,6 +1,7 @@
 //! Resampling the last two axes: each new sample is a weighted sum of consecutive old ones.
 //!
-//! A row is resampled across once, and kept while rows of the result need it.
+//! A row is resampled across once, and kept while rows of the result need it. Where there are far fewer
+//! of those, the rows are summed first, which runs on vectors.
 
 use std::ops::Range;
 
@@ -65,6 +66,22 @@ impl Taps {
         self.windows().map(|(_, weights)| weights.len()).max().unwrap_or(0)
     }
 
+    /// Sets `sums` to the new row `sample`, where each old sample is a `row`.
+    #[inline(always)]
+    fn weigh<'a, T: Cell, A: Real>(
+        &self,
+        sample: usize,
+        row: impl Fn(usize) -> &'a [T],
+        sums: &mut [A],
+    ) {
+        let (first, factors) = &self.windows[sample];
+        sums.fill(if factors.is_empty() { A::zero() } else { A::neg_zero() });
+        for (y, &factor) in (*first..).zip(&self.weights[factors.clone()]) {
+            let factor: A = convert(factor);
+            sums.iter_mut().zip(row(y)).for_each(|(sum, &x)| *sum = *sum + factor * convert(x));
+        }
+    }
+
     /// The transposed matrix, which takes a gradient back.
     pub fn transposed(&self) -> Result<Self> {
         let mut readers = with_capacity(self.input)?;
@@ -105,6 +122,28 @@ fn run<T: Cell, A: Real>(
     weights.iter_mut().zip(&across.weights).for_each(|(to, &from)| *to = convert(from));
     let work =
         (across.weights.len() * down.input.div_ceil(height).min(slots) + width * slots).max(16);
+    if down.input >= 2 * height && plane.strides[1] == 1 {
+        return parallel::chunks(
+            out,
+            width,
+            across.input * slots / 2 + work / slots,
+            &|start, chunk| {
+                let (mut sums, mut line) = (zeros::<A>(across.input)?, zeros::<A>(width)?);
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for (row, out) in (start / width..).zip(chunk.chunks_mut(width)) {
+                            let rows = &x.cells[planes.cell(row / height)..];
+                            down.weigh(row % height, |y| &rows[y * plane.strides[0]..], &mut sums);
+                            resample_line(&sums, &across.windows, &weights, &mut line);
+                            out.iter_mut().zip(&line).for_each(|(out, &sum)| *out = convert(sum));
+                        }
+                    },
+                );
+                Ok(())
+            },
+        );
+    }
     parallel::chunks(out, width, work, &|start, chunk| {
         let (mut gathered, mut sums) = (zeros::<T>(across.input)?, zeros::<A>(width)?);
         // Row `y` is kept in the slot `y % slots`, with its plane and its number.

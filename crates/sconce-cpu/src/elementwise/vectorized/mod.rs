@@ -91,7 +91,7 @@ pub(super) fn of_single(op: UnaryOp) -> Option<Unary<f32>> {
         UnaryOp::Log1p => polynomial!(vecmath::Ln1p {}),
         UnaryOp::Sin => polynomial!(vecmath::Sin::new()),
         UnaryOp::Cos => polynomial!(vecmath::Cos::new()),
-        UnaryOp::Tanh => polynomial!(vecmath::Tanh {}),
+        UnaryOp::Tanh => polynomial!(activations::Tanh),
         UnaryOp::Sigmoid => polynomial!(vecmath::Sigmoid {}),
         UnaryOp::Silu => polynomial!(vecmath::Silu {}),
         UnaryOp::Gelu => polynomial!(vecmath::Gelu {}),

@@ -200,9 +200,18 @@ impl Sliding {
 fn add_every<T: Real>(stride: usize, cells: &mut [T], terms: &[T]) {
     match stride {
         1 => cells.iter_mut().zip(terms).for_each(|(cell, &term)| *cell = *cell + term),
-        _ => terms
-            .iter()
-            .enumerate()
-            .for_each(|(at, &term)| cells[at * stride] = cells[at * stride] + term),
+        2 => {
+            let (last, pairs) = (terms.len() - 1, cells.as_chunks_mut::<2>().0);
+            pairs
+                .iter_mut()
+                .zip(&terms[..last])
+                .for_each(|(pair, &term)| *pair = [pair[0] + term, pair[1]]);
+            cells[2 * last] = cells[2 * last] + terms[last];
+        }
+        _ => cells
+            .iter_mut()
+            .step_by(stride)
+            .zip(terms)
+            .for_each(|(cell, &term)| *cell = *cell + term),
     }
 }

@@ -111,6 +111,26 @@ impl Windows<'_> {
         }
     }
 
+    /// Fills `out` with `places` of `N` windows of one row, which are `STRIDE` cells apart from `start` on.
+    fn read_line<const N: usize, const STRIDE: usize>(
+        &self,
+        places: &[usize],
+        start: usize,
+        mut out: MatrixMut<'_>,
+    ) {
+        let cells = &self.cells[start..];
+        vectorized(
+            #[inline(always)]
+            move || {
+                let mut out = out.part([0, 0], [places.len(), N]);
+                for (row, &place) in places.iter().enumerate() {
+                    let line = &cells[place..][..N * STRIDE];
+                    out.row(row).copy_from_slice(&from_fn::<_, N, _>(|at| line[at * STRIDE]));
+                }
+            },
+        );
+    }
+
     /// Fills `out` with `places` of at most a [`PIECE`] of windows.
     fn read_piece(&self, places: &[usize], starts: &[usize], mut out: MatrixMut<'_>) {
         // Neighbouring windows mostly start in neighbouring cells, up to the end of a row of them.
@@ -151,10 +171,26 @@ impl Factor for Windows<'_> {
     fn read(&self, corner: [usize; 2], out: &mut MatrixMut<'_>) {
         let ([rows, columns], mut next) = (out.shape(), self.starts(corner[1]));
         let places = &self.unfolding.places[corner[0]..][..rows];
-        for left in (0..columns).step_by(PIECE) {
-            let (mut starts, len) = ([0; PIECE], PIECE.min(columns - left));
-            starts[..len].fill_with(&mut next);
-            self.read_piece(places, &starts[..len], out.part([0, left], [rows, len]));
+        let (Sliding { output: [.., width], stride: [.., stride], .. }, mut left) =
+            (*self.unfolding.sliding, 0);
+        while left < columns {
+            let in_row = (width - (corner[1] + left) % width).min(columns - left);
+            let (len, read): (_, fn(_, _, _, MatrixMut<'_>)) = match (stride, in_row) {
+                (1, 32..) => (32, Self::read_line::<32, 1>),
+                (1, 16..) => (16, Self::read_line::<16, 1>),
+                (2, 16..) => (16, Self::read_line::<16, 2>),
+                (2, 8..) => (8, Self::read_line::<8, 2>),
+                _ => {
+                    let (mut starts, len) = ([0; PIECE], PIECE.min(columns - left));
+                    starts[..len].fill_with(&mut next);
+                    self.read_piece(places, &starts[..len], out.part([0, left], [rows, len]));
+                    left += len;
+                    continue;
+                }
+            };
+            read(self, places, next(), out.part([0, left], [rows, len]));
+            left += len;
+            next = self.starts(corner[1] + left);
         }
     }
 }

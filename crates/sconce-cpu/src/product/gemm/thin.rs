@@ -40,9 +40,15 @@ pub(super) fn multiply<T: Single>(
             let (sums, copy) = space.split_at_mut(rows * len);
             for first in (0..depth).step_by(TERMS) {
                 let terms = TERMS.min(depth - first);
-                let copy = &mut copy[..rows * terms];
-                a.read([0, first], &mut MatrixMut::row_major(copy, terms));
-                let (a, b) = (Matrix::row_major(copy, terms), b.part([first, left], [terms, len]));
+                let (copy, b) = (&mut copy[..rows * terms], b.part([first, left], [terms, len]));
+                // A copy starts on a cache line, which repays itself only if it is read often.
+                let a = match a.in_place().filter(|_| len <= STREAMS) {
+                    Some(a) => a.part([0, first], [rows, terms]),
+                    None => {
+                        a.read([0, first], &mut MatrixMut::row_major(copy, terms));
+                        Matrix::row_major(copy, terms)
+                    }
+                };
                 if first == 0 {
                     Thin { a, b, out: out.part([0, 0], [rows, len]) }.dispatch();
                     continue;
