@@ -90,6 +90,7 @@ impl<B: Backend> Shared<B> {
 
     /// The write gate: lends the buffer to the tensor with the layout `owner`, if no other tensor
     /// can see a write, and no write to one of its elements can change another.
+    #[inline]
     pub(crate) fn write(&mut self, owner: &Layout) -> Result<Lent<'_, B>, Refusal> {
         match self {
             Self::Buffer(buffer) if owner.is_dense() => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::autodiff::{Node, recorder};
 use crate::backend::{View, ViewMut, checked_bytes};
 use crate::error::{Result, ensure, error, op};
-use crate::layout::Layout;
+use crate::layout::{Layout, Lineup};
 use crate::memory::{self, Refusal};
 use crate::storage::{Lent, Shared};
 use crate::{Backend, DType, Device};
@@ -172,6 +172,50 @@ impl<B: Backend> Tensor<B> {
         Ok(Some(Self { storage, layout, dtype, node }))
     }
 
+    /// Becomes the result of an element-wise op, in the new buffer that `kernel` makes of this tensor
+    /// and `other`. The kernel is not run for an empty result.
+    #[inline(always)]
+    pub(crate) fn refill(
+        &mut self,
+        other: Option<&Self>,
+        (lineup, dtype): (Lineup<'_>, DType),
+        kernel: impl FnOnce(View<'_, B>, &B::Device) -> Result<B::Storage>,
+    ) -> Result<()> {
+        self.storage = match lineup.ours.numel() {
+            0 => Shared::Empty(self.storage.device().clone()),
+            _ => self.new_buffer(other, (lineup.ours, dtype), kernel)?,
+        };
+        self.dtype = dtype;
+        self.settle(lineup, 0);
+        Ok(())
+    }
+
+    /// What `kernel` makes of `cells` of this tensor, and of `other`: as many elements of `dtype`.
+    #[inline(always)]
+    pub(crate) fn new_buffer(
+        &self,
+        other: Option<&Self>,
+        (cells, dtype): (&Layout, DType),
+        kernel: impl FnOnce(View<'_, B>, &B::Device) -> Result<B::Storage>,
+    ) -> Result<Shared<B>> {
+        let (device, len) = (self.storage.device(), cells.numel());
+        checked_bytes(dtype, len)?;
+        let view = self.view(cells)?;
+        let storage = memory::isolated(|| kernel(view, device))?;
+        let inputs = [self].into_iter().chain(other).map(|input| &input.storage);
+        Shared::admit(storage, device, dtype, len, inputs)
+    }
+
+    /// Takes the layout of an element-wise result that is in its buffer from `offset` on.
+    #[inline(always)]
+    pub(crate) fn settle(&mut self, lineup: Lineup<'_>, offset: usize) {
+        if let Some(output) = lineup.output {
+            self.layout = output.clone();
+        }
+        self.layout.set_offset(offset);
+        self.node = None;
+    }
+
     /// This tensor's buffer as a backend reads it, under `layout`.
     #[inline]
     pub(crate) fn view<'a>(&'a self, layout: &'a Layout) -> Result<View<'a, B>> {
@@ -182,6 +226,7 @@ impl<B: Backend> Tensor<B> {
     /// Offers this tensor's buffer to an in-place kernel, which says whether it ran.
     ///
     /// `cells` lists the elements in the result's order. They must lie in that order too.
+    #[inline(always)]
     pub(crate) fn overwrite(
         &mut self,
         cells: &Layout,
@@ -211,12 +256,14 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Checks that `other` can meet this tensor in a kernel.
+    #[inline]
     pub(crate) fn check_same_kind(&self, other: &Self) -> Result<()> {
         let (ours, theirs) = (self.dtype, other.dtype);
         ensure!(ours == theirs, DType, "dtypes differ: {ours} and {theirs}");
         self.check_same_device(other)
     }
 
+    #[inline]
     pub(crate) fn check_same_device(&self, other: &Self) -> Result<()> {
         let (ours, theirs) = (self.storage.device(), other.storage.device());
         ensure!(ours == theirs, Device, "devices differ: {ours} and {theirs}");

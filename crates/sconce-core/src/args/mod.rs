@@ -5,6 +5,7 @@
 mod axes;
 mod integer;
 mod operand;
+mod other;
 mod shape;
 mod slice;
 
@@ -19,5 +20,6 @@ pub use slice::Slice;
 
 pub(crate) use axes::{AxisSet, resolve_axes, resolve_axis};
 pub(crate) use operand::{Arg, ToArg};
+pub(crate) use other::Other;
 pub(crate) use shape::{Lengths, resolve_counts, resolve_expand, resolve_reshape, resolve_shape};
 pub(crate) use slice::{Selection, resolve_bound, resolve_index};

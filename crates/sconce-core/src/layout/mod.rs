@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use crate::MAX_RANK;
 use crate::error::{Result, ensure};
-pub(crate) use plan::{Plan, broadcast_shapes, merge_axes};
+pub(crate) use plan::{Lineup, Plan, Planner, broadcast_shapes, merge_axes};
 
 /// Up to this rank, a layout needs no allocation.
 const INLINE: usize = 6;
@@ -49,6 +49,15 @@ pub(crate) fn dims(numbers: &[usize]) -> Dims {
     }
     let cells = std::array::from_fn(|axis| numbers.get(axis).copied().unwrap_or(0));
     Dims::from_buf_and_len(cells, numbers.len())
+}
+
+/// As [`dims`], with `number` of each of `len` axes.
+#[inline(always)]
+pub(crate) fn dims_by(len: usize, number: impl Fn(usize) -> usize) -> Dims {
+    if len > INLINE {
+        return (0..len).map(number).collect();
+    }
+    Dims::from_buf_and_len(std::array::from_fn(|at| if at < len { number(at) } else { 0 }), len)
 }
 
 impl Layout {
@@ -109,7 +118,29 @@ impl Layout {
 
     #[inline]
     pub(crate) fn flat(len: usize) -> Self {
-        Self { shape: dims(&[len]), strides: dims(&[1]), offset: 0 }
+        Self::of([len], [1], 0)
+    }
+
+    /// The caller keeps the invariant.
+    #[inline(always)]
+    pub(crate) fn of<const N: usize>(
+        shape: [usize; N],
+        strides: [usize; N],
+        offset: usize,
+    ) -> Self {
+        Self { shape: dims(&shape), strides: dims(&strides), offset }
+    }
+
+    /// How many elements there are, if there are any, and the strides are those of a new row-major tensor.
+    #[inline(always)]
+    pub(crate) fn packed_len(&self) -> Option<usize> {
+        let packed = |cells, (len, stride)| (stride == cells && len > 0).then(|| cells * len);
+        self.axes().rev().try_fold(1, packed)
+    }
+
+    #[inline]
+    pub(crate) fn set_offset(&mut self, offset: usize) {
+        self.offset = offset;
     }
 
     /// The dense layout of `shape` whose axes lie in memory in `order`, outermost first.
@@ -147,8 +178,11 @@ impl Layout {
     /// Whether the elements are consecutive cells in some order, so that no two share a cell.
     #[inline]
     pub(crate) fn is_dense(&self) -> bool {
-        let axis = |&axis: &usize| (self.shape[axis], self.strides[axis]);
-        self.is_contiguous() || is_packed(self.memory_order().iter().map(axis))
+        self.is_contiguous() || self.is_packed_in_memory_order()
+    }
+
+    fn is_packed_in_memory_order(&self) -> bool {
+        is_packed(self.memory_order().iter().map(|&axis| (self.shape[axis], self.strides[axis])))
     }
 
     /// Refuses a view with more elements than any memory holds. Broadcasts and windows make those
@@ -192,7 +226,7 @@ impl Layout {
 
     /// The axes from the largest stride to the smallest.
     pub(crate) fn memory_order(&self) -> Dims {
-        let mut order: Dims = (0..self.rank()).collect();
+        let mut order = dims_by(self.rank(), |axis| axis);
         order.sort_unstable_by_key(|&axis| (std::cmp::Reverse(self.strides[axis]), axis));
         order
     }

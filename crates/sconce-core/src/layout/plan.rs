@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Dims, Layout};
+use super::{Dims, Layout, dims, dims_by};
 use crate::error::{Result, ensure};
 
 /// The layout of an element-wise result, and how each operand lines up with it.
@@ -27,20 +27,60 @@ impl Plan {
             inputs.iter().for_each(|input| operands.push(input.as_flat()));
             return Ok(Self { output: first.packed_row_major(), operands });
         }
-        let mut shape = Dims::new();
-        for input in inputs {
+        let mut shape = dims(first.shape());
+        for input in &inputs[1..] {
             shape = broadcast_shapes(&shape, input.shape())?;
         }
-        let mut operands = inputs
-            .iter()
-            .map(|input| input.expanded(&shape))
-            .collect::<Result<SmallVec<[_; 3]>>>()?;
+        let mut operands = SmallVec::new();
+        for input in inputs {
+            operands.push(input.expanded(&shape)?);
+        }
         let order = result_order(&operands);
-        for operand in &mut operands {
-            *operand = operand.permuted(&order);
+        if !order.is_sorted() {
+            operands.iter_mut().for_each(|operand| *operand = operand.permuted(&order));
         }
         merge_axes(&mut operands);
         Ok(Self { output: Layout::packed(&shape, order.into_iter()), operands })
+    }
+}
+
+/// Room for the plan of an op on one tensor or two.
+///
+/// It lends its layouts, and makes few for operands that are row-major. Building and moving them
+/// would take most of the time on tiny tensors.
+#[derive(Default)]
+pub(crate) struct Planner {
+    flat: Option<[Layout; 2]>,
+    plan: Option<Plan>,
+}
+
+/// A [`Plan`], borrowed.
+#[derive(Clone, Copy)]
+pub(crate) struct Lineup<'a> {
+    pub(crate) ours: &'a Layout,
+    /// With one operand, this is the same as `ours`.
+    pub(crate) theirs: &'a Layout,
+    /// None if the result lies as the first operand does.
+    pub(crate) output: Option<&'a Layout>,
+}
+
+impl Planner {
+    #[inline(always)]
+    pub(crate) fn line_up(&mut self, ours: &Layout, theirs: Option<&Layout>) -> Result<Lineup<'_>> {
+        if let Some(len) = ours.packed_len()
+            && theirs.is_none_or(|theirs| theirs.lies_like(ours))
+        {
+            let flat = |layout: &Layout| Layout::of([len], [1], layout.offset);
+            let [ours, theirs] = self.flat.insert([flat(ours), flat(theirs.unwrap_or(ours))]);
+            return Ok(Lineup { ours, theirs, output: None });
+        }
+        self.plan(ours, theirs)
+    }
+
+    fn plan(&mut self, ours: &Layout, theirs: Option<&Layout>) -> Result<Lineup<'_>> {
+        let inputs = &[ours, theirs.unwrap_or(ours)][..1 + usize::from(theirs.is_some())];
+        let Plan { output, operands } = self.plan.insert(Plan::new(inputs)?);
+        Ok(Lineup { ours: &operands[0], theirs: &operands[inputs.len() - 1], output: Some(output) })
     }
 }
 
@@ -51,13 +91,13 @@ fn result_order(operands: &[Layout]) -> Dims {
     let is_whole = |operand: &&Layout| !(0..rank).any(|axis| operand.repeats(axis));
     let dense = operands.iter().find(|operand| operand.is_dense());
     let leader = dense.or_else(|| operands.iter().find(is_whole));
-    leader.map_or_else(|| (0..rank).collect(), Layout::memory_order)
+    leader.map_or_else(|| dims_by(rank, |axis| axis), Layout::memory_order)
 }
 
 /// The shape that both `a` and `b` stretch to, by NumPy's rule.
 pub(crate) fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Dims> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    let mut shape = Dims::from_slice(long);
+    let mut shape = dims(long);
     for (len, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
         let fits = *len == other || *len == 1 || other == 1;
         ensure!(fits, Shape, "shapes do not broadcast: {a:?} and {b:?}");
@@ -115,7 +155,17 @@ impl Layout {
 
     /// The last axis, after the others merged.
     pub(crate) fn rows(&self) -> Self {
+        if let Some(rows) = self.packed_rows(self.shape[self.rank() - 1]) {
+            return rows;
+        }
         let (outer, row) = self.split_last(1);
         outer.merged().joined(&row)
+    }
+
+    /// A row-major layout as a matrix whose rows have `len` elements.
+    #[inline]
+    pub(crate) fn packed_rows(&self, len: usize) -> Option<Self> {
+        let rows = self.packed_len()? / len;
+        Some(Self::of([rows, len], [if rows > 1 { len } else { 1 }, 1], self.offset))
     }
 }

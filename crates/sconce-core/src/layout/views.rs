@@ -1,8 +1,6 @@
 //! Views, as arithmetic on a layout. Axes and bounds have been checked by the caller.
 
-use smallvec::smallvec;
-
-use super::{Dims, Layout, check_shape};
+use super::{Layout, check_shape, dims, dims_by};
 use crate::error::{Result, ensure};
 
 impl Layout {
@@ -48,7 +46,7 @@ impl Layout {
 
     /// The listed axes in the listed order. Any others stay at their first position.
     pub(crate) fn permuted(&self, order: &[usize]) -> Self {
-        let pick = |dims: &Dims| order.iter().map(|&axis| dims[axis]).collect();
+        let pick = |numbers: &[usize]| dims_by(order.len(), |at| numbers[order[at]]);
         Self { shape: pick(&self.shape), strides: pick(&self.strides), offset: self.offset }
     }
 
@@ -65,9 +63,12 @@ impl Layout {
         let mut pairs = self.shape.iter().rev().zip(shape.iter().rev());
         let fits = self.rank() <= shape.len() && pairs.all(|(&from, &to)| from == to || from == 1);
         ensure!(fits, Shape, "cannot broadcast {:?} to {shape:?}", self.shape());
-        let mut strides: Dims = smallvec![0; shape.len() - self.rank()];
-        strides.extend(self.axes().map(|(len, stride)| if len == 1 { 0 } else { stride }));
-        Ok(Self { shape: Dims::from_slice(shape), strides, offset: self.offset })
+        let (lens, strides, added) = (self.shape(), self.strides(), shape.len() - self.rank());
+        let stride = |axis: usize| match axis.checked_sub(added) {
+            Some(own) if lens[own] != 1 => strides[own],
+            _ => 0,
+        };
+        Ok(Self { shape: dims(shape), strides: dims_by(shape.len(), stride), offset: self.offset })
     }
 
     /// The windows of `size` along `axis`, `step` apart, with the window as a new last axis.
@@ -88,19 +89,25 @@ impl Layout {
         self.selected(drop, 0)
     }
 
+    /// With the first position alone of each axis that is `chosen`.
+    #[inline]
+    pub(crate) fn shrunk(&self, chosen: impl Fn(usize) -> bool) -> Self {
+        let shape = dims_by(self.rank(), |axis| if chosen(axis) { 1 } else { self.shape[axis] });
+        Self { shape, strides: dims(&self.strides), offset: self.offset }
+    }
+
     /// Shrinks each broadcast axis to the one element that it repeats.
-    pub(crate) fn without_repeats(mut self) -> Self {
-        for axis in 0..self.rank() {
-            if self.repeats(axis) {
-                self.shape[axis] = 1;
-            }
-        }
-        self
+    pub(crate) fn without_repeats(self) -> Self {
+        self.shrunk(|axis| self.repeats(axis))
     }
 
     /// The leading axes, and the last `count`.
     pub(crate) fn split_last(&self, count: usize) -> (Self, Self) {
-        let part = |axes: std::ops::Range<usize>| self.permuted(&axes.collect::<Dims>());
+        let part = |axes: std::ops::Range<usize>| Self {
+            shape: dims(&self.shape[axes.clone()]),
+            strides: dims(&self.strides[axes]),
+            offset: self.offset,
+        };
         let split = self.rank() - count;
         (part(0..split), part(split..self.rank()))
     }

@@ -1,16 +1,13 @@
 //! Functions of two elements, with broadcasting.
 
-use smallvec::SmallVec;
-
 use super::index_check::Rule;
-use crate::args::{Arg, IntoOperand};
+use crate::args::{Arg, IntoOperand, Other};
 use crate::autodiff::{Call, recorder};
-use crate::backend::{BinaryOp, CompareOp, Operand, Side, View};
+use crate::backend::{BinaryOp, CompareOp, Side};
 use crate::domain::Domain;
 use crate::error::op;
-use crate::layout::{Layout, Plan};
+use crate::layout::{Layout, Lineup, Planner};
 use crate::memory::Refusal;
-use crate::storage::Shared;
 use crate::structured::elementwise;
 use crate::{Backend, DType, Result, Scalar, Tensor, memory};
 
@@ -20,7 +17,9 @@ macro_rules! binary_ops {
             $(#[$doc])+
             #[allow(clippy::should_implement_trait)]
             pub fn $name(mut self, other: impl IntoOperand<B>) -> Result<Self> {
-                self.binary(stringify!($name), BinaryOp::$op, Side::Left, other.into_arg()?)
+                let (name, function) = (stringify!($name), (BinaryOp::$op, Side::Left));
+                Other::with(other, |other| self.combine(name, function, other))?;
+                Ok(self)
             }
         )+}
     };
@@ -95,9 +94,9 @@ macro_rules! comparisons {
         impl<B: Backend> Tensor<B> {$(
             #[doc = concat!("`self ", $symbol, " other` for each pair, as `Bool`.")]
             #[doc = example!(x = [1, 2, 3] => x.$name(2)?.to_vec::<bool>()?, $expected)]
-            pub fn $name(self, other: impl IntoOperand<B>) -> Result<Self> {
-                let other = other.into_arg()?;
-                op(stringify!($name), || self.compare(CompareOp::$op, other))
+            pub fn $name(mut self, other: impl IntoOperand<B>) -> Result<Self> {
+                Other::with(other, |other| self.compare(stringify!($name), CompareOp::$op, other))?;
+                Ok(self)
             }
         )+}
     };
@@ -113,117 +112,155 @@ comparisons! {
 }
 
 impl<B: Backend> Tensor<B> {
-    /// Applies `function` with this tensor on `side`.
-    ///
-    /// If the result takes this tensor's buffer, this one is left empty. On an error it is as it
+    /// Applies `function` with this tensor on `side`, and leaves it empty. On an error it is as it
     /// was, which is what the `_assign` methods promise.
     pub(crate) fn binary(
         &mut self,
         name: &'static str,
         function: BinaryOp,
         side: Side,
-        mut other: Arg<B>,
+        other: Arg<B>,
     ) -> Result<Self> {
+        Other::with(other, |other| self.combine(name, (function, side), other))?;
+        Ok(self.take())
+    }
+
+    /// Becomes the result of [`binary`](Self::binary).
+    #[inline(never)]
+    fn combine(
+        &mut self,
+        name: &'static str,
+        (function, side): (BinaryOp, Side),
+        mut other: Other<'_, B>,
+    ) -> Result<()> {
         op(name, || {
             domain(function).check(self.dtype)?;
             if let Some(record) = recorder([&*self].into_iter().chain(other.tensor())) {
-                return record(Call::Binary(name, function, side, self, other));
+                let call = Call::Binary(name, function, side, self, other.into_arg());
+                return record(call).map(|y| *self = y);
             }
-            let Plan { output, operands } = self.plan_with(&mut other, self.dtype.widened())?;
-            if output.numel() == 0 {
-                return Ok(Self::empty(output, self.dtype, self.storage.device()));
-            }
-            self.check_integer_operand(function, side, &other)?;
-
-            let (ours, theirs) = (&operands[0], &operands[operands.len() - 1]);
-            let operand = other.operand(theirs)?;
-            let mut why = match self.overwrite(ours, |device, x| {
-                elementwise::binary_in_place(device, function, (x, side), operand)
-            })? {
-                Ok(()) => return Ok(self.take().with_layout(output.at(ours.offset()))),
-                Err(why) => why,
-            };
-            let (view, device) = (self.view(ours)?, self.storage.device());
-            if let Arg::Tensor(other) = &mut other {
-                match other.overwrite(theirs, |device, x| {
-                    elementwise::binary_in_place(device, function, (x, side.other()), view.into())
-                })? {
-                    Ok(()) => return Ok(other.take().with_layout(output.at(theirs.offset()))),
-                    Err(refusal) => why = why.or(refusal),
+            self.check_operand(&mut other, self.dtype.widened())?;
+            let mut planner = Planner::default();
+            let lineup = planner.line_up(&self.layout, other.tensor().map(|it| &it.layout))?;
+            let Lineup { ours, theirs, .. } = lineup;
+            if ours.numel() > 0 {
+                self.check_integer_operand(function, side, &other)?;
+                match self.combine_in_place((function, side), &mut other, lineup)? {
+                    Ok(()) => return Ok(()),
+                    Err(why) => memory::record_refusal(name, why),
                 }
             }
-            memory::record_refusal(name, why);
-            let operand = other.operand(theirs)?;
-            let kernel = || elementwise::binary(name, device, function, (view, side), operand);
-            Self::compute(device, &other.inputs_with(self), self.dtype, output, kernel)
+            self.refill(other.tensor(), (lineup, self.dtype), |x, device| {
+                elementwise::binary(name, device, function, (x, side), other.operand(theirs)?)
+            })
         })
     }
 
-    /// Whether both are untracked floats that lie alike and in order, so that an op on them needs no plan.
-    #[inline]
-    pub(super) fn is_plainly_beside(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.layout, &other.layout);
-        self.node.is_none()
-            && other.node.is_none()
-            && self.dtype.is_float()
-            && ours.lies_like(theirs)
-            && ours.is_contiguous()
-            && self.storage.bytes() > 0
+    /// Becomes the result in its own buffer, or else in the other operand's.
+    #[inline(always)]
+    fn combine_in_place(
+        &mut self,
+        (function, side): (BinaryOp, Side),
+        other: &mut Other<'_, B>,
+        lineup: Lineup<'_>,
+    ) -> Result<Result<(), Refusal>> {
+        let (ours, theirs, operand) = (lineup.ours, lineup.theirs, other.operand(lineup.theirs)?);
+        let Err(why) = self.overwrite(ours, |device, x| {
+            elementwise::binary_in_place(device, function, (x, side), operand)
+        })?
+        else {
+            self.settle(lineup, ours.offset());
+            return Ok(Ok(()));
+        };
+        let other = match other {
+            Other::Given(other) => other,
+            Other::Lent(other) if theirs.is_contiguous() && other.layout.is_dense() => {
+                return Ok(Err(why.or(Refusal::Shared)));
+            }
+            Other::Lent(_) | Other::Number(_) => return Ok(Err(why)),
+        };
+        let view = self.view(ours)?;
+        let outcome = other.overwrite(theirs, |device, x| {
+            elementwise::binary_in_place(device, function, (x, side.other()), view.into())
+        })?;
+        if outcome.is_ok() {
+            std::mem::swap(&mut self.storage, &mut other.storage);
+            self.settle(lineup, theirs.offset());
+        }
+        Ok(outcome.map_err(|refusal| why.or(refusal)))
     }
 
-    /// What [`binary`](Self::binary) gives for clones of two such tensors, without making them.
-    /// On tiny tensors, that would take most of the time.
-    pub(super) fn binary_of_borrowed(
+    /// What [`combine`](Self::combine) makes of a clone. On tiny tensors, making that would take much of
+    /// the time, so it is left out for untracked floats that are row-major.
+    #[inline(never)]
+    pub(super) fn combined(
         &self,
         name: &'static str,
         function: BinaryOp,
-        other: &Self,
+        mut other: Other<'_, B>,
     ) -> Result<Self> {
+        let is_plain = match other {
+            Other::Lent(other) => other.node.is_none() && other.layout.lies_like(&self.layout),
+            Other::Given(_) => false,
+            Other::Number(_) => true,
+        };
+        let is_plain = is_plain && self.node.is_none() && self.dtype.is_float();
+        let Some(len) = self.layout.packed_len().filter(|_| is_plain) else {
+            let mut x = self.clone();
+            return x.combine(name, (function, Side::Left), other).map(|()| x);
+        };
         op(name, || {
             domain(function).check(self.dtype)?;
-            self.check_same_kind(other)?;
+            self.check_operand(&mut other, self.dtype.widened())?;
             memory::record_refusal(name, Refusal::Shared);
-            let (dtype, len) = (self.dtype, self.numel());
-            let flat = |x: &Self| Layout::flat(len).at(x.layout.offset());
-            let (ours, theirs) = (flat(self), flat(other));
-            let (lhs, rhs) = (
-                View::<B>::new(self.storage.read()?, &ours)?,
-                View::<B>::new(other.storage.read()?, &theirs)?,
-            );
-            let device = self.storage.device();
-            let result = memory::isolated(|| {
-                elementwise::binary(name, device, function, (lhs, Side::Left), rhs.into())
+            let flat = |x: &Self| Layout::of([len], [1], x.layout.offset());
+            let (ours, theirs) = (flat(self), flat(other.tensor().unwrap_or(self)));
+            let storage = self.new_buffer(other.tensor(), (&ours, self.dtype), |x, device| {
+                elementwise::binary(
+                    name,
+                    device,
+                    function,
+                    (x, Side::Left),
+                    other.operand(&theirs)?,
+                )
             })?;
-            let inputs = [&self.storage, &other.storage].into_iter();
-            let storage = Shared::admit(result, device, dtype, len, inputs)?;
-            let layout =
-                if self.rank() == 1 { Layout::flat(len) } else { self.layout.packed_row_major() };
-            Ok(Self { storage, layout, dtype, node: None })
+            Ok(Self { storage, layout: self.layout.clone().at(0), dtype: self.dtype, node: None })
         })
     }
 
-    fn compare(self, function: CompareOp, mut other: Arg<B>) -> Result<Self> {
-        let Plan { output, operands } = self.plan_with(&mut other, self.dtype)?;
-        let (ours, theirs) = (&operands[0], &operands[operands.len() - 1]);
-        let kernel = || B::compare(function, self.view(ours)?, other.operand(theirs)?);
-        Self::compute(self.storage.device(), &other.inputs_with(&self), DType::Bool, output, kernel)
+    #[inline(never)]
+    fn compare(
+        &mut self,
+        name: &'static str,
+        function: CompareOp,
+        mut other: Other<'_, B>,
+    ) -> Result<()> {
+        op(name, || {
+            self.check_operand(&mut other, self.dtype)?;
+            let mut planner = Planner::default();
+            let lineup = planner.line_up(&self.layout, other.tensor().map(|it| &it.layout))?;
+            self.refill(other.tensor(), (lineup, DType::Bool), |x, _| {
+                B::compare(function, x, other.operand(lineup.theirs)?)
+            })
+        })
     }
 
-    /// Checks `other` and lines it up with this tensor. A number becomes a value of `number_dtype`.
-    fn plan_with(&self, other: &mut Arg<B>, number_dtype: DType) -> Result<Plan> {
-        match other {
-            Arg::Tensor(other) => {
-                self.check_same_kind(other)?;
-                Plan::new(&[&self.layout, &other.layout])
-            }
-            Arg::Number(number) => {
-                *number = number.fit(number_dtype)?;
-                Plan::new(&[&self.layout])
-            }
+    /// Checks that `other` suits this tensor. A number becomes a value of `number_dtype`.
+    #[inline(always)]
+    fn check_operand(&self, other: &mut Other<'_, B>, number_dtype: DType) -> Result<()> {
+        if let Other::Number(number) = other {
+            *number = number.fit(number_dtype)?;
         }
+        other.tensor().map_or(Ok(()), |other| self.check_same_kind(other))
     }
 
-    fn check_integer_operand(&self, function: BinaryOp, side: Side, other: &Arg<B>) -> Result<()> {
+    #[inline]
+    fn check_integer_operand(
+        &self,
+        function: BinaryOp,
+        side: Side,
+        other: &Other<'_, B>,
+    ) -> Result<()> {
         let rule = match function {
             _ if !self.dtype.is_integer() => return Ok(()),
             BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::Rem | BinaryOp::Fmod => Rule::Divisor,
@@ -232,37 +269,13 @@ impl<B: Backend> Tensor<B> {
         };
         match (side, other) {
             (Side::Right, _) => self.check_integers(rule),
-            (Side::Left, Arg::Tensor(other)) => other.check_integers(rule),
-            (Side::Left, &Arg::Number(Scalar::Int(number))) => rule.check(number),
-            (Side::Left, Arg::Number(_)) => Ok(()),
+            (Side::Left, &Other::Number(Scalar::Int(number))) => rule.check(number),
+            (Side::Left, _) => other.tensor().map_or(Ok(()), |other| other.check_integers(rule)),
         }
     }
 }
 
-impl<B: Backend> Arg<B> {
-    fn operand<'a>(&'a self, cells: &'a Layout) -> Result<Operand<'a, B>> {
-        match self {
-            Self::Tensor(tensor) => tensor.view(cells).map(Operand::View),
-            Self::Number(number) => Ok(Operand::Scalar(*number)),
-        }
-    }
-
-    fn inputs_with<'a>(&'a self, first: &'a Tensor<B>) -> SmallVec<[&'a Tensor<B>; 2]> {
-        match self {
-            Self::Tensor(tensor) => SmallVec::from_buf([first, tensor]),
-            Self::Number(_) => SmallVec::from_slice(&[first]),
-        }
-    }
-
-    /// The tensor, or the number as a scalar of `dtype` on the device of `beside`.
-    pub(crate) fn into_tensor_beside(self, beside: &Tensor<B>, dtype: DType) -> Result<Tensor<B>> {
-        match self {
-            Self::Tensor(tensor) => Ok(tensor),
-            Self::Number(number) => Tensor::full((), number, dtype, &beside.device()),
-        }
-    }
-}
-
+#[inline]
 fn domain(function: BinaryOp) -> Domain {
     use sconce_base::exhaustive::BinaryOp::*;
     match function.exhaustive() {

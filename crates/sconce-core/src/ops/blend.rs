@@ -68,7 +68,8 @@ impl<B: Backend> Tensor<B> {
             Domain::Floats.check(dtype)?;
             if let (Arg::Tensor(end), &Arg::Number(weight)) = (&end, &weight)
                 && shortcut::suits_singles(&[&self, end])
-                && self.is_plainly_beside(end)
+                && self.layout.is_contiguous()
+                && self.layout.lies_like(&end.layout)
             {
                 self.check_same_device(end)?;
                 return shortcut::over("lerp", self, &[end], &|call| {
@@ -126,10 +127,10 @@ impl<B: Backend> Tensor<B> {
         })
     }
 
-    /// `|self - other|` as `F64`. It is rounded only once it is known.
+    /// `|self - other|` as a float. It is rounded only once it is known.
     fn integer_distance(self, other: &Self) -> Result<Self> {
         let (a, b) = (self.cast(DType::I64)?, other.clone().cast(DType::I64)?);
-        let wrapped = (a.clone().maximum(&b)? - a.minimum(b))?.cast(DType::F64)?;
+        let wrapped = (a.clone().maximum(&b)? - a.minimum(b))?.widest()?;
         wrapped.clone().lt(0)?.where_cond(&wrapped + 2f64.powi(64), wrapped)
     }
 

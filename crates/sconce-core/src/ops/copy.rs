@@ -4,8 +4,8 @@ use std::any::Any;
 
 use crate::autodiff::{Call, Node, recorder};
 use crate::error::{error, op};
-use crate::layout::{Layout, Plan};
-use crate::{Backend, DType, Device, Result, Tensor};
+use crate::layout::{Layout, Planner};
+use crate::{Backend, DType, Device, ErrorKind, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
     /// The same values, lying in row-major order. No op needs this; it only moves a cost.
@@ -38,7 +38,7 @@ impl<B: Backend> Tensor<B> {
             let distinct = layout.clone().without_repeats();
             // The strides that come out depend on the layout alone, never on the buffer's size.
             if span > distinct.numel() {
-                return self.with_layout(distinct).copy_as(None)?.broadcast_to(layout.shape());
+                return self.with_layout(distinct).copied()?.broadcast_to(layout.shape());
             }
             if self.storage_bytes() == span * self.dtype.size() {
                 return Ok(self.unchanged());
@@ -57,14 +57,15 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(x.cast(DType::U8)?.to_vec::<u8>()?, [0, 2, 255]);
     /// # Result::<()>::Ok(())
     /// ```
-    pub fn cast(self, dtype: DType) -> Result<Self> {
+    pub fn cast(mut self, dtype: DType) -> Result<Self> {
         if dtype == self.dtype {
             return Ok(self.unchanged());
         }
         if let Some(record) = recorder([&self]).filter(|_| dtype.is_float()) {
             return record(Call::Copy("cast", self, &|x| x.cast(dtype)));
         }
-        op("cast", || self.copy_as(Some(dtype)))
+        op("cast", || self.recopy(dtype))?;
+        Ok(self)
     }
 
     /// The same values on `device`.
@@ -108,19 +109,35 @@ impl<B: Backend> Tensor<B> {
         self.cast(dtype)
     }
 
-    /// A dense copy whose axes lie in the same order as this tensor's, in `dtype` if one is given.
-    pub(crate) fn copy_as(&self, dtype: Option<DType>) -> Result<Self> {
-        let plan = Plan::new(&[&self.layout])?;
-        self.copy(&plan.operands[0], dtype.unwrap_or(self.dtype), plan.output)
+    /// As `F64`, or as `F32` on a device that lacks that.
+    pub(crate) fn widest(self) -> Result<Self> {
+        // The cast of an empty tensor does not ask the device.
+        if self.numel() == 0 {
+            return self.cast(DType::F32);
+        }
+        match self.clone().cast(DType::F64) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => self.cast(DType::F32),
+            wide => wide,
+        }
+    }
+
+    /// A dense copy whose axes lie in the same order as this tensor's.
+    pub(crate) fn copied(mut self) -> Result<Self> {
+        self.recopy(self.dtype).map(|()| self)
+    }
+
+    /// Becomes such a copy, in `dtype`.
+    #[inline(never)]
+    fn recopy(&mut self, dtype: DType) -> Result<()> {
+        let mut planner = Planner::default();
+        let lineup = planner.line_up(&self.layout, None)?;
+        self.refill(None, (lineup, dtype), |x, _| B::cast(x, dtype))
     }
 
     pub(crate) fn copy_row_major(&self) -> Result<Self> {
-        self.copy(&self.layout.merged(), self.dtype, self.layout.packed_row_major())
-    }
-
-    fn copy(&self, cells: &Layout, dtype: DType, output: Layout) -> Result<Self> {
-        Self::compute(self.storage.device(), &[self], dtype, output, || {
-            B::cast(self.view(cells)?, dtype)
+        let (cells, output) = (self.layout.merged(), self.layout.packed_row_major());
+        Self::compute(self.storage.device(), &[self], self.dtype, output, || {
+            B::cast(self.view(&cells)?, self.dtype)
         })
     }
 }

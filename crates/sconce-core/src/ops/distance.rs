@@ -94,7 +94,7 @@ impl<B: Backend> Tensor<B> {
         match p {
             0.0 => total(x.clone().cast(DType::Bool)?.where_cond(1, x)?),
             1.0 => total(x.abs()?),
-            2.0 => total(x.square()?)?.flat_at_zero(Self::sqrt, 0.0),
+            2.0 => x.sum_of_squares(axes, false)?.flat_at_zero(Self::sqrt, 0.0),
             f64::INFINITY => x.abs()?.reduce(ReduceOp::Max, axes),
             f64::NEG_INFINITY => x.abs()?.reduce(ReduceOp::Min, axes),
             _ => {

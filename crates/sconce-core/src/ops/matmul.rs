@@ -123,6 +123,15 @@ impl Product {
     fn new(a: &Layout, b: &Layout) -> Result<Self> {
         let shapes = format_args!("{:?} and {:?}", a.shape(), b.shape());
         ensure!(a.rank() > 0 && b.rank() > 0, Shape, "needs an axis on each side, got {shapes}");
+        if let (&[rows, depth], &[inner, columns]) = (a.shape(), b.shape())
+            && depth == inner
+        {
+            let alone = |x: &Layout, [rows, columns]: [usize; 2]| {
+                Layout::of([1, rows, columns], [1, x.strides()[0], x.strides()[1]], x.offset())
+            };
+            let (lhs, rhs) = (alone(a, [rows, depth]), alone(b, [depth, columns]));
+            return Ok(Self { lhs, rhs, output: Layout::row_major(&[rows, columns])? });
+        }
         let as_matrices = |layout: &Layout, new_axis| match layout.rank() {
             1 => layout.clone().unsqueezed(new_axis).map(|matrix| matrix.split_last(2)),
             _ => Ok(layout.split_last(2)),

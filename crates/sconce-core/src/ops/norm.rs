@@ -1,5 +1,6 @@
 //! Softmax, the norms, and the loss that is built on softmax.
 
+use sconce_cpu::neural;
 use smallvec::SmallVec;
 
 use crate::args::{Integer, IntoTensor, OptionalTensor, resolve_axis};
@@ -8,6 +9,7 @@ use crate::backend::RowOp;
 use crate::domain::Domain;
 use crate::error::{ensure, op};
 use crate::layout::{Dims, dims};
+use crate::structured::shortcut;
 use crate::{Backend, DType, Result, Tensor, memory};
 
 /// A [`RowOp`] whose parameters are still tensors.
@@ -179,6 +181,21 @@ impl<B: Backend> Tensor<B> {
         if self.numel() == 0 {
             return Ok(self.detach());
         }
+        if let Some(log) = function.is_log()
+            && let Some(inner) = self.column_stride()
+        {
+            let (layout, flat) = (self.layout.clone(), self.layout.as_flat());
+            let y = shortcut::over(name, self.with_layout(flat), &[], &|call| {
+                neural::softmax_of_columns(
+                    log,
+                    call.optional(0),
+                    [len, inner],
+                    call.output()?.typed()?,
+                )
+            })?;
+            let offset = y.layout.offset();
+            return Ok(y.with_layout(layout.at(offset)));
+        }
         let (cells, output, fused) =
             (self.layout.rows(), self.layout.packed_row_major(), function.fused()?);
         let why = match self.overwrite(&cells, |_, x| B::rows_in_place(fused, x))? {
@@ -197,9 +214,25 @@ impl<B: Backend> Tensor<B> {
         let dtype = self.dtype;
         function.composed(self.widen()?)?.cast(dtype)
     }
+
+    /// The stride of the last axis, if that runs down columns which a host kernel takes many of at once.
+    fn column_stride(&self) -> Option<usize> {
+        let (&len, &stride) = self.shape().last().zip(self.layout.strides().last())?;
+        let is_column = stride >= 16 && (2..=neural::LONGEST_COLUMN).contains(&len);
+        (is_column && self.layout.is_dense() && shortcut::suits_singles(&[self])).then_some(stride)
+    }
 }
 
 impl<'a, B: Backend> Rows<'a, B> {
+    /// For a softmax, whether it gives the logarithm.
+    fn is_log(self) -> Option<bool> {
+        match self {
+            Self::Softmax => Some(false),
+            Self::LogSoftmax => Some(true),
+            Self::LayerNorm { .. } | Self::RmsNorm { .. } => None,
+        }
+    }
+
     fn parameters(&self) -> SmallVec<[&'a Tensor<B>; 2]> {
         match *self {
             Self::Softmax | Self::LogSoftmax => SmallVec::new(),

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 
-use crate::args::{Arg, IntoOperand, ToArg};
+use crate::args::{Arg, IntoOperand, Other, ToArg};
 use crate::backend::{BinaryOp, Side};
 use crate::{Backend, Result, Tensor};
 
@@ -16,10 +16,8 @@ macro_rules! binary_operators {
             type Output = Result<Tensor<B>>;
 
             fn $method(self, rhs: R) -> Self::Output {
-                if let (Some(lhs), Some(rhs)) = (ToArg::borrowed(&self), rhs.borrowed())
-                    && lhs.is_plainly_beside(rhs)
-                {
-                    return lhs.binary_of_borrowed(stringify!($name), BinaryOp::$op, rhs);
+                if let Some(lhs) = ToArg::borrowed(&self) {
+                    return Other::with(rhs, |rhs| lhs.combined(stringify!($name), BinaryOp::$op, rhs));
                 }
                 Tensor::$name($own(self), rhs)
             }

@@ -4,7 +4,8 @@ use super::cat::first_of;
 use crate::args::IntoTensor;
 use crate::autodiff::{Call, recorder};
 use crate::error::{ensure, op};
-use crate::layout::{Dims, Layout, dims};
+use crate::layout::{Dims, Layout, dims, merge_axes};
+use crate::structured::{Spec, shortcut};
 use crate::{Backend, Result, Scalar, Tensor};
 
 /// What [`Tensor::pad_with`] adds around `1 2 3`.
@@ -47,12 +48,29 @@ impl<B: Backend> Tensor<B> {
             if let Some(record) = recorder([&self]) {
                 return record(Call::Pad(self, widths, value));
             }
-            let mut padded = Self::full(shape.as_slice(), value, self.dtype, &self.device())?;
             let narrow =
                 |region: Layout, axis: usize| region.narrowed(axis, widths[axis].0, inner[axis]);
-            padded.write_region((0..inner.len()).fold(padded.layout.clone(), narrow), &self)?;
+            let region = (0..inner.len()).fold(Layout::row_major(&shape)?, narrow);
+            if shortcut::suits(&[&self]) {
+                return self.clone().surrounded(&shape, region, value);
+            }
+            let mut padded = Self::full(shape.as_slice(), value, self.dtype, &self.device())?;
+            padded.write_region(region, &self)?;
             Ok(padded)
         })
+    }
+
+    /// A tensor of `shape` that has this one at `region`, and `value` elsewhere.
+    fn surrounded(self, shape: &[usize], region: Layout, value: Scalar) -> Result<Self> {
+        let mut layouts = [region, self.layout.clone()];
+        merge_axes(&mut layouts);
+        let ([region, cells], output) = (layouts, Spec::new(self.dtype, shape)?);
+        let x = self.with_layout(cells);
+        let [padded] = shortcut::run("pad", x.storage.device(), &[&x], [output], &|call| {
+            let (x, place) = (call.input(0)?, (region.offset(), region.strides()));
+            sconce_cpu::copy::surround(call.output()?, place, x, value)
+        })?;
+        Ok(padded)
     }
 
     /// As [`pad`](Self::pad), with elements that are taken from the tensor itself.

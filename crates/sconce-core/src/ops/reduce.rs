@@ -103,7 +103,12 @@ impl<B: Backend> Tensor<B> {
         if let Some(record) = recorder([&self]).filter(|_| dtype.is_float()) {
             return record(Call::Reduce(function, self, axes));
         }
-        let (distinct, repeats) = without_reduced_repeats(&self.layout, axes);
+        let repeated = (0..self.rank()).filter(|&axis| is_repeat(&self.layout, axes)(axis));
+        let repeats: usize = repeated.map(|axis| self.shape()[axis]).product();
+        let distinct = |x: Self| {
+            let layout = x.layout.shrunk(is_repeat(&x.layout, axes));
+            x.with_layout(layout)
+        };
         match (self.count(axes), function) {
             (0, ReduceOp::Sum) | (1, ReduceOp::ArgMax | ReduceOp::ArgMin) => {
                 self.reduced_to(axes, 0, dtype)
@@ -114,12 +119,12 @@ impl<B: Backend> Tensor<B> {
             (1, _) => self.cast(dtype),
             // A broadcast axis can be far too long to walk, and there is no need to.
             (_, ReduceOp::Sum | ReduceOp::Prod) if repeats > 1 => {
-                let once = self.with_layout(distinct).widen()?.reduce(function, axes)?;
+                let once = distinct(self).widen()?.reduce(function, axes)?;
                 let total =
                     if function == ReduceOp::Sum { once.mul(repeats) } else { once.power(repeats) };
                 total?.cast(dtype)
             }
-            _ if repeats > 1 => self.with_layout(distinct).reduce(function, axes),
+            _ if repeats > 1 => distinct(self).reduce(function, axes),
             _ => {
                 let (cells, reduced) = reduced_last(&self.layout, axes);
                 let kernel = || B::reduce(function, self.view(&cells)?, reduced);
@@ -168,21 +173,22 @@ impl<B: Backend> Tensor<B> {
 
 /// The row-major layout of the result, with the reduced axes at length 1.
 pub(super) fn reduced_layout(layout: &Layout, axes: AxisSet) -> Layout {
-    let reduced = (0..layout.rank()).filter(|&axis| axes.contains(axis));
-    reduced.fold(layout.clone(), |layout, axis| layout.narrowed(axis, 0, 1)).packed_row_major()
+    layout.shrunk(|axis| axes.contains(axis)).packed_row_major()
 }
 
-/// Shrinks the reduced axes that are broadcast, and counts how often they repeated each element.
-fn without_reduced_repeats(layout: &Layout, axes: AxisSet) -> (Layout, usize) {
-    let repeated = (0..layout.rank()).filter(|&axis| axes.contains(axis) && layout.repeats(axis));
-    repeated.fold((layout.clone(), 1), |(distinct, repeats), axis| {
-        (distinct.narrowed(axis, 0, 1), repeats * layout.shape()[axis])
-    })
+/// Whether an axis is both reduced and broadcast.
+fn is_repeat(layout: &Layout, axes: AxisSet) -> impl Fn(usize) -> bool {
+    move |axis| axes.contains(axis) && layout.repeats(axis)
 }
 
 /// The kept axes followed by the reduced ones, each group merged, and the number of the latter.
 pub(super) fn reduced_last(layout: &Layout, axes: AxisSet) -> (Layout, usize) {
     let kept: Dims = (0..layout.rank()).filter(|&axis| !axes.contains(axis)).collect();
+    if kept.last().is_none_or(|&last| last + 1 == kept.len())
+        && let Some(rows) = layout.packed_rows(layout.shape()[kept.len()..].iter().product())
+    {
+        return (rows, 1);
+    }
     let mut reduced = layout.memory_order();
     reduced.retain(|axis| axes.contains(*axis));
     let reduced = layout.permuted(&reduced).merged();

@@ -96,30 +96,42 @@ impl<B: Backend> Tensor<B> {
 
     fn wide_variance(self, axes: AxisSet, correction: usize) -> Result<Self> {
         let freedom = self.count(axes).saturating_sub(correction);
-        let x = self.widen()?;
-        let (cells, _) = reduced_last(&x.layout, axes);
+        self.widen()?.sum_of_squares(axes, true)?.div(freedom)
+    }
+
+    /// Of the deviations from the mean if it is to `center`, and else of the elements.
+    pub(super) fn sum_of_squares(self, axes: AxisSet, center: bool) -> Result<Self> {
+        let (cells, _) = reduced_last(&self.layout, axes);
         let has_long_runs =
             matches!((cells.shape(), cells.strides()), ([.., 16..=usize::MAX], [.., 1]));
-        let has_many = x.numel() > x.count(axes);
-        let total = match has_long_runs && has_many && x.dtype == DType::F32 && x.storage.on_host()
-        {
-            true => structured::single(SquaredDeviations(axes), [x])?,
-            false => x.centered(axes)?.square()?.reduce(ReduceOp::Sum, axes)?,
-        };
-        total.div(freedom)
+        let (has_many, op) = (self.numel() > self.count(axes), SumOfSquares { axes, center });
+        if has_long_runs && has_many && self.dtype == DType::F32 && self.storage.on_host() {
+            return structured::single(op, [self]);
+        }
+        op.terms(self)?.square()?.reduce(ReduceOp::Sum, axes)
     }
 }
 
-/// The sum of the squared deviations from the mean, over axes that hold runs of `F32`.
-struct SquaredDeviations(AxisSet);
+/// [`Tensor::sum_of_squares`], over axes that hold runs of `F32`.
+struct SumOfSquares {
+    axes: AxisSet,
+    center: bool,
+}
 
-impl Kernel for SquaredDeviations {
+impl SumOfSquares {
+    /// What is squared.
+    fn terms<B: Backend>(&self, x: Tensor<B>) -> Result<Tensor<B>> {
+        if self.center { x.centered(self.axes) } else { Ok(x) }
+    }
+}
+
+impl Kernel for SumOfSquares {
     fn name(&self) -> &'static str {
-        "var"
+        if self.center { "var" } else { "norm" }
     }
 
     fn outputs(&self, inputs: &[Spec]) -> Result<Vec<Spec>> {
-        let output = reduced_layout(&Layout::row_major(inputs[0].shape())?, self.0);
+        let output = reduced_layout(&Layout::row_major(inputs[0].shape())?, self.axes);
         Ok(vec![Spec::new(DType::F32, output.shape())?])
     }
 
@@ -127,22 +139,23 @@ impl Kernel for SquaredDeviations {
         let x = call.input(0)?;
         let layout = Layout::row_major(x.shape)?.with_strides(x.strides, x.offset);
         let layout = layout.ok_or_else(|| error!(Backend, "a view reaches too far"))?;
-        let (cells, axes) = reduced_last(&layout, self.0);
-        sconce_cpu::reduction::squared_deviations(
+        let (cells, axes) = reduced_last(&layout, self.axes);
+        sconce_cpu::reduction::sums_of_squares(
             cells.over(x.cells),
             axes,
+            self.center,
             call.output()?.typed()?,
         )
     }
 }
 
-impl<B: Backend> Definition<B> for SquaredDeviations {
+impl<B: Backend> Definition<B> for SumOfSquares {
     fn needs(&self, _: usize) -> &'static [Needs] {
         &[Needs::Input(0)]
     }
 
     fn gradient(&self, g: Tensor<B>, backward: &mut Backward<'_, '_, B>) -> Result<()> {
         let x = backward.input(0)?;
-        backward.give(0, || x.centered(self.0)? * (g * 2.0))
+        backward.give(0, || self.terms(x)? * (g * 2.0))
     }
 }

@@ -4,7 +4,7 @@ use crate::autodiff::{Call, recorder};
 use crate::backend::UnaryOp;
 use crate::domain::Domain;
 use crate::error::op;
-use crate::layout::Plan;
+use crate::layout::Planner;
 use crate::structured::elementwise;
 use crate::{Backend, Result, Tensor, memory};
 
@@ -189,39 +189,48 @@ unary_ops! {
 }
 
 impl<B: Backend> Tensor<B> {
+    #[inline]
     pub(crate) fn unary(
         mut self,
         name: &'static str,
         function: UnaryOp,
         domain: Domain,
     ) -> Result<Self> {
+        self.apply_unary(name, function, domain)?;
+        Ok(self)
+    }
+
+    #[inline(never)]
+    fn apply_unary(&mut self, name: &'static str, function: UnaryOp, domain: Domain) -> Result<()> {
         op(name, || {
             domain.check(self.dtype)?;
-            if let Some(record) =
-                recorder([&self]).filter(|_| function.output(self.dtype).is_float())
-            {
-                return record(Call::Unary(name, function, self));
+            let dtype = function.output(self.dtype);
+            if let Some(record) = recorder([&*self]).filter(|_| dtype.is_float()) {
+                return record(Call::Unary(name, function, self.take())).map(|y| *self = y);
             }
             let rounds = matches!(
                 function,
                 UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round | UnaryOp::Trunc
             );
             if rounds && self.dtype.is_integer() {
-                return Ok(self);
+                return Ok(());
             }
-            let Plan { output, operands } = Plan::new(&[&self.layout])?;
-            let (cells, dtype) = (&operands[0], function.output(self.dtype));
-            if dtype == self.dtype && self.numel() > 0 {
-                match self.overwrite(cells, |device, x| {
+            let mut planner = Planner::default();
+            let lineup = planner.line_up(&self.layout, None)?;
+            if dtype == self.dtype && lineup.ours.numel() > 0 {
+                match self.overwrite(lineup.ours, |device, x| {
                     elementwise::unary_in_place(device, function, x)
                 })? {
-                    Ok(()) => return Ok(self.with_layout(output.at(cells.offset()))),
+                    Ok(()) => {
+                        self.settle(lineup, lineup.ours.offset());
+                        return Ok(());
+                    }
                     Err(why) => memory::record_refusal(name, why),
                 }
             }
-            let device = self.storage.device();
-            let kernel = || elementwise::unary(name, device, function, self.view(cells)?);
-            Self::compute(device, &[&self], dtype, output, kernel)
+            self.refill(None, (lineup, dtype), |x, device| {
+                elementwise::unary(name, device, function, x)
+            })
         })
     }
 }

@@ -258,7 +258,7 @@ impl<B: Backend> Tensor<B> {
             Ok(_) => memory::record_reuse(),
             Err(why) => {
                 memory::record_refusal(name, why);
-                let copy = self.copy_as(None)?;
+                let copy = self.clone().copied()?;
                 // Even the strides of axes of length 1, by which an engine may choose its kernel.
                 let copy = if self.layout.is_dense() {
                     copy.with_layout(self.layout.clone().at(0))

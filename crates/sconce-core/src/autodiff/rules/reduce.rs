@@ -7,7 +7,7 @@ use crate::autodiff::graph::{Link, Saved};
 use crate::autodiff::is_recording;
 use crate::backend::{ReduceOp, unsupported};
 use crate::layout::{Dims, dims};
-use crate::{Backend, DType, ErrorKind, Result, Tensor};
+use crate::{Backend, DType, Result, Tensor};
 
 pub(crate) fn reduce<B: Backend>(op: ReduceOp, x: Tensor<B>, axes: AxisSet) -> Result<Tensor<B>> {
     let (link, shape, count) = (Link::new("reduction", [&x]), dims(x.shape()), x.count(axes));
@@ -39,11 +39,7 @@ fn product_of_others<B: Backend>(x: Tensor<B>, axes: AxisSet) -> Result<Tensor<B
         return total / x;
     }
     // A part of the product may overflow where the whole does not.
-    let wide = match x.clone().cast(DType::F64) {
-        Err(error) if error.kind() == ErrorKind::Unsupported => x,
-        wide => wide?,
-    };
-    others_without_division(wide, axes)?.cast(dtype)
+    others_without_division(x.widest()?, axes)?.cast(dtype)
 }
 
 /// The product of the elements before each one, times that of those after it. It takes more passes
