@@ -12,11 +12,14 @@ use tch::{Device, Tensor};
 
 use crate::error::OrError;
 use crate::host::{Staged, update_on_host};
-use crate::storage::{FEW_CELLS, Handle, handle, is_single_on_cpu, number, strided, strided_mut};
+use crate::storage::{Handle, handle, number, strided, strided_mut};
 use crate::threads::lent;
-use crate::{LibTorch, LibTorchStorage, faults};
+use crate::{LibTorch, LibTorchStorage, faults, speed};
 
 pub(crate) fn unary(op: UnaryOp, x: View<'_, LibTorch>) -> Result<LibTorchStorage> {
+    if speed::in_function(x) {
+        return lent(|| kernels::unary(op, x));
+    }
     if faults::in_unary(op, x.dtype(), x.storage().device()) {
         let x = Staged::new("unary", x)?;
         return x.send_back(lent(|| kernels::unary(op, x.view()?))?);
@@ -31,7 +34,9 @@ pub(crate) fn unary(op: UnaryOp, x: View<'_, LibTorch>) -> Result<LibTorchStorag
 }
 
 pub(crate) fn unary_in_place(op: UnaryOp, x: ViewMut<'_, LibTorch>) -> Result<()> {
-    if faults::in_unary(op, x.dtype(), x.as_view().storage().device()) {
+    if speed::in_function(x.as_view())
+        || faults::in_unary(op, x.dtype(), x.as_view().storage().device())
+    {
         return update_on_host("unary", x, |x| lent(|| kernels::unary_in_place(op, x)));
     }
     let x = strided_mut(x)?;
@@ -44,7 +49,7 @@ pub(crate) fn binary(
     rhs: Operand<'_, LibTorch>,
 ) -> Result<LibTorchStorage> {
     let x = lhs.view_or(rhs)?;
-    if is_small_arithmetic(op, x) {
+    if speed::in_binary(op, x) {
         return lent(|| kernels::binary(op, lhs, rhs));
     }
     check::binary(lhs, rhs)?;
@@ -63,7 +68,7 @@ pub(crate) fn binary_in_place(
     side: Side,
     other: Operand<'_, LibTorch>,
 ) -> Result<()> {
-    if is_small_arithmetic(op, x.as_view()) {
+    if speed::in_binary(op, x.as_view()) {
         return lent(|| kernels::binary_in_place(op, x, side, other)).map(drop);
     }
     check::binary_in_place(&x, other)?;
@@ -77,14 +82,6 @@ pub(crate) fn binary_in_place(
     let (x, other) = (strided_mut(x)?, operand(other, dtype, device)?);
     let (lhs, rhs) = side.order(&x, &*other);
     binary_into(op, lhs, rhs, &x)
-}
-
-/// Whether `sconce-kernels` would be done before LibTorch had begun. These ops are correctly
-/// rounded, so a tensor's size does not change an element's value.
-fn is_small_arithmetic(op: BinaryOp, x: View<'_, LibTorch>) -> bool {
-    matches!(op, BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div)
-        && is_single_on_cpu(x)
-        && x.layout().numel() <= FEW_CELLS
 }
 
 pub(crate) fn compare(
@@ -168,7 +165,7 @@ fn unary_into(op: UnaryOp, x: &Tensor, out: &Tensor) -> Result<()> {
         LogSigmoid => Tensor::f_log_sigmoid_out,
         Mish => Tensor::f_mish_out,
         Hardsigmoid => Tensor::f_hardsigmoid_out,
-        Hardswish => Tensor::f_hardswish_out,
+        Hardswish => |x: &Tensor, out: &Tensor| x.f_mul_out(out, &x.f_hardsigmoid()?),
         IsNan | IsInf | IsFinite => return Err(unsupported(op)),
     };
     function(x, out).or_error().map(drop)

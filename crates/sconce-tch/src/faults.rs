@@ -1,10 +1,8 @@
 //! Where LibTorch's answer is not Sconce's. These cases run in `sconce-kernels`.
 
 use sconce_core::DType;
-use sconce_core::backend::{BinaryOp, ReduceOp, RowOp, ScatterOp, UnaryOp};
+use sconce_core::backend::{BinaryOp, ReduceOp, ScatterOp, UnaryOp};
 use tch::Device;
-
-use crate::LibTorch;
 
 pub(crate) fn in_cast(from: DType, to: DType) -> bool {
     // NaN and values out of range give `MIN` or wrap, where they should give 0 or saturate.
@@ -18,6 +16,8 @@ pub(crate) fn in_unary(op: UnaryOp, dtype: DType, device: Device) -> bool {
     let is_wrong = match op {
         // These take `exp` before they halve it, and so overflow early.
         UnaryOp::Sinh | UnaryOp::Cosh => true,
+        // It multiplies before it divides by 6, and so does too.
+        UnaryOp::Hardswish => true,
         // In half precision its error is absolute, so small values give 0.
         UnaryOp::Erf => is_half(dtype),
         // With AVX-512, oneDNN's kernel overflows early, and gives NaN for infinity.
@@ -58,11 +58,6 @@ pub(crate) fn in_binary(op: BinaryOp, dtype: DType, has_number: bool, device: De
 pub(crate) fn in_reduce(op: ReduceOp, dtype: DType, device: Device) -> bool {
     // A part of an `F32` product overflows or vanishes where the whole does not.
     op == ReduceOp::Prod && dtype.widened() == DType::F32 && device == Device::Cpu
-}
-
-pub(crate) fn in_rows(op: RowOp<'_, LibTorch>, device: Device) -> bool {
-    // The norms lose digits to a large mean, and their squares overflow.
-    matches!(op, RowOp::LayerNorm { .. } | RowOp::RmsNorm { .. }) && device == Device::Cpu
 }
 
 /// `depth` is how many terms each element of a matrix product has.

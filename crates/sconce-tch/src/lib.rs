@@ -1,9 +1,9 @@
 //! Sconce's LibTorch backend, through tch.
 //!
-//! It holds a `tch::Tensor` that never escapes, and calls only tch's fallible functions. Each op
-//! runs LibTorch's own kernel, in place where it may. The few cases in which LibTorch breaks
-//! Sconce's rules run in `sconce-kernels` instead: on the CPU over the same memory, and from a GPU
-//! through the host, which the memory report counts. So do some cases on the CPU, for speed.
+//! It holds a `tch::Tensor` that never escapes, and calls only tch's fallible functions. On a GPU
+//! each op runs LibTorch's own kernel, in place where it may. The few cases in which LibTorch breaks
+//! Sconce's rules go through the host, which the memory report counts. On the CPU those cases run in
+//! `sconce-kernels` over the same memory, and so do the ops that are faster there.
 
 mod convert;
 mod device;
@@ -13,6 +13,7 @@ mod faults;
 mod host;
 mod linalg;
 mod reduce;
+mod speed;
 mod storage;
 mod structured;
 mod threads;
@@ -36,6 +37,10 @@ pub struct LibTorch;
 impl HostBackend for LibTorch {
     fn zeros(dtype: DType, len: usize) -> Result<LibTorchStorage> {
         LibTorchStorage::zeros_on_cpu(dtype, len)
+    }
+
+    fn uncleared(dtype: DType, len: usize) -> Result<LibTorchStorage> {
+        LibTorchStorage::uncleared_on_cpu(dtype, len)
     }
 }
 
@@ -110,6 +115,9 @@ impl Backend for LibTorch {
     }
 
     fn cast(x: View<'_, Self>, dtype: DType) -> Result<LibTorchStorage> {
+        if speed::in_walk(x) {
+            return lent(|| kernels::cast(x, dtype));
+        }
         if faults::in_cast(x.dtype(), dtype) {
             let x = Staged::new("cast", x)?;
             return x.send_back(lent(|| kernels::cast(x.view()?, dtype))?);
@@ -118,6 +126,9 @@ impl Backend for LibTorch {
     }
 
     fn copy_into(target: ViewMut<'_, Self>, source: View<'_, Self>) -> Result<()> {
+        if speed::in_walk(source) {
+            return lent(|| kernels::copy_into(target, source));
+        }
         check::copy_into(&target, source)?;
         strided_mut(target)?.f_copy_(&strided(source)?).or_error()
     }
@@ -153,6 +164,9 @@ impl Backend for LibTorch {
         lhs: View<'_, Self>,
         rhs: Operand<'_, Self>,
     ) -> Result<LibTorchStorage> {
+        if speed::in_walk(lhs) {
+            return lent(|| kernels::compare(op, lhs, rhs));
+        }
         check::binary(lhs.into(), rhs)?;
         elementwise::compare(op, lhs, rhs)
     }
@@ -162,6 +176,9 @@ impl Backend for LibTorch {
         on_true: View<'_, Self>,
         on_false: View<'_, Self>,
     ) -> Result<LibTorchStorage> {
+        if speed::in_walk(mask) {
+            return lent(|| kernels::select(mask, on_true, on_false));
+        }
         check::select(mask, on_true, on_false)?;
         LibTorchStorage::written(mask, on_true.dtype(), |out| {
             strided(on_true)?.f_where_self_out(out, &strided(mask)?, &strided(on_false)?).or_error()
@@ -174,6 +191,9 @@ impl Backend for LibTorch {
         side: Side,
         other: View<'_, Self>,
     ) -> Result<bool> {
+        if speed::in_walk(mask) {
+            return lent(|| kernels::select_in_place(mask, x, side, other));
+        }
         check::select_in_place(mask, &x, other)?;
         let (x, other) = (strided_mut(x)?, strided(other)?);
         let (on_true, on_false) = side.order(&x, &other);
@@ -181,7 +201,7 @@ impl Backend for LibTorch {
     }
 
     fn reduce(op: ReduceOp, x: View<'_, Self>, axes: usize) -> Result<LibTorchStorage> {
-        if faults::in_reduce(op, x.dtype(), x.storage().device()) {
+        if speed::in_walk(x) || faults::in_reduce(op, x.dtype(), x.storage().device()) {
             return lent(|| kernels::reduce(op, x, axes));
         }
         check::reduce(op, x, axes)?;
@@ -189,7 +209,7 @@ impl Backend for LibTorch {
     }
 
     fn rows(op: RowOp<'_, Self>, x: View<'_, Self>) -> Result<Option<LibTorchStorage>> {
-        if faults::in_rows(op, x.storage().device()) && !runs_gpu_code(x) {
+        if speed::in_walk(x) {
             return lent(|| kernels::rows(op, x));
         }
         check::rows(op, x)?;
@@ -197,9 +217,7 @@ impl Backend for LibTorch {
     }
 
     fn rows_in_place(op: RowOp<'_, Self>, x: ViewMut<'_, Self>) -> Result<bool> {
-        let is_ours =
-            faults::in_rows(op, x.as_view().storage().device()) && !runs_gpu_code(x.as_view());
-        if is_ours { lent(|| kernels::rows_in_place(op, x)) } else { Ok(false) }
+        if speed::in_walk(x.as_view()) { lent(|| kernels::rows_in_place(op, x)) } else { Ok(false) }
     }
 
     fn scan(op: ScanOp, x: View<'_, Self>) -> Result<Option<LibTorchStorage>> {
@@ -254,6 +272,9 @@ impl Backend for LibTorch {
     }
 
     fn gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Result<LibTorchStorage> {
+        if speed::in_walk(x) {
+            return lent(|| kernels::gather(x, axis, indices));
+        }
         check::gather(x, axis, indices)?;
         check_indices(x, axis, indices)?;
         LibTorchStorage::adopt(strided(x)?.f_gather(axis as i64, &strided(indices)?, false))
@@ -264,6 +285,9 @@ impl Backend for LibTorch {
         axis: usize,
         indices: View<'_, Self>,
     ) -> Result<Option<LibTorchStorage>> {
+        if speed::in_walk(x) {
+            return lent(|| kernels::index_select(x, axis, indices));
+        }
         check::index_select(x, axis, indices)?;
         check_indices(x, axis, indices)?;
         // LibTorch may copy any other layout whole before it selects.
@@ -281,6 +305,9 @@ impl Backend for LibTorch {
         indices: View<'_, Self>,
         source: View<'_, Self>,
     ) -> Result<()> {
+        if speed::in_walk(source) {
+            return lent(|| kernels::scatter(op, target, axis, indices, source));
+        }
         check::scatter(&target, axis, indices, source)?;
         check_indices(target.as_view(), axis, indices)?;
         if faults::in_scatter(op, source.storage().device()) {

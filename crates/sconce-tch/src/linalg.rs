@@ -8,24 +8,20 @@ use tch::{Device, Tensor};
 use crate::error::OrError;
 use crate::host::Staged;
 use crate::reduce::{rounded, widened};
-use crate::storage::{is_single_on_cpu, signed, strided};
+use crate::storage::{signed, strided};
 use crate::threads::lent;
-use crate::{LibTorch, LibTorchStorage, faults};
+use crate::{LibTorch, LibTorchStorage, faults, speed};
 
 /// What LibTorch aligns a new buffer to, in bytes.
 const ALIGNMENT: usize = 64;
 
-/// LibTorch rearranges a weight on every call. From this size on, that takes longer than a small
-/// input's arithmetic, and `sconce-kernels`, which reads it as it lies, runs instead.
-const LARGE_WEIGHT: usize = 1 << 16;
-
-/// The most rows that make a small input for `linear`.
-const FEW_ROWS: usize = 32;
-
 pub(crate) fn matmul(lhs: View<'_, LibTorch>, rhs: View<'_, LibTorch>) -> Result<LibTorchStorage> {
     // LibTorch has no integer product on a GPU, and a scalar one on the CPU.
     let depth = lhs.layout().shape()[lhs.layout().rank() - 1];
-    if !lhs.dtype().is_float() || faults::in_product(depth, lhs.dtype(), lhs.storage().device()) {
+    if !lhs.dtype().is_float()
+        || speed::in_matmul(rhs)
+        || faults::in_product(depth, lhs.dtype(), lhs.storage().device())
+    {
         let (lhs, rhs) = (Staged::new("matmul", lhs)?, Staged::new("matmul", rhs)?);
         return lhs.send_back(lent(|| kernels::matmul(lhs.view()?, rhs.view()?))?);
     }
@@ -40,10 +36,8 @@ pub(crate) fn linear(
     if !x.dtype().is_float() {
         return Ok(None);
     }
-    // LibTorch would widen a half-precision weight whole, on every call.
-    let is_short = x.layout().shape()[0] <= FEW_ROWS && weight.layout().numel() >= LARGE_WEIGHT;
     let drifts = faults::in_product(x.layout().shape()[1], x.dtype(), x.storage().device());
-    if drifts || (is_single_on_cpu(x) && (weight.dtype() != x.dtype() || is_short)) {
+    if drifts || speed::in_linear(x, weight) {
         return lent(|| kernels::linear(x, weight, bias));
     }
     let product = factor(x)?.f_linear(&factor(weight)?, bias.map(factor).transpose()?);
@@ -59,7 +53,7 @@ pub(crate) fn conv2d(
     let Convolution { stride, padding, dilation, groups, .. } = sliding;
     let steps = small_pairs([stride, padding, dilation]).filter(|_| x.dtype().is_float());
     let Some([stride, padding, dilation]) = steps else { return Ok(None) };
-    if is_single_on_cpu(x) && weight.layout().numel() >= x.layout().numel().max(LARGE_WEIGHT) {
+    if speed::in_convolution(x, weight) {
         return lent(|| kernels::conv2d(x, weight, bias, sliding));
     }
     _ = crate::device::load_cuda();

@@ -31,7 +31,7 @@ pub(crate) const FEW_CELLS: usize = 1 << 12;
 
 /// A buffer of [`LibTorch`].
 // Invariant: `tensor` is contiguous from the start of its storage, `info` describes it, its cells
-// are initialised, and no handle to it outlives a backend call.
+// are valid values, and no handle to it outlives a backend call.
 pub struct LibTorchStorage {
     tensor: Tensor,
     /// Whether `tensor` is known to have one axis. Asking LibTorch would cost a call.
@@ -101,7 +101,16 @@ impl LibTorchStorage {
         Ok(storage)
     }
 
-    /// The caller writes every cell, which restores the invariant.
+    /// It holds what LibTorch's allocator left there. That is foreign code, so to Rust those are bytes
+    /// that were written, and any bytes are a valid number. Only bools have to be cleared.
+    pub(crate) fn uncleared_on_cpu(dtype: DType, len: usize) -> Result<Self> {
+        match dtype {
+            DType::Bool => Self::zeros_on_cpu(dtype, len),
+            _ => Self::unwritten(Device::Cpu, dtype, &[len]),
+        }
+    }
+
+    /// Bools are valid only once the caller has written every cell, which restores the invariant.
     fn unwritten(device: Device, dtype: DType, shape: &[usize]) -> Result<Self> {
         let tensor = Tensor::f_empty(&*signed(shape), (kind(dtype)?, device)).or_error()?;
         let info = BufferInfo::new(dtype, shape.iter().product(), address(&tensor, device));

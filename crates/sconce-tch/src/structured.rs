@@ -63,7 +63,21 @@ mod tests {
     #[test]
     fn the_kernels_for_gpus_conform_on_the_cpu() {
         let suite = Suite::new(Device::<LibTorch>::default());
-        for check in ["reductions", "indexing", "neural", "gradients", "bad_arguments"] {
+        for check in [
+            "creation",
+            "rearrangement",
+            "unary",
+            "binary",
+            "selection",
+            "reductions",
+            "indexing",
+            "updates",
+            "algebra",
+            "neural",
+            "gradients",
+            "bad_arguments",
+            "mismatched_views",
+        ] {
             suite.assert(check);
         }
     }
