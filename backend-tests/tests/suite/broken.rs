@@ -113,9 +113,12 @@ fn functions_that_a_backend_does_not_know_run_on_the_host() {
 fn a_device_without_f64_passes_and_its_skips_are_counted() {
     let suite = suite(Fault::LacksF64).programs(300);
     assert_eq!(suite.missing_dtypes(), [DType::F64]);
-    for check in CHECKS.iter().filter(|&&check| check != "thread_counts") {
-        let Outcome { passed, failures, skipped, .. } = suite.run(check, &|| {});
-        assert!(failures.is_empty(), "{check}: {}", failures[0]);
+    let checks = CHECKS.iter().filter(|&&check| check != "thread_counts");
+    let outcomes: Vec<_> = checks.map(|check| (check, suite.run(check, &|| {}))).collect();
+    let failures = outcomes.iter().flat_map(|(_, outcome)| outcome.failures.iter().take(10));
+    let failures: Vec<_> = failures.map(ToString::to_string).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    for (check, Outcome { passed, skipped, .. }) in outcomes {
         match *check {
             "gradients" | "second_derivatives" => assert!(skipped == 0 && passed > 5000),
             "unary" | "programs" | "function_cases" => assert!(skipped > 0 && passed > 0),

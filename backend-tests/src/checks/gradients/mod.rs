@@ -140,12 +140,15 @@ impl Case {
         let mut results = Vec::new();
         // Differences say little near a pole. Some draws keep away from those of `tan` or `digamma`.
         let narrow = self.rng.pick(&[None, None, Some((-1.0, 1.0)), Some((0.3, 0.9))]);
+        // Near 0, the derivatives of `x / x` are large terms that cancel, which `F32` cannot show.
+        let gap: f64 = if self.dtype == DType::F32 { 0.1 } else { 0.0 };
         for (low, high) in narrow.into_iter().chain(RANGES) {
             for (_, value) in
                 self.program.inputs.iter_mut().filter(|input| input.1.dtype.is_float())
             {
                 *value = value.map(value.dtype, |_| {
                     let any = low + (high - low) * self.rng.unit();
+                    let any = if any.abs() < gap { any + gap.copysign(any) } else { any };
                     Scalar::Float(if self.rng.chance(zeros) { 0.0 } else { any })
                 });
             }
