@@ -44,11 +44,11 @@ fn memory_is_as_promised() -> Result<()> {
     // These come last, since the free heap that they leave would blur the other figures.
     #[cfg(target_os = "linux")]
     {
-        attention_holds_neither_all_scores_nor_repeated_keys::<sconce::NdArray>()?;
+        check_scratch::<sconce::NdArray>()?;
         #[cfg(feature = "candle")]
-        attention_holds_neither_all_scores_nor_repeated_keys::<sconce::Candle>()?;
+        check_scratch::<sconce::Candle>()?;
         #[cfg(feature = "tch")]
-        attention_holds_neither_all_scores_nor_repeated_keys::<sconce::LibTorch>()?;
+        check_scratch::<sconce::LibTorch>()?;
     }
     Ok(())
 }
@@ -103,6 +103,26 @@ fn the_pool_is_bounded<B: Backend>() -> Result<()> {
     drop((0..10).map(|_| ones(400_000)).collect::<Result<Vec<_>>>()?);
     assert_eq!(memory::pool_bytes(), 800_000);
     memory::set_pool_limit(256 << 20);
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn check_scratch<B: Backend>() -> Result<()> {
+    a_convolutions_gradient_holds_no_copy_of_its_windows::<B>()?;
+    attention_holds_neither_all_scores_nor_repeated_keys::<B>()
+}
+
+/// The windows would take nine times the input, which has 8 MiB.
+#[cfg(target_os = "linux")]
+fn a_convolutions_gradient_holds_no_copy_of_its_windows<B: Backend>() -> Result<()> {
+    let leaf = |shape| Tensor::<B>::ones(shape, DType::F32, &Device::default())?.requires_grad();
+    let (x, weight) = (leaf([32, 64, 32, 32])?, leaf([64, 64, 3, 3])?);
+    let y = x.clone().conv2d(&weight, None, sconce::Conv2dOptions::default().padding([1, 1]))?;
+    let (loss, baseline) = ((y * &x)?.sum(..)?, reset_peak());
+    loss.backward()?;
+    let inputs = (kib("VmHWM:") - baseline) / 8192.0;
+    println!("{}: a convolution's backward pass peaks at {inputs:.1} inputs", x.device());
+    assert!(inputs < 4.0, "on {} it took {inputs} times the input", x.device());
     Ok(())
 }
 

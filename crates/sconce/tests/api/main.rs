@@ -17,6 +17,7 @@ mod nn;
 mod ownership;
 #[cfg(feature = "serde")]
 mod serialization;
+mod special_shapes;
 mod structured;
 mod threads;
 
