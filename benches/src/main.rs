@@ -90,6 +90,9 @@ struct Args {
     /// Leave out Burn, PyTorch and ONNX Runtime, whose set-up takes 6 GB and ten minutes
     #[arg(long)]
     in_process: bool,
+    /// Leave out one of those
+    #[arg(long, value_name = "PEER", value_parser = ["burn-flex", "pytorch", "onnxruntime"])]
+    without: Vec<String>,
 }
 
 fn main() -> Result<()> {
@@ -104,7 +107,7 @@ fn main() -> Result<()> {
 
     let threads = rayon::current_num_threads();
     tch::set_num_threads(threads.try_into()?);
-    let peers = if args.in_process { Peers::default() } else { Peers::with_threads(threads) };
+    let peers = if args.in_process { Peers::default() } else { Peers::new(threads, args.without) };
     println!("{threads} threads each\n");
     let mut races = Vec::new();
     for (workload, contenders) in chosen {

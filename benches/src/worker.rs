@@ -28,13 +28,14 @@ type SharedWorker = Rc<RefCell<Worker>>;
 pub(crate) struct Peers {
     /// With none, the peers are left out.
     threads: Option<usize>,
+    left_out: Vec<String>,
     burn: OnceCell<SharedWorker>,
     python: OnceCell<SharedWorker>,
 }
 
 impl Peers {
-    pub(crate) fn with_threads(threads: usize) -> Self {
-        Self { threads: Some(threads), ..Self::default() }
+    pub(crate) fn new(threads: usize, left_out: Vec<String>) -> Self {
+        Self { threads: Some(threads), left_out, ..Self::default() }
     }
 
     fn worker_for(&self, contender: &str, threads: usize) -> Result<SharedWorker> {
@@ -77,7 +78,11 @@ impl Peers {
             let (output, peak_bytes) = (Some(output), answer.parse().ok());
             Ok(Contender { output, peak_bytes, ..Contender::timed_by(name, timed) })
         };
-        names.iter().map(prepare).collect()
+        names
+            .iter()
+            .filter(|&name| !self.left_out.iter().any(|it| it == name))
+            .map(prepare)
+            .collect()
     }
 }
 
