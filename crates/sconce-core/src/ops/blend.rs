@@ -31,14 +31,9 @@ impl<B: Backend> Tensor<B> {
         {
             return op("clamp", || {
                 let Plan { output, mut operands } = Plan::new(&[&self.layout])?;
-                let y = shortcut::over(
-                    "clamp",
-                    self.with_layout(operands.swap_remove(0)),
-                    &[],
-                    &|call| elementwise::clamp(call.optional(0), [low, high], call.output()?),
-                )?;
-                let offset = y.layout.offset();
-                Ok(y.with_layout(output.at(offset)))
+                shortcut::over_cells("clamp", self, [operands.swap_remove(0), output], &|call| {
+                    elementwise::clamp(call.optional(0), [low, high], call.output()?)
+                })
             });
         }
         let mut raised = { self }.binary("clamp", BinaryOp::Maximum, Side::Left, low)?;

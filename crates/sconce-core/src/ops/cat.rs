@@ -1,7 +1,6 @@
 //! Joining tensors.
 
 use sconce_base::with_capacity;
-use smallvec::SmallVec;
 
 use crate::args::{Integer, IntoTensor, resolve_axis};
 use crate::autodiff::{Call, recorder};
@@ -90,7 +89,7 @@ impl<B: Backend> Tensor<B> {
             return Ok(tensors.swap_remove(whole).unchanged());
         }
         let output = Spec::new(first.dtype, &shape)?;
-        if shortcut::suits(&[tensors.iter().find(|it| it.numel() > 0).unwrap_or(first)]) {
+        if tensors.iter().find(|it| it.numel() > 0).is_some_and(|it| it.storage.on_host()) {
             return Self::join_on_host(tensors, output, shape[..axis].iter().product());
         }
         let mut joined = Self::zeros(shape.as_slice(), first.dtype, &first.device())?;
@@ -107,12 +106,9 @@ impl<B: Backend> Tensor<B> {
     fn join_on_host(mut tensors: Vec<Self>, output: Spec, rows: usize) -> Result<Self> {
         tensors.retain(|tensor| tensor.numel() > 0);
         tensors.iter_mut().for_each(|tensor| tensor.layout = tensor.layout.merged());
-        let (pieces, device) =
-            (SmallVec::<[_; 6]>::from_iter(&tensors), tensors[0].storage.device());
-        let [joined] = shortcut::run("cat", device, &pieces, [output], &|call| {
-            sconce_cpu::copy::join(&call.inputs(), rows, call.output()?)
-        })?;
-        Ok(joined)
+        shortcut::from_all(&tensors, output, &|pieces, out| {
+            sconce_cpu::copy::join(pieces, rows, out)
+        })
     }
 }
 

@@ -69,6 +69,9 @@ impl<B: Backend> Tensor<B> {
     pub fn unique(self) -> Result<(Self, Self, Self)> {
         op("unique", || {
             let flat = self.clone().flatten(0, -1)?;
+            if let Some((values, inverse, counts)) = flat.unique_by_counting()? {
+                return Ok((values, inverse.reshape(self.shape())?, counts));
+            }
             let order = flat.clone().argsort(0, Order::Ascending)?;
             let (values, runs, counts) = flat.gather_unchecked(0, &order)?.unique_consecutive()?;
             let mut inverse = runs.zeros_like()?;
@@ -88,6 +91,27 @@ impl<B: Backend> Tensor<B> {
             let counts = runs.clone().tally(values.numel())?;
             Ok((values, runs.reshape(self.shape())?, counts))
         })
+    }
+
+    /// [`unique`](Self::unique) with no sort, if this is a vector of more integers than their range has.
+    fn unique_by_counting(&self) -> Result<Option<(Self, Self, Self)>> {
+        if !self.dtype.is_integer() || self.numel() == 0 {
+            return Ok(None);
+        }
+        let wide = self.clone().cast(DType::I64)?;
+        let (least, greatest): (i64, i64) =
+            (wide.clone().min(0)?.item()?, wide.clone().max(0)?.item()?);
+        let range = greatest.abs_diff(least);
+        if range >= self.numel() as u64 {
+            return Ok(None);
+        }
+        let bins = if least == 0 { wide } else { wide.sub(least)? };
+        let counts = bins.clone().tally(range as usize + 1)?;
+        let occurs = counts.clone().gt(0)?;
+        let inverse = occurs.clone().cumsum(0)?.sub(1)?.index_select_unchecked(0, bins)?;
+        let found = occurs.nonzero()?.select(1, 0)?;
+        let counts = counts.index_select_unchecked(0, found.clone())?;
+        Ok(Some((found.add(least)?.cast(self.dtype)?, inverse, counts)))
     }
 
     /// How often each of `0..len` occurs in this `I64` vector.

@@ -1,13 +1,15 @@
 //! Lengths of vectors, and the distances and angles between them.
 
+use sconce_cpu::neural;
+
 use super::norm::checked_eps;
-use crate::args::{Axes, AxisSet, Integer, IntoTensor, resolve_axes};
+use crate::args::{Axes, AxisSet, Integer, IntoTensor, resolve_axes, resolve_axis};
 use crate::autodiff::{Backward, Replay};
 use crate::backend::ReduceOp;
 use crate::domain::Domain;
 use crate::error::{ensure, error, op};
 use crate::layout::broadcast_shapes;
-use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec};
+use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec, shortcut};
 use crate::{Backend, DType, Result, Tensor};
 
 impl<B: Backend> Tensor<B> {
@@ -39,7 +41,17 @@ impl<B: Backend> Tensor<B> {
     pub fn normalize(self, p: f64, axis: impl Integer, eps: f64) -> Result<Self> {
         op("normalize", || {
             let (dtype, x) = (self.dtype, self.widen()?);
-            let norm = x.clone().norm_keepdim(p, axis)?.clamp_min(checked_eps(eps)?)?;
+            let (along, eps) = (resolve_axis(axis, x.rank().max(1))?, checked_eps(eps)?);
+            let has_rows =
+                along + 1 == x.rank() && x.shape()[along] >= 16 && x.layout.is_contiguous();
+            if p == 2.0 && has_rows && shortcut::suits_singles(&[&x]) {
+                let len = x.shape()[along];
+                let unit = shortcut::over("normalize", x, &[], &|call| {
+                    neural::unit_rows(call.optional(0), len, eps, call.output()?.typed()?)
+                });
+                return unit?.cast(dtype);
+            }
+            let norm = x.clone().norm_keepdim(p, axis)?.clamp_min(eps)?;
             x.div(norm)?.cast(dtype)
         })
     }

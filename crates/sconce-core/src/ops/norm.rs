@@ -184,17 +184,15 @@ impl<B: Backend> Tensor<B> {
         if let Some(log) = function.is_log()
             && let Some(inner) = self.column_stride()
         {
-            let (layout, flat) = (self.layout.clone(), self.layout.as_flat());
-            let y = shortcut::over(name, self.with_layout(flat), &[], &|call| {
+            let layouts = [self.layout.as_flat(), self.layout.clone()];
+            return shortcut::over_cells(name, self, layouts, &|call| {
                 neural::softmax_of_columns(
                     log,
                     call.optional(0),
                     [len, inner],
                     call.output()?.typed()?,
                 )
-            })?;
-            let offset = y.layout.offset();
-            return Ok(y.with_layout(layout.at(offset)));
+            });
         }
         let (cells, output, fused) =
             (self.layout.rows(), self.layout.packed_row_major(), function.fused()?);

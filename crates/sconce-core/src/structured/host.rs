@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::Spec;
 use crate::backend::{HostData, HostSliceMut, Layout, View, ViewMut, report_host_fallback};
 use crate::error::{ensure, error};
-use crate::{Backend, Result};
+use crate::{Backend, DType, Result};
 
 /// What a host kernel reads and writes.
 pub(crate) struct HostCall<'a> {
@@ -19,11 +19,6 @@ pub(crate) struct HostCall<'a> {
 impl<'a> HostCall<'a> {
     pub(crate) fn input(&self, position: usize) -> Result<Source<'a>> {
         self.optional(position).ok_or_else(|| error!(Backend, "a kernel lacks input {position}"))
-    }
-
-    /// All of the inputs.
-    pub(crate) fn inputs(&self) -> SmallVec<[Source<'a>; 6]> {
-        self.inputs.iter().flatten().copied().collect()
     }
 
     /// An input that the caller may have left out, or that the kernel is to overwrite.
@@ -68,8 +63,10 @@ pub(super) fn run<B: Backend>(
     outputs: &[Spec],
     kernel: HostKernel<'_>,
 ) -> Result<Vec<B::Storage>> {
-    let mut buffers: Vec<_> =
-        outputs.iter().map(|it| Output::new(device, it)).collect::<Result<_>>()?;
+    let mut buffers: Vec<_> = outputs
+        .iter()
+        .map(|it| Output::new(device, it.dtype, it.layout.numel()))
+        .collect::<Result<_>>()?;
     let copies: SmallVec<[_; 2]> =
         inputs.iter().map(|&view| download(name, view)).collect::<Result<_>>()?;
     let sources = inputs.iter().zip(&copies).map(|(view, copy)| match copy {
@@ -78,15 +75,23 @@ pub(super) fn run<B: Backend>(
     });
     let call = HostCall {
         inputs: sources.collect::<Result<_>>()?,
-        outputs: buffers
-            .iter_mut()
-            .zip(outputs)
-            .map(|(it, spec)| it.cells(spec))
-            .collect::<Result<_>>()?,
+        outputs: buffers.iter_mut().map(Output::cells).collect::<Result<_>>()?,
         shape: outputs[0].shape(),
     };
-    on_threads::<B>(device, call, kernel)?;
+    on_threads::<B, _>(device, call, kernel)?;
     buffers.into_iter().map(|buffer: Output<B>| buffer.into_storage(device)).collect()
+}
+
+/// A new buffer of `len` cells, which `kernel` fills.
+pub(super) fn fill<B: Backend>(
+    device: &B::Device,
+    dtype: DType,
+    len: usize,
+    kernel: &dyn Fn(HostSliceMut<'_>) -> Result<()>,
+) -> Result<B::Storage> {
+    let mut buffer = Output::<B>::new(device, dtype, len)?;
+    on_threads::<B, _>(device, buffer.cells()?, kernel)?;
+    buffer.into_storage(device)
 }
 
 /// Runs `kernel` over `first`, which is contiguous. It declines unless everything is on the host.
@@ -100,13 +105,13 @@ pub(super) fn run_in_place<B: Backend>(
     let inputs = [Ok(None)].into_iter().chain(others.iter().map(|view| view.on_host().map(Some)));
     let (Ok(inputs), Ok(output)) = (inputs.collect(), first.on_host()) else { return Ok(false) };
     let call = HostCall { inputs, outputs: SmallVec::from_iter([output]), shape };
-    on_threads::<B>(device, call, kernel).map(|()| true)
+    on_threads::<B, _>(device, call, kernel).map(|()| true)
 }
 
-fn on_threads<B: Backend>(
+fn on_threads<B: Backend, Call>(
     device: &B::Device,
-    call: HostCall<'_>,
-    kernel: HostKernel<'_>,
+    call: Call,
+    kernel: &dyn Fn(Call) -> Result<()>,
 ) -> Result<()> {
     let (mut call, mut outcome) = (Some(call), None);
     B::with_host_threads(device, &mut || outcome = call.take().map(kernel).or(outcome.take()));
@@ -131,17 +136,17 @@ enum Output<B: Backend> {
 }
 
 impl<B: Backend> Output<B> {
-    fn new(device: &B::Device, spec: &Spec) -> Result<Self> {
-        let (dtype, len) = (spec.dtype, spec.layout.numel());
+    fn new(device: &B::Device, dtype: DType, len: usize) -> Result<Self> {
         match B::allocate_on_host(device, dtype, len)? {
             Some(storage) => B::describe(&storage).check(dtype, len).map(|()| Self::Own(storage)),
             None => HostData::zeros(dtype, len).map(Self::Staged),
         }
     }
 
-    fn cells<'a>(&'a mut self, spec: &'a Spec) -> Result<HostSliceMut<'a>> {
+    fn cells(&mut self) -> Result<HostSliceMut<'_>> {
         match self {
-            Self::Own(storage) => ViewMut::<B>::new(storage, &spec.layout)?.on_host(),
+            Self::Own(storage) => B::as_host_mut(storage)
+                .ok_or_else(|| error!(Backend, "a buffer for a host kernel is not on the host")),
             Self::Staged(data) => Ok(data.as_mut_slice()),
         }
     }

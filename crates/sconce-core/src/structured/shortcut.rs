@@ -3,13 +3,16 @@
 //! The composition defines the op. It serves a GPU, and is what gets recorded for a gradient, so a
 //! shortcut needs neither a rule nor a backend's arm.
 
+use sconce_cpu::Source;
 use smallvec::SmallVec;
 
-use super::host::HostKernel;
+use super::host::{self, HostKernel};
 use super::{Spec, ladder};
 use crate::autodiff::recorder;
+use crate::backend::{HostSliceMut, Layout, checked_bytes};
 use crate::error::error;
-use crate::{Backend, DType, Result, Tensor};
+use crate::storage::Shared;
+use crate::{Backend, DType, Result, Tensor, memory};
 
 /// Whether each of `inputs` has an axis and is on the host, and nothing is to be recorded.
 pub(crate) fn suits<B: Backend>(inputs: &[&Tensor<B>]) -> bool {
@@ -35,6 +38,37 @@ pub(crate) fn run<B: Backend, const N: usize>(
         None => ladder::on_host(name, device, inputs, outputs.into(), kernel)?,
     };
     results.try_into().map_err(|_| error!(Backend, "a kernel did not give its {N} results"))
+}
+
+/// As [`over`], for a kernel that gets the elements of `x` as `cells`. Its result is laid out as `output`.
+pub(crate) fn over_cells<B: Backend>(
+    name: &'static str,
+    x: Tensor<B>,
+    [cells, output]: [Layout; 2],
+    kernel: HostKernel<'_>,
+) -> Result<Tensor<B>> {
+    let y = over(name, x.with_layout(cells), &[], kernel)?;
+    let offset = y.layout.offset();
+    Ok(y.with_layout(output.at(offset)))
+}
+
+/// As [`run`], for one result that has elements, from inputs that are all on the host. It makes no
+/// list on the heap for a few inputs.
+pub(crate) fn from_all<B: Backend>(
+    inputs: &[Tensor<B>],
+    Spec { dtype, layout }: Spec,
+    kernel: &dyn Fn(&[Source<'_>], HostSliceMut<'_>) -> Result<()>,
+) -> Result<Tensor<B>> {
+    let (device, len) = (inputs[0].storage.device(), layout.numel());
+    checked_bytes(dtype, len)?;
+    let mut sources = SmallVec::<[_; 4]>::new();
+    for input in inputs {
+        sources.push(input.view(&input.layout)?.on_host()?);
+    }
+    let buffer =
+        memory::isolated(|| host::fill::<B>(device, dtype, len, &|out| kernel(&sources, out)))?;
+    let storage = Shared::admit(buffer, device, dtype, len, inputs.iter().map(|it| &it.storage))?;
+    Ok(Tensor { storage, layout, dtype, node: None })
 }
 
 /// Runs `kernel` for a row-major result that is like `first`, and in its place if the write gate allows.

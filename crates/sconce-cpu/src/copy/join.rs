@@ -12,14 +12,28 @@ const SHORT: usize = 64;
 /// Fills each of the `rows` rows of `out` with an equal part of each piece in turn.
 pub fn join(pieces: &[Source<'_>], rows: usize, out: HostSliceMut<'_>) -> Result<()> {
     match_dtype!(out.dtype(), T => {
+        let out = out.typed::<T>()?;
+        if rows == 1 && out.len() <= BLOCK {
+            return end_to_end(pieces, out);
+        }
         let mut end = 0;
         let placed = pieces.iter().map(|piece| {
             let (view, start) = (piece.typed::<T>()?, end);
             end += view.axes.numel() / rows;
             Ok(Piece { view, start, len: end - start })
         });
-        run(&placed.collect::<Result<Vec<_>>>()?, rows, out.typed()?)
+        run(&placed.collect::<Result<Vec<_>>>()?, rows, out)
     })
+}
+
+fn end_to_end<T: Cell>(pieces: &[Source<'_>], mut out: &mut [T]) -> Result<()> {
+    for piece in pieces {
+        let (view, part);
+        view = piece.typed::<T>()?;
+        (part, out) = out.split_at_mut(view.axes.numel());
+        view.read(0, part);
+    }
+    Ok(())
 }
 
 /// A view, and its place in each row.

@@ -12,6 +12,9 @@ use crate::parallel::{self, BLOCK};
 /// A transposition moves squares of this side, so that it uses all of each cache line it touches.
 const TILE: usize = 32;
 
+/// How many cells of a short row are copied at once.
+const RUN: usize = 8;
+
 /// Copies `source` to the cells of `target` that `strides` reach. These decrease and never overlap.
 pub fn copy_into(target: HostSliceMut<'_>, strides: &[usize], source: Source<'_>) -> Result<()> {
     match_dtype!(target.dtype(), T => run::<T>(target.typed()?, strides, source.typed()?))
@@ -71,6 +74,12 @@ fn copy_rows<T: Cell>(target: &mut [T], to: &[usize], source: Strided<'_, T>, ro
     match (to, source.axes.strides) {
         (&[1], &[step]) => read_run(cells, step, &mut target[..rows]),
         (&[stride], &[step]) => (0..rows).for_each(|row| target[row * stride] = cells[row * step]),
+        (&[stride, 1], &[step, 1]) if (RUN..=8 * RUN).contains(&inner.shape[0]) => {
+            let len = inner.shape[0];
+            for row in 0..rows {
+                copy_short(&cells[row * step..][..len], &mut target[row * stride..][..len]);
+            }
+        }
         (&[stride, 1], &[step, across]) if step < across && across > 1 => {
             let columns = inner.shape[0];
             if let (1, Ok(cells)) = (step, HostSlice::from(cells).typed())
@@ -97,6 +106,20 @@ fn copy_rows<T: Cell>(target: &mut [T], to: &[usize], source: Strided<'_, T>, ro
                     inner.shape[0],
                 );
             }
+        }
+    }
+}
+
+/// Copies at least a [`RUN`], in less time than a call to `memcpy` takes. The last run overlaps.
+#[inline(always)]
+fn copy_short<T: Copy>(from: &[T], to: &mut [T]) {
+    let mut start = 0;
+    loop {
+        let at = start.min(from.len() - RUN);
+        to[at..at + RUN].copy_from_slice(&from[at..at + RUN]);
+        start += RUN;
+        if start >= from.len() {
+            return;
         }
     }
 }

@@ -19,5 +19,5 @@ pub use conv::{Sliding, conv2d};
 pub use gradients::{NormGradient, through_relu, through_softmax};
 pub use group_norm::GroupNorm;
 pub use pool::Pooling;
-pub use rows::{RowFunction, map_rows};
+pub use rows::{RowFunction, map_rows, unit_rows};
 pub use short_softmax::{LONGEST_COLUMN, softmax_of_columns};

@@ -53,6 +53,22 @@ pub fn map_rows(
     )
 }
 
+/// Divides each `len` cells of the contiguous `x`, or else of `out`, by their length as a vector, or
+/// by `eps` if that is greater.
+pub fn unit_rows(x: Option<Source<'_>>, len: usize, eps: f64, out: &mut [f32]) -> Result<()> {
+    let x = x.map(Source::typed::<f32>).transpose()?;
+    parallel::units(out, len, 2 * len, &|number, out| {
+        let row = x.map(|x| &x.cells[number * len..][..len]);
+        let length = (single_sums::moments(row.unwrap_or(out), 0.0)[1] as f32).sqrt();
+        let divisor = if length < eps as f32 { eps as f32 } else { length };
+        match row {
+            Some(row) => simd::zip(out, row, move |_, x| x / divisor),
+            None => simd::map(out, move |x| x / divisor),
+        }
+        Ok(())
+    })
+}
+
 /// `function` also gets the number of the row.
 pub(super) fn run<T: Cell>(
     x: Option<Source<'_>>,

@@ -3,7 +3,7 @@
 use sconce_base::Result;
 
 use super::fold::{Fold, Sum};
-use super::single_sums::sum_of_pairs;
+use super::single_sums::{moments, sum_of_pairs};
 use crate::memory::strided::Source;
 use crate::parallel::{self, POLYNOMIAL};
 
@@ -22,7 +22,10 @@ pub fn sums_of_squares(x: Source<'_>, axes: usize, center: bool, out: &mut [f32]
         // In two parts, because a large mean is rounded by more than the elements differ.
         let mean = if center { total(&|run| Sum::<f64>::all(run, 0)) / count as f64 } else { 0.0 };
         let (high, low) = (mean as f32, (mean - f64::from(mean as f32)) as f32);
-        out[0] = total(&|run| sum_of_pairs(run, run, |x, _| (x - high - low).powi(2))) as f32;
+        out[0] = match center {
+            true => total(&|run| sum_of_pairs(run, run, |x, _| (x - high - low).powi(2))),
+            false => total(&|run| moments(run, 0.0)[1]),
+        } as f32;
         Ok(())
     })
 }

@@ -76,6 +76,14 @@ pub(crate) fn sum(cells: &[f32]) -> f64 {
 #[inline(always)]
 fn sum_with<I: Isa, T: Single>(isa: I, cells: &[T]) -> f64 {
     let (ops, lanes, mut total) = (isa.f32(), isa.f32().len(), 0.0);
+    if let Some(short) = T::as_wide(cells).filter(|cells| cells.len() < 4 * lanes) {
+        let vectors = short.chunks_exact(lanes);
+        let mut sum = ops.load_pad(vectors.remainder()).0;
+        for cells in vectors {
+            sum = ops.add(sum, ops.load(cells));
+        }
+        return ops.sum(sum).into();
+    }
     for block in cells.chunks(32 * 4 * lanes) {
         let (groups, mut sums) = (block.chunks_exact(4 * lanes), [ops.zero(); 4]);
         let (rest, mut wide) = (groups.remainder(), [0.0; 4 * LINE]);

@@ -133,6 +133,7 @@ fn resampling_padding_and_distances() {
     for p in [1.0, 2.0, 3.0, f64::INFINITY] {
         check([&[2, 13, 300], &[2, 35, 300]], |[a, b]| a.cdist(b, p));
     }
+    check([&[40, 30, 29]], |[x]| x.pad([(0, 0), (1, 1), (2, 1)], 0.5));
     check([&[40, 30, 70]], |[x]| x.pad([(2, 1), (0, 3), (1, 0)], 0.5)?.flip(2));
 }
 
@@ -170,6 +171,37 @@ fn labels_sort_as_floats_do() {
                 Ok([x.sort(0, order)?.cast(DType::I64)?.to_vec()?, positions])
             };
             assert_eq!(sorted(labels.clone())?, sorted(labels.clone().cast(DType::F32)?)?);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn labels_are_counted_as_floats_are() {
+    on_each(|device| {
+        let found = |x: Tensor| -> Result<[Vec<i64>; 3]> {
+            let (values, inverse, counts) = x.unique()?;
+            Ok([values.cast(DType::I64)?.to_vec()?, inverse.to_vec()?, counts.to_vec()?])
+        };
+        for (low, high, dtype) in [(-128, 128, DType::I8), (0, 900, DType::I64), (7, 8, DType::U8)]
+        {
+            let labels =
+                Tensor::randint(low, high, [50, 20], dtype, &mut Generator::seed(0), device)?;
+            assert_eq!(found(labels.clone())?, found(labels.cast(DType::F32)?)?, "{device}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn untracked_rows_are_normalized_as_tracked_ones_are() {
+    on_each(|device| {
+        let x = Tensor::randn([300, 700], DType::F32, &mut Generator::seed(0), device)?;
+        for eps in [0.0, 26.5] {
+            let composed = x.clone().requires_grad()?.normalize(2.0, -1, eps)?.to_vec::<f32>()?;
+            for x in [x.clone(), (&x * 1.0)?] {
+                assert_eq!(x.normalize(2.0, -1, eps)?.to_vec::<f32>()?, composed, "{device}");
+            }
         }
         Ok(())
     });
