@@ -2,10 +2,6 @@
 
 import functools
 import itertools
-import os
-import sys
-import time
-from pathlib import Path
 
 import numpy
 import onnxruntime
@@ -14,10 +10,10 @@ import torch.nn.functional as F
 import torchvision
 import transformers
 from huggingface_hub import hf_hub_download
+from protocol import THREADS, seconds, serve
 from safetensors.torch import load_file
 from torch import nn
 
-THREADS = int(os.environ["RAYON_NUM_THREADS"])
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -208,45 +204,14 @@ WORK = {
 }
 
 
-def seconds(work, times):
-    start = time.perf_counter()
-    for _ in range(times):
-        work()
-    return time.perf_counter() - start
-
-
-def wait_until_idle():
-    """The engines' threads spin for a while, which would slow the next contender."""
-    for _ in range(400):
-        before = time.process_time()
-        time.sleep(0.005)
-        if time.process_time() - before < 0.001:
-            return
-
-
-def main():
-    answers, sys.stdout = sys.stdout, sys.stderr
-    torch.set_num_threads(THREADS)
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    prepared, name = {}, None
-    for line in sys.stdin:
-        request, contender, *rest = line.rstrip("\n").split("\t")
-        name = rest[0] if request == "prepare" else name
-        with torch.inference_mode(name not in STEPS and not name.startswith("Gradient:")):
-            if request == "prepare":
-                folder = Path(rest[1])
-                stored = sorted(load_file(folder / "inputs.safetensors").items(), key=lambda item: int(item[0]))
-                inputs = [x.clone() for _, x in stored]
-                prepared[contender], output, answer = prepare(contender, name, inputs)
-                numpy.asarray(torch.as_tensor(output).float(), dtype="<f4").tofile(folder / "output")
-            else:
-                warm_ups, times = map(int, rest)
-                seconds(prepared[contender], warm_ups)
-                answer = seconds(prepared[contender], times)
-        wait_until_idle()
-        print(answer, file=answers, flush=True)
+def prepare_from_file(contender, name, inputs_path):
+    stored = sorted(load_file(inputs_path).items(), key=lambda item: int(item[0]))
+    work, output, peak = prepare(contender, name, [x.clone() for _, x in stored])
+    return work, torch.as_tensor(output).float(), peak
 
 
 if __name__ == "__main__":
-    main()
+    torch.set_num_threads(THREADS)
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    serve(prepare_from_file, lambda name: torch.inference_mode(name not in STEPS and not name.startswith("Gradient:")))

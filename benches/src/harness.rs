@@ -7,6 +7,8 @@ use anyhow::{Result, ensure};
 
 /// The least time that one sample covers. A quicker workload is repeated to fill it.
 const SAMPLE: f64 = 0.03;
+/// A run that takes longer than this needs no warm-up.
+const LONG: f64 = 0.75;
 /// Long enough for one engine's threads to stop spinning before the next one's start.
 const PAUSE: Duration = Duration::from_millis(40);
 
@@ -58,13 +60,16 @@ impl Contender {
         Self { name, timed: Box::new(timed), output: None, tolerance: 1e-4, peak_bytes: None }
     }
 
-    /// How many runs fill a sample.
-    fn repeats(&mut self) -> Result<u32> {
+    /// How many runs warm it up, and how many fill a sample.
+    fn repeats(&mut self) -> Result<[u32; 2]> {
+        if (self.timed)(0, 1)? > LONG {
+            return Ok([0, 1]);
+        }
         let mut times = 1;
         while (self.timed)(1, times)? < SAMPLE {
             times *= 2;
         }
-        Ok(times)
+        Ok([times.div_ceil(4), times])
     }
 }
 
@@ -100,12 +105,12 @@ impl Race {
         let repeats = contenders.iter_mut().map(Contender::repeats).collect::<Result<Vec<_>>>()?;
         let mut samples = vec![Vec::new(); contenders.len()];
         for _ in 0..rounds {
-            for ((contender, &times), samples) in
+            for ((contender, &[warm_ups, times]), samples) in
                 contenders.iter_mut().zip(&repeats).zip(&mut samples)
             {
                 std::thread::sleep(PAUSE);
                 // The warm-up wakes its threads and takes the caches back.
-                samples.push((contender.timed)(times.div_ceil(4), times)? / f64::from(times));
+                samples.push((contender.timed)(warm_ups, times)? / f64::from(times));
             }
         }
         let summarize = |(contender, mut samples): (&Contender, Vec<f64>)| {

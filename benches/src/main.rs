@@ -4,6 +4,7 @@
 
 mod chart;
 mod everyday;
+mod gguf;
 mod harness;
 mod input;
 mod models;
@@ -87,11 +88,11 @@ struct Args {
     /// How many samples each contender gives
     #[arg(long, value_name = "N", default_value = "21")]
     rounds: NonZeroUsize,
-    /// Leave out Burn, PyTorch and ONNX Runtime, whose set-up takes 6 GB and ten minutes
+    /// Leave out Burn, PyTorch, ONNX Runtime and llama.cpp, whose set-up takes 6 GB and twenty minutes
     #[arg(long)]
     in_process: bool,
     /// Leave out one of those
-    #[arg(long, value_name = "PEER", value_parser = ["burn-flex", "pytorch", "onnxruntime"])]
+    #[arg(long, value_name = "PEER", value_parser = ["burn-flex", "pytorch", "onnxruntime", "llama.cpp"])]
     without: Vec<String>,
 }
 
@@ -101,8 +102,14 @@ fn main() -> Result<()> {
     let whole = WORKLOADS.iter().map(|&(name, work)| (name, Box::new(work) as Prepare));
     let rows =
         everyday::ROWS.iter().map(|row| (row.name, Box::new(|it: &_| row.contenders(it)) as _));
-    let chosen: Vec<_> = whole.chain(rows).filter(|(name, _)| is_chosen(name)).collect();
-    let names: Vec<_> = WORKLOADS.iter().map(|&(name, _)| name).chain(["everyday"]).collect();
+    // llama.cpp makes most of these files.
+    let has_llama_cpp = !args.in_process && !args.without.iter().any(|it| it == "llama.cpp");
+    let files = gguf::workloads().into_iter().filter(|_| has_llama_cpp);
+    let files = files.map(|(name, work)| (name, Box::new(move |it: &_| work.contenders(it)) as _));
+    let chosen: Vec<_> =
+        whole.chain(files).chain(rows).filter(|(name, _)| is_chosen(name)).collect();
+    let names: Vec<_> =
+        WORKLOADS.iter().map(|&(name, _)| name).chain(["gguf", "everyday"]).collect();
     ensure!(!chosen.is_empty(), "no workload matches {:?}: there are {names:?}", args.filter);
 
     let threads = rayon::current_num_threads();

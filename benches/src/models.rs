@@ -14,7 +14,7 @@ use crate::input::{Input, on_each_backend, read_candle, read_sconce};
 use crate::worker::Peers;
 
 pub(crate) const MINILM: &str = "sentence-transformers/all-MiniLM-L6-v2";
-const SMOLLM: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+pub(crate) const SMOLLM: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const RESNET: &str = "timm/resnet18.a1_in1k";
 
 /// How many tokens come before the one that is decoded.

@@ -19,11 +19,12 @@ use crate::harness::Contender;
 use crate::input::Input;
 
 const REMEDY: &str = "to leave these peers out, pass --in-process";
+const LLAMA_CPP: &str = "llama-cpp-python==0.3.38";
 const FOLDER: &str = env!("CARGO_MANIFEST_DIR");
 
 type SharedWorker = Rc<RefCell<Worker>>;
 
-/// Burn's worker and Python's. Each is set up when a workload first needs it.
+/// The workers of Burn, PyTorch and llama.cpp. Each is set up when a workload first needs it.
 #[derive(Default)]
 pub(crate) struct Peers {
     /// With none, the peers are left out.
@@ -31,6 +32,7 @@ pub(crate) struct Peers {
     left_out: Vec<String>,
     burn: OnceCell<SharedWorker>,
     python: OnceCell<SharedWorker>,
+    llama_cpp: OnceCell<SharedWorker>,
 }
 
 impl Peers {
@@ -41,7 +43,8 @@ impl Peers {
     fn worker_for(&self, contender: &str, threads: usize) -> Result<SharedWorker> {
         let (slot, command): (_, fn() -> Result<Command>) = match contender {
             "burn-flex" => (&self.burn, || Ok(Command::new(build_burn()?))),
-            _ => (&self.python, python_worker),
+            "llama.cpp" => (&self.llama_cpp, llama_cpp_script),
+            _ => (&self.python, || python_script("peers.py")),
         };
         if let Some(worker) = slot.get() {
             return Ok(Rc::clone(worker));
@@ -113,15 +116,31 @@ impl Worker {
     }
 }
 
-fn python_worker() -> Result<Command> {
+fn python_script(name: &str) -> Result<Command> {
     let mut python = Command::new(xtask::python().context(REMEDY)?);
-    python.arg(Path::new(FOLDER).join("python/peers.py"));
+    python.arg("-B").arg(Path::new(FOLDER).join("python").join(name));
     Ok(python)
 }
 
+/// pip builds llama.cpp for this CPU the first time, in about ten minutes.
+fn llama_cpp_script() -> Result<Command> {
+    let mut pip = Command::new(xtask::python().context(REMEDY)?);
+    pip.args(["-m", "pip", "install", "--quiet", "--no-binary", "llama-cpp-python", LLAMA_CPP]);
+    run(pip.env("CMAKE_ARGS", "-DLLAVA_BUILD=OFF"))?;
+    python_script("llama_cpp_peer.py")
+}
+
+/// Has llama.cpp write the GGUF file `source` in another format, such as `q4_k_m`.
+pub(crate) fn requantize(source: &Path, target: &Path, format: &str) -> Result<()> {
+    run(llama_cpp_script()?.args([source, target]).arg(format).env("RAYON_NUM_THREADS", "1"))
+}
+
+pub(crate) fn target_folder() -> Result<PathBuf> {
+    Ok(env::current_exe()?.ancestors().nth(2).context("there is no target folder")?.to_owned())
+}
+
 fn build_burn() -> Result<PathBuf> {
-    let program = env::current_exe()?;
-    let target = program.ancestors().nth(2).context("there is no target folder")?.join("burn");
+    let target = target_folder()?.join("burn");
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.args(["build", "--release", "--locked", "--target-dir"]).arg(&target);
     run(cargo.current_dir(Path::new(FOLDER).join("burn")))?;

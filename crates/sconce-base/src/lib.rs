@@ -5,6 +5,8 @@
 
 #![forbid(unsafe_code)]
 
+pub mod blocks;
+
 mod dtype;
 mod element;
 mod error;
@@ -17,6 +19,7 @@ mod shortfall;
 
 pub use half::{bf16, f16};
 
+pub use blocks::BlockFormat;
 pub use dtype::DType;
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result, unsupported};

@@ -21,6 +21,7 @@ mod forward;
 mod generator;
 mod layout;
 mod ops;
+mod quantized;
 #[cfg(feature = "serde")]
 mod serialize;
 mod storage;
@@ -29,7 +30,7 @@ mod tensor;
 
 pub use half::{bf16, f16};
 pub use sconce_base::{
-    DType, Element, Error, ErrorKind, MAX_RANK, Order, Result, Scalar, match_dtype,
+    BlockFormat, DType, Element, Error, ErrorKind, MAX_RANK, Order, Result, Scalar, match_dtype,
 };
 
 pub use args::Slice;
@@ -44,6 +45,7 @@ pub use ops::{
     GridSamplePadding, InterpolateMode, InterpolateOptions, PadMode, Pool1dOptions, Pool2dOptions,
     Pool3dOptions, RoiAlignOptions, ScatterReduction, StftOptions,
 };
+pub use quantized::{QuantizedLinearOptions, QuantizedTensor};
 pub use storage::StorageId;
 pub use tensor::Tensor;
 

@@ -12,6 +12,7 @@ pub mod elementwise;
 pub mod index;
 pub mod neural;
 pub mod product;
+pub mod quantized;
 pub mod random;
 pub mod reduction;
 pub mod signal;

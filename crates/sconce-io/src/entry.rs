@@ -6,9 +6,10 @@ use std::sync::{Arc, OnceLock};
 
 use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
-use sconce_core::{DType, MAX_RANK, Result};
+use sconce_core::{BlockFormat, DType, MAX_RANK, Result};
 
 use crate::float8::Float8;
+use crate::gguf;
 use crate::source::{Source, invalid};
 
 /// A file's tensors by name, and its metadata.
@@ -18,9 +19,28 @@ pub(crate) struct Contents {
     /// The names of the entries that are beside the weights, in lists, arrays and objects.
     pub(crate) incidental: BTreeSet<String>,
     pub(crate) metadata: BTreeMap<String, String>,
+    /// The entries whose bytes are blocks, each with its format and the shape of its weights.
+    pub(crate) quantized: BTreeMap<String, (BlockFormat, Vec<usize>)>,
+    pub(crate) gguf: Option<gguf::Keys>,
 }
 
 impl Contents {
+    /// Notes that the entry `name`, whose bytes have `shape`, is blocks of `format`.
+    pub(crate) fn quantize(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        format: BlockFormat,
+    ) -> io::Result<()> {
+        let (mut weights, bytes) = (shape.to_vec(), format.block_bytes());
+        let Some(last) = weights.last_mut().filter(|last| last.is_multiple_of(bytes)) else {
+            return Err(invalid(format_args!("the bytes {shape:?} are not rows of {format}")));
+        };
+        *last = (*last / bytes).saturating_mul(format.block_len());
+        self.quantized.insert(name.to_owned(), (format, weights));
+        Ok(())
+    }
+
     pub(crate) fn add(&mut self, source: &Source, name: String, entry: Entry) -> Result<()> {
         if self.entries.contains_key(&name) {
             return Err(

@@ -8,6 +8,7 @@ use sconce_core::{Error, ErrorKind, Result};
 use serde::Deserialize;
 
 use crate::entry::Contents;
+use crate::gguf::{self, split};
 use crate::limits::HEADER_BYTES;
 use crate::sniff::{self, Kind};
 use crate::source::{Source, unreadable};
@@ -20,11 +21,12 @@ const NAMES: [&str; 4] = [
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 ];
-const ENDINGS: [&[&str]; 4] = [
+const ENDINGS: [&[&str]; 5] = [
     &[".safetensors.index.json"],
     &[".safetensors"],
     &[".bin.index.json"],
     &[".pt", ".pth", ".bin", ".npz", ".npy"],
+    &[".gguf"],
 ];
 
 #[derive(Deserialize)]
@@ -33,10 +35,14 @@ struct Index {
     weight_map: BTreeMap<String, String>,
 }
 
-/// The files that the shard index at `path` lists, relative to its folder: what to download.
+/// The files that the shard index at `path` lists, or all the parts of the GGUF file there, relative to
+/// its folder: what to download.
 pub fn shard_files(path: impl AsRef<Path>) -> Result<Vec<String>> {
-    let files: BTreeSet<_> =
-        read_index(&*Source::open(path.as_ref())?)?.weight_map.into_values().collect();
+    let source = Source::open(path.as_ref())?;
+    if source.read(0, gguf::MAGIC.len() as u64)? == gguf::MAGIC {
+        return split::names(&source, path.as_ref(), &gguf::read(&source)?);
+    }
+    let files: BTreeSet<_> = read_index(&source)?.weight_map.into_values().collect();
     Ok(files.into_iter().collect())
 }
 
@@ -44,7 +50,7 @@ pub(crate) fn open(path: &Path) -> Result<Contents> {
     let path = if path.is_dir() { weights_in(path)? } else { path.to_owned() };
     let source = Source::open(&path)?;
     match sniff::read(&source)? {
-        Kind::Tensors(contents) => Ok(contents),
+        Kind::Tensors(contents) => split::join(&source, &path, contents),
         Kind::Json => shards(&source, path.parent().unwrap_or(Path::new(""))),
     }
 }
@@ -63,10 +69,14 @@ fn weights_in(folder: &Path) -> Result<PathBuf> {
         files
             .keys()
             .filter(|name| endings.iter().any(|end| name.ends_with(end)))
+            // The first part of a GGUF file leads to the others.
+            .filter(|name| {
+                !(is_gguf(name) && is_one_of_several(name)) || name.contains("-00001-of-")
+            })
             .collect::<Vec<_>>()
     };
     let problem = match ENDINGS.into_iter().map(with_ending).find(|names| !names.is_empty()) {
-        Some(names) if names.len() == 1 && !is_one_of_several(names[0]) => {
+        Some(names) if names.len() == 1 && (is_gguf(names[0]) || !is_one_of_several(names[0])) => {
             return Ok(files[names[0]].clone());
         }
         Some(names) => format!(
@@ -80,6 +90,10 @@ fn weights_in(folder: &Path) -> Result<PathBuf> {
         ErrorKind::Io,
         format!("cannot read the folder {}: {problem}", folder.display()),
     ))
+}
+
+fn is_gguf(name: &str) -> bool {
+    name.ends_with(".gguf")
 }
 
 /// Whether `name` is a shard's, such as `model-00001-of-00002.safetensors`.
@@ -138,6 +152,7 @@ fn shards(index: &Source, folder: &Path) -> Result<Contents> {
                 source.damaged(format_args!("it lacks {name:?}, which {} puts there", index.name))
             };
             let entry = shard.entries.remove(&name).ok_or_else(lacking)?;
+            all.quantized.extend(shard.quantized.remove_entry(&name));
             all.entries.insert(name, entry);
         }
         all.metadata.append(&mut shard.metadata);

@@ -1,7 +1,8 @@
 //! Weight files, and a check that they fit in memory before they are loaded.
 //!
-//! [`Weights`] reads safetensors, NumPy's `.npy` and `.npz`, and PyTorch's `.pt`, `.pth` and `.bin`.
-//! [`save_safetensors`] and [`save_npy`] write. This crate knows tensors, and nothing of modules.
+//! [`Weights`] reads safetensors, GGUF, NumPy's `.npy` and `.npz`, and PyTorch's `.pt`, `.pth` and `.bin`.
+//! [`save_safetensors`], [`save_gguf`] and [`save_npy`] write. This crate knows tensors, and nothing of
+//! modules.
 
 #![forbid(unsafe_code)]
 
@@ -11,6 +12,7 @@ mod decode;
 mod entry;
 mod float8;
 mod folder;
+mod gguf;
 mod host_memory;
 pub mod limits;
 mod npy;
@@ -24,5 +26,8 @@ mod zip_members;
 
 pub use budget::Budget;
 pub use folder::shard_files;
+pub use gguf::{GgufValue, save_gguf};
+#[doc(hidden)]
+pub use safetensors_file::QUANTIZED_KEY_PREFIX;
 pub use save::{save_npy, save_safetensors};
 pub use weights::Weights;

@@ -11,6 +11,9 @@ use crate::float8::Float8;
 use crate::limits::HEADER_BYTES;
 use crate::source::Source;
 
+/// Before a `U8` tensor's name, this is the key in the metadata that names the format of its blocks.
+pub const QUANTIZED_KEY_PREFIX: &str = "sconce.quantized.";
+
 pub(crate) const DTYPES: [(Dtype, DType); 10] = [
     (Dtype::BOOL, DType::Bool),
     (Dtype::U8, DType::U8),
@@ -48,12 +51,22 @@ pub(crate) fn read(source: &Arc<Source>) -> Result<Contents> {
     for (name, info) in header.tensors() {
         let (first, last) = info.data_offsets;
         let region = Region::plain(source, start + first as u64, (last - first) as u64)?;
-        let entry = match stored(info.dtype) {
-            Some(stored) => Entry::new(
+        let format = contents.metadata.get(&format!("{QUANTIZED_KEY_PREFIX}{name}")).cloned();
+        let mut kind = stored(info.dtype).ok_or_else(|| info.dtype.to_string());
+        if let Some(format) = format.filter(|_| info.dtype == Dtype::U8) {
+            match format.parse() {
+                Ok(format) => contents
+                    .quantize(&name, &info.shape, format)
+                    .map_err(|cause| source.failed(cause))?,
+                Err(_) => kind = Err(format!("quantised as {format:?}")),
+            }
+        }
+        let entry = match kind {
+            Ok(stored) => Entry::new(
                 info.shape.clone(),
                 Data { region, skip: 0, stored, big_endian: false, strides: None },
             ),
-            None => Ok(Entry { shape: info.shape.clone(), data: Err(info.dtype.to_string()) }),
+            Err(kind) => Ok(Entry { shape: info.shape.clone(), data: Err(kind) }),
         };
         contents.add(source, name, entry.map_err(|cause| source.failed(cause))?)?;
     }

@@ -94,7 +94,7 @@ pub fn save_npy<B: Backend>(path: impl AsRef<Path>, tensor: &Tensor<B>) -> Resul
 
 /// Writes `start` and the tensors' elements to a new file beside `path`, which takes that name
 /// only once it is on the disk.
-fn replace<'a, B: Backend>(
+pub(crate) fn replace<'a, B: Backend>(
     path: &Path,
     start: &[u8],
     tensors: impl IntoIterator<Item = &'a Tensor<B>>,

@@ -6,7 +6,7 @@ use sconce_core::Result;
 
 use crate::entry::{Contents, Region};
 use crate::source::Source;
-use crate::{archive, npy, pytorch, safetensors_file};
+use crate::{archive, gguf, npy, pytorch, safetensors_file};
 
 pub(crate) enum Kind {
     Tensors(Contents),
@@ -22,6 +22,7 @@ pub(crate) fn read(source: &Arc<Source>) -> Result<Kind> {
     let is_safetensors =
         head.get(5..8) == Some(&[0; 3]) && head[8..].trim_ascii_start().starts_with(b"{");
     let contents = match head[..] {
+        _ if head.starts_with(gguf::MAGIC) && !is_safetensors => gguf::read(source),
         _ if is_safetensors => safetensors_file::read(source),
         _ if head.starts_with(npy::MAGIC) => {
             let mut contents = Contents::default();
@@ -48,7 +49,7 @@ pub(crate) fn read(source: &Arc<Source>) -> Result<Kind> {
             Err(source.damaged(format_args!("it is cut short: it has {} bytes", head.len())))
         }
         _ => Err(source.refused(
-            "it is not a safetensors, NumPy or PyTorch file",
+            "it is not a safetensors, GGUF, NumPy or PyTorch file",
             "check that it is the right one, or convert it",
         )),
     };

@@ -3,9 +3,10 @@
 use sconce::io::Weights;
 use sconce::nn::{KvCache, LoadOptions, Module, Param};
 use sconce::prelude::*;
-use sconce::{Error, ErrorKind};
+use sconce::{AttentionOptions, Error, ErrorKind};
 
 use crate::ModelFiles;
+use crate::config::join_heads;
 
 /// Checks that `ids` can follow what `caches` hold, and has `read` add them from that position. If it
 /// fails, the caches are as they were.
@@ -28,6 +29,15 @@ pub(crate) fn extend<B: Backend>(
     }
     read(start, length, caches)
         .inspect_err(|_| caches.iter_mut().for_each(|cache| cache.truncate(start)))
+}
+
+/// Attention to what a cache holds, in its dtype, with the heads joined again as `F32`.
+pub(crate) fn attend<B: Backend>(
+    queries: Tensor<B>,
+    (keys, values): (Tensor<B>, Tensor<B>),
+    options: AttentionOptions<B>,
+) -> Result<Tensor<B>> {
+    join_heads(queries.cast(keys.dtype())?.attention(keys, values, options)?)?.cast(DType::F32)
 }
 
 /// What a `config.json` calls the dtype of its weights.
@@ -62,20 +72,25 @@ pub(crate) fn untie_if_apart<B: Backend>(
     Ok(())
 }
 
-/// Loads the weights. Without a `dtype`, matrices in half precision stay so. All else becomes `F32`.
+/// Loads the weights. Without a `dtype`, matrices that are quantised or in half precision stay so. All else
+/// becomes `F32`.
 pub(crate) fn load<B: Backend>(
     model: &impl Module<B>,
     (files, weights): (&ModelFiles, &Weights),
     dtype: Option<DType>,
     options: LoadOptions,
 ) -> Result<()> {
-    let options = if dtype.is_some() { options } else { options.stored_dtypes() };
+    let options = match dtype {
+        Some(_) => options.dequantize(true),
+        None => options.stored_dtypes(),
+    };
     let report = files.load_from(weights, model, options.allow_unused(true))?;
     if let Some(name) = report.unused.first() {
-        return Err(files.unsupported(format!("has {name}, which its config.json has no use for")));
+        let config = if files.gguf()?.is_some() { "architecture" } else { "config.json" };
+        return Err(files.unsupported(format!("has {name}, which its {config} has no use for")));
     }
     model.parameters().iter().try_for_each(|(_, parameter)| {
         let stays = parameter.shape().len() == 2 && parameter.dtype().widened() == DType::F32;
-        if stays { Ok(()) } else { parameter.to_dtype(DType::F32) }
+        if stays { Ok(()) } else { parameter.set(parameter.get()?.cast(DType::F32)?) }
     })
 }

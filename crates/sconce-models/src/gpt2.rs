@@ -5,7 +5,7 @@ use sconce::nn::{Activation, Embedding, KvCache, LayerNorm, Linear, LoadOptions,
 use sconce::prelude::*;
 use serde::Deserialize;
 
-use crate::config::{self, join_heads, linear, split_heads};
+use crate::config::{self, linear, split_heads};
 use crate::{ModelFiles, decoder};
 
 /// A field that is left out has the value of the smallest GPT-2, as in `transformers`.
@@ -170,9 +170,9 @@ impl<B: Backend> Block<B> {
     fn forward(&self, x: Tensor<B>, cache: &mut KvCache<B>) -> Result<Tensor<B>> {
         let qkv = x.clone().apply(&(&self.ln_1, &self.qkv))?;
         let [queries, keys, values] = split_heads(qkv, 3 * self.heads)?.chunks(1)?;
-        let (keys, values) = cache.append(keys, values)?;
+        let seen = cache.append(keys, values)?;
         let options = AttentionOptions::default().causal(true).scale(self.scale);
-        let x = (join_heads(queries.attention(keys, values, options)?)?.apply(&self.out) + x)?;
+        let x = (decoder::attend(queries, seen, options)?.apply(&self.out) + x)?;
         x.clone().apply(&(&self.ln_2, &self.up, &self.activation, &self.down)) + x
     }
 }

@@ -13,10 +13,12 @@
 #![forbid(unsafe_code)]
 
 mod bert;
+mod chat;
 mod config;
 mod decoder;
 mod files;
 mod generation;
+mod gguf;
 mod gpt2;
 mod llama;
 mod speech;
@@ -24,8 +26,10 @@ mod text;
 mod vision;
 
 pub use bert::{Bert, Embedder, Reranker};
+pub use chat::{Chat, ChatTemplate, Message};
 pub use files::ModelFiles;
-pub use generation::{Piece, Sampler, TextGenerator};
+pub use generation::{Perplexity, Piece, Sampler, TextGenerator};
+pub use gguf::quantize;
 pub use gpt2::Gpt2;
 pub use llama::Llama;
 pub use speech::{Audio, Segment, Transcriber, Whisper, WhisperState};

@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
-use sconce_core::{Backend, DType, Device, Error, ErrorKind, Result, Tensor, no_grad};
+use sconce_core::{
+    Backend, DType, Device, Error, ErrorKind, QuantizedTensor, Result, Tensor, no_grad,
+};
 
 /// Tells parameters and buffers apart. Clones have the same id, and no id is given out twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -25,6 +27,14 @@ struct Slot<B: Backend> {
     /// The cell's leaf, with no elements, while the tensor is not tracked.
     resting_leaf: Option<Tensor<B>>,
     origin: Origin,
+    /// The value, if it is quantised. `tensor` then has no elements, and is not tracked.
+    quantized: Option<QuantizedTensor<B>>,
+}
+
+/// A value as it is held.
+pub(crate) enum Value<B: Backend> {
+    Plain(Tensor<B>),
+    Quantized(QuantizedTensor<B>),
 }
 
 /// Where a cell's value came from. Updates do not count.
@@ -45,6 +55,7 @@ impl<B: Backend> Slot<B> {
             self.freeze()?;
         }
         self.tensor.set_values(tensor);
+        self.quantized = None;
         Ok(())
     }
 
@@ -76,19 +87,57 @@ impl<B: Backend> Cell<B> {
     pub(crate) fn new(tensor: Tensor<B>, name: String) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = StateId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
-        let slot = Slot { tensor, loan: None, resting_leaf: None, origin: Origin::Given };
+        let slot =
+            Slot { tensor, loan: None, resting_leaf: None, origin: Origin::Given, quantized: None };
         Self { id, name, slot: Mutex::new(slot), returned: Condvar::new() }
     }
 
     pub(crate) fn describe(&self) -> Description<B> {
         let slot = self.lock();
+        if let Some(weight) = &slot.quantized {
+            let (shape, device) = (weight.shape().to_vec(), weight.device());
+            return Description { shape, dtype: DType::F32, device };
+        }
         slot.loan
             .as_ref()
             .map_or_else(|| Description::of(&slot.tensor), |(_, before)| before.clone())
     }
 
     pub(crate) fn get(&self) -> Result<Tensor<B>> {
+        match self.value()? {
+            Value::Plain(tensor) => Ok(tensor),
+            Value::Quantized(weight) => weight.dequantize(),
+        }
+    }
+
+    pub(crate) fn value(&self) -> Result<Value<B>> {
+        let slot = self.at_rest()?;
+        Ok(slot
+            .quantized
+            .clone()
+            .map_or_else(|| Value::Plain(slot.tensor.clone()), Value::Quantized))
+    }
+
+    /// The tensor to look a gradient up by. That of a quantised value has no elements.
+    pub(crate) fn leaf(&self) -> Result<Tensor<B>> {
         Ok(self.at_rest()?.tensor.clone())
+    }
+
+    /// Whether it holds floats that are not quantised.
+    pub(crate) fn has_floats(&self) -> bool {
+        self.describe().dtype.is_float() && self.quantized().is_none()
+    }
+
+    pub(crate) fn quantized(&self) -> Option<QuantizedTensor<B>> {
+        self.lock().quantized.clone()
+    }
+
+    pub(crate) fn set_quantized(&self, weight: QuantizedTensor<B>) -> Result<()> {
+        let mut slot = self.at_rest()?;
+        slot.freeze()?;
+        slot.set(Tensor::zeros([0], DType::F32, &weight.device())?)?;
+        (slot.origin, slot.quantized) = (Origin::Given, Some(weight));
+        Ok(())
     }
 
     pub(crate) fn set(&self, tensor: Tensor<B>) -> Result<()> {
@@ -111,6 +160,7 @@ impl<B: Backend> Cell<B> {
         if !is_tracked {
             return slot.freeze();
         }
+        self.check_plain(&slot, "have a gradient")?;
         slot.tensor = slot.tensor.clone().requires_grad()?;
         if let Some(mut leaf) = slot.resting_leaf.take() {
             leaf.set_values(slot.tensor.take());
@@ -121,6 +171,7 @@ impl<B: Backend> Cell<B> {
 
     pub(crate) fn update<R>(&self, change: impl FnOnce(&mut Tensor<B>) -> Result<R>) -> Result<R> {
         let mut slot = self.at_rest()?;
+        self.check_plain(&slot, "be updated")?;
         let nothing = Tensor::zeros([0], DType::F32, &slot.tensor.device())?;
         slot.loan = Some((thread::current().id(), Description::of(&slot.tensor)));
         // The slot keeps the leaf, whatever becomes of the tensor that is lent.
@@ -131,6 +182,9 @@ impl<B: Backend> Cell<B> {
     }
 
     pub(crate) fn move_to(&self, device: &Device<B>) -> Result<()> {
+        if let Some(weight) = self.quantized() {
+            return self.set_quantized(weight.to_device(device)?);
+        }
         self.update(|tensor| tensor.clone().to_device(device).map(|moved| *tensor = moved))
     }
 
@@ -146,9 +200,19 @@ impl<B: Backend> Cell<B> {
 
     /// A cell of its own with this value. They share a buffer until either is changed.
     pub(crate) fn duplicate(&self) -> Result<Self> {
-        let copy = Self::new(self.get()?.new_leaf(), self.name.clone());
+        let copy = Self::new(self.leaf()?.new_leaf(), self.name.clone());
+        copy.lock().quantized = self.quantized();
         copy.set_origin(self.origin());
         Ok(copy)
+    }
+
+    fn check_plain(&self, slot: &Slot<B>, action: &str) -> Result<()> {
+        let Some(weight) = &slot.quantized else { return Ok(()) };
+        let (name, format) = (&self.name, weight.format());
+        let message = format!(
+            "{name:?} is {format}, and cannot {action}: first `set` it to what `get` gives"
+        );
+        Err(Error::new(ErrorKind::Unsupported, message))
     }
 
     /// Waits for another thread's update to end. This thread's own never would.

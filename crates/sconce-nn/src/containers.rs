@@ -6,10 +6,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use sconce_core::{
-    Backend, Conv1dOptions, Conv2dOptions, Conv3dOptions, ConvTranspose1dOptions,
+    Backend, BlockFormat, Conv1dOptions, Conv2dOptions, Conv3dOptions, ConvTranspose1dOptions,
     ConvTranspose2dOptions, ConvTranspose3dOptions, DType, Device, GridSampleOptions,
     InterpolateMode, InterpolateOptions, PadMode, Pool1dOptions, Pool2dOptions, Pool3dOptions,
-    RoiAlignOptions, StftOptions,
+    QuantizedLinearOptions, RoiAlignOptions, StftOptions,
 };
 
 use crate::{Module, Visitor};
@@ -93,4 +93,4 @@ stateless!(
     Pool3dOptions
 );
 stateless!(ConvTranspose1dOptions, ConvTranspose2dOptions, ConvTranspose3dOptions);
-stateless!(GridSampleOptions, RoiAlignOptions, StftOptions);
+stateless!(BlockFormat, GridSampleOptions, QuantizedLinearOptions, RoiAlignOptions, StftOptions);

@@ -3,7 +3,7 @@
 use std::iter;
 
 use sconce_core::args::IntoTensor;
-use sconce_core::{Backend, Error, ErrorKind, Result, Slice, Tensor};
+use sconce_core::{Backend, DType, Error, ErrorKind, Result, Slice, Tensor};
 
 /// One attention layer's keys and values, each `[.., length, width]`.
 ///
@@ -26,12 +26,19 @@ pub struct KvCache<B: Backend> {
     /// The keys and the values, with room for more than `len` rows.
     room: Option<[Tensor<B>; 2]>,
     len: usize,
+    dtype: Option<DType>,
 }
 
 impl<B: Backend> KvCache<B> {
     /// An empty cache. Its first rows give it its other lengths, dtypes and device.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// An empty cache that casts its rows to `dtype`. `F16` halves the memory, and the time that attention
+    /// takes to read it. The queries have to be cast to match.
+    pub fn with_dtype(dtype: DType) -> Self {
+        Self { dtype: Some(dtype), ..Self::default() }
     }
 
     /// The number of rows.
@@ -53,7 +60,8 @@ impl<B: Backend> KvCache<B> {
         keys: impl IntoTensor<B>,
         values: impl IntoTensor<B>,
     ) -> Result<(Tensor<B>, Tensor<B>)> {
-        let (keys, values) = (keys.into_tensor()?, values.into_tensor()?);
+        let stored = |rows: Tensor<B>| self.dtype.into_iter().try_fold(rows, Tensor::cast);
+        let (keys, values) = (stored(keys.into_tensor()?)?, stored(values.into_tensor()?)?);
         self.try_append([&keys, &values]).map_err(|error| error.in_op("KvCache::append"))
     }
 

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use sconce_core::{Backend, DType, Device, Error, ErrorKind, Result};
+use sconce_core::{Backend, DType, Device, Error, ErrorKind, QuantizedTensor, Result};
 use sconce_io::Weights;
 
 use crate::cell::Description;
-use crate::member::Member;
+use crate::member::{Member, State};
 use crate::options::Floats;
 use crate::prefix_hint::prefix_hint;
 use crate::warning::warn;
@@ -30,7 +30,7 @@ pub(crate) fn load<B: Backend>(
     weights: &Weights,
     options: &LoadOptions,
 ) -> Result<LoadReport> {
-    checkpoint::check_version(weights, checkpoint::VERSION_KEY, checkpoint::VERSION)?;
+    checkpoint::check_version(weights, checkpoint::VERSION_KEY, &checkpoint::VERSIONS)?;
     let Matches { sources, twins, mut report } = match_names(members, weights, options)?;
     check_complete(&report, sources.iter().all(Option::is_none), weights, options)?;
 
@@ -45,11 +45,17 @@ pub(crate) fn load<B: Backend>(
         wanted.extend((position == wanted.len()).then_some((stored, dtype, device)));
         targets.push((member.cell(), position));
     }
-    let mut tensors = weights.get_all(&wanted, options.budget)?;
+    let mut tensors = weights.get_all_or_blocks(&wanted, options.budget)?;
     for (_, position) in positions.into_iter().filter(|((.., transposed), _)| *transposed) {
         tensors[position] = tensors[position].take().transpose(0, 1)?.contiguous()?;
     }
-    targets.into_iter().try_for_each(|(cell, position)| cell.set(tensors[position].clone()))?;
+    for (cell, position) in targets {
+        let ((stored, dtype, _), tensor) = (&wanted[position], tensors[position].clone());
+        match weights.block_format(stored).filter(|_| dtype.is_none()) {
+            Some(format) => cell.set_quantized(QuantizedTensor::from_blocks(tensor, format)?)?,
+            None => cell.set(tensor)?,
+        }
+    }
     for (loaded, other) in twins {
         // One that cannot be read is left out just the same.
         if !weights.are_equal(loaded, other).unwrap_or(false) {
@@ -71,7 +77,10 @@ pub(crate) fn bytes_needed<B: Backend>(members: &[Member<B>]) -> u64 {
     let bytes = |Description { shape, dtype, .. }| {
         (shape.iter().product::<usize>() as u64).saturating_mul(dtype.size() as u64)
     };
-    let sizes = members.iter().map(|member| bytes(member.cell().describe()));
+    let sizes = members.iter().map(|member| match member.cell().quantized() {
+        Some(weight) => weight.blocks().numel() as u64,
+        None => bytes(member.cell().describe()),
+    });
     sizes.clone().chain(sizes.max()).fold(0, u64::saturating_add)
 }
 
@@ -169,30 +178,31 @@ fn is_transposed<B: Backend>(member: &Member<B>, options: &LoadOptions) -> bool 
         && member.cell().describe().shape.len() == 2
 }
 
-/// The dtype and the device that `member` takes the file's tensor `stored` as, if it fits.
+/// The dtype and the device that `member` takes the file's tensor `stored` as, if it fits. With no
+/// dtype, it stays quantised.
 fn destination<B: Backend>(
     member: &Member<B>,
     weights: &Weights,
     stored: &str,
     options: &LoadOptions,
-) -> Result<(DType, Device<B>)> {
+) -> Result<(Option<DType>, Device<B>)> {
     // This fails inside the cell's own update, as `set` would when it is too late to turn back.
-    let present = member.cell().get()?;
+    let (is_tracked, present) = (member.cell().leaf()?.is_tracked(), member.cell().describe());
     let (shape, dtype) = (weights.shape(stored)?, weights.dtype(stored)?);
     let transposed = is_transposed(member, options);
     let misfit = |kind| {
         let theirs = format!("{stored:?} in {} is {dtype} {shape:?}", weights.origin());
-        let ours = format!("{:?} is {} {:?}", member.names[0], present.dtype(), present.shape());
+        let ours = format!("{:?} is {} {:?}", member.names[0], present.dtype, present.shape);
         let note = if transposed { ", and is to be its transpose" } else { "" };
         Error::new(kind, format!("{theirs}, but the module's {ours}{note}"))
     };
     let fits =
-        if transposed { shape.iter().rev().eq(present.shape()) } else { shape == present.shape() };
+        if transposed { shape.iter().rev().eq(&present.shape) } else { shape == present.shape };
     if !fits {
         return Err(misfit(ErrorKind::Shape));
     }
     // Floats may be rounded. Anything else must arrive with its values.
-    let ours = present.dtype();
+    let ours = present.dtype;
     let widens = !dtype.is_float()
         && ours != DType::Bool
         && (dtype == DType::Bool || (ours.is_integer() && ours.size() > dtype.size()));
@@ -211,7 +221,10 @@ fn destination<B: Backend>(
         Floats::AsStored if dtype.is_float() => dtype,
         _ => ours,
     };
-    Ok((dtype, present.device()))
+    let stays_quantized = weights.block_format(stored).is_some()
+        && matches!(member.state, State::Param(_))
+        && !(is_tracked || transposed || options.dequantize);
+    Ok(((!stays_quantized).then_some(dtype), present.device))
 }
 
 fn list(names: &[String]) -> String {

@@ -56,7 +56,7 @@ pub(crate) fn find<'a, B: Backend>(
 ) -> Result<Vec<TrainingMistake>> {
     let mut found = Vec::new();
     for (name, param) in parameters {
-        let value = param.get()?;
+        let value = param.cell.leaf()?;
         let kind = match (param.cell.origin(), value.is_tracked()) {
             (Origin::Placeholder, _) => MistakeKind::Uninitialized,
             (Origin::Initialized, false) => MistakeKind::FrozenNew,

@@ -46,9 +46,10 @@ pub trait Module<B: Backend> {
         members(self).into_iter().filter_map(named).collect()
     }
 
-    /// Says whether gradients are found for the parameters that are floats. They start as not.
+    /// Says whether gradients are found for the parameters that are floats, and not quantised. They
+    /// start as not.
     fn requires_grad(&self, requires_grad: bool) -> Result<()> {
-        let mut floats = self.parameters().into_iter().filter(|(_, it)| it.dtype().is_float());
+        let mut floats = self.parameters().into_iter().filter(|(_, it)| it.cell.has_floats());
         floats.try_for_each(|(_, parameter)| parameter.requires_grad(requires_grad))
     }
 
@@ -81,13 +82,13 @@ pub trait Module<B: Backend> {
         members(self).iter().try_for_each(|member| member.cell().move_to(device))
     }
 
-    /// Casts every parameter and buffer of floats to the float type `dtype`.
+    /// Casts every parameter and buffer of floats to the float type `dtype`. What is quantised stays so.
     fn to_dtype(&self, dtype: DType) -> Result<()> {
         if !dtype.is_float() {
             let message = format!("to_dtype: a module's floats cannot become {dtype}");
             return Err(Error::new(ErrorKind::DType, message));
         }
-        let floats = |member: &Member<B>| member.cell().describe().dtype.is_float();
+        let floats = |member: &Member<B>| member.cell().has_floats();
         members(self).into_iter().filter(floats).try_for_each(|member| member.cell().cast(dtype))
     }
 

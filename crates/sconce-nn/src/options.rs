@@ -6,7 +6,8 @@ use sconce_io::Budget;
 /// The options of [`Module::load_weights`](crate::Module::load_weights).
 ///
 /// By default the file must have exactly the module's names, and each tensor keeps the dtype that
-/// it has in the module.
+/// it has in the module. A quantised tensor stays quantised, unless it is transposed, or goes to a
+/// buffer or to a parameter that asks for gradients.
 #[derive(Clone, Debug, Default)]
 pub struct LoadOptions {
     prefix: String,
@@ -16,6 +17,7 @@ pub struct LoadOptions {
     pub(crate) ties: Vec<(String, String)>,
     pub(crate) floats: Floats,
     pub(crate) norms_in_f32: bool,
+    pub(crate) dequantize: bool,
     pub(crate) allow_missing: bool,
     pub(crate) allow_unused: bool,
     pub(crate) budget: Budget,
@@ -90,6 +92,12 @@ impl LoadOptions {
     #[must_use]
     pub fn norms_in_f32(self, norms_in_f32: bool) -> Self {
         Self { norms_in_f32, ..self }
+    }
+
+    /// Whether quantised tensors are loaded as floats. Without this, no dtype applies to them.
+    #[must_use]
+    pub fn dequantize(self, dequantize: bool) -> Self {
+        Self { dequantize, ..self }
     }
 
     /// Whether the module may have tensors that the file lacks. They keep their values.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use sconce_core::{Backend, DType, Device, Generator, Result, Tensor};
+use sconce_core::{Backend, DType, Device, Generator, QuantizedTensor, Result, Tensor};
 
 use crate::Init;
 use crate::cell::{Cell, Description, Origin, StateId};
@@ -64,6 +64,28 @@ impl<B: Backend> Param<B> {
     /// same leaf, whatever floats it is given. A value of another dtype freezes it.
     pub fn requires_grad(&self, requires_grad: bool) -> Result<()> {
         self.cell.track(requires_grad)
+    }
+
+    /// Replaces the value with a quantised one, which has no gradient and cannot be updated.
+    ///
+    /// [`Linear`](crate::Linear) and [`Embedding`](crate::Embedding) use it as it is, and a checkpoint keeps
+    /// it so. To other code it is `F32`: [`get`](Self::get) dequantises it, on every call.
+    ///
+    /// ```
+    /// use sconce::{BlockFormat, NdArray, nn::Linear, prelude::*};
+    ///
+    /// let layer = Linear::new(64, 8, &Device::<NdArray>::default())?;
+    /// layer.weight.set_quantized(layer.weight.get()?.quantize(BlockFormat::Q8_0)?)?;
+    /// assert_eq!(layer.weight.quantized().unwrap().format(), BlockFormat::Q8_0);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn set_quantized(&self, weight: QuantizedTensor<B>) -> Result<()> {
+        self.cell.set_quantized(weight)
+    }
+
+    /// The present value, if it is quantised.
+    pub fn quantized(&self) -> Option<QuantizedTensor<B>> {
+        self.cell.quantized()
     }
 
     pub(crate) fn initialize(&self, generator: &mut Generator) -> Result<()> {

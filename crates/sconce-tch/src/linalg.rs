@@ -85,6 +85,9 @@ pub(crate) fn small_pairs(pairs: [[usize; 2]; 3]) -> Option<[[i64; 2]; 3]> {
 }
 
 pub(crate) fn attention(op: Attention<'_, LibTorch>) -> Result<Option<LibTorchStorage>> {
+    if speed::in_attention(&op) {
+        return lent(|| kernels::attention(op));
+    }
     match native_attention(&op)? {
         None if op.queries.storage().device() == Device::Cpu => lent(|| kernels::attention(op)),
         result => Ok(result),

@@ -3,7 +3,7 @@
 //! Unless an op is exact, the choice does not depend on a tensor's size, so neither does an element's value.
 
 use sconce_core::DType;
-use sconce_core::backend::{BinaryOp, View};
+use sconce_core::backend::{Attention, BinaryOp, View};
 
 use crate::LibTorch;
 use crate::storage::{FEW_CELLS, is_single_on_cpu, runs_gpu_code};
@@ -40,6 +40,12 @@ pub(crate) fn in_matmul(rhs: View<'_, LibTorch>) -> bool {
 pub(crate) fn in_linear(x: View<'_, LibTorch>, weight: View<'_, LibTorch>) -> bool {
     let is_short = x.layout().shape()[0] <= FEW_ROWS && weight.layout().numel() >= LARGE_WEIGHT;
     is_single_on_cpu(x) && (weight.dtype() != x.dtype() || is_short)
+}
+
+/// LibTorch would widen half-precision keys and values whole, and reads them once for each query head.
+pub(crate) fn in_attention(op: &Attention<'_, LibTorch>) -> bool {
+    in_function(op.queries)
+        && (op.queries.dtype() != DType::F32 || op.queries.layout().shape()[2] == 1)
 }
 
 pub(crate) fn in_convolution(x: View<'_, LibTorch>, weight: View<'_, LibTorch>) -> bool {

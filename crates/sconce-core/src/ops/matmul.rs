@@ -88,7 +88,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Adds a bias, if there is one, to a result that is still in its widened dtype.
-    pub(super) fn add_bias(self, bias: Option<Self>) -> Result<Self> {
+    pub(crate) fn add_bias(self, bias: Option<Self>) -> Result<Self> {
         match bias {
             Some(bias) => self.add(bias.widen()?),
             None => Ok(self),

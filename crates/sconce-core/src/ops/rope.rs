@@ -5,6 +5,7 @@ use crate::autodiff::{Call, recorder};
 use crate::domain::Domain;
 use crate::error::{ensure, error, op};
 use crate::layout::Layout;
+use crate::structured::{Spec, shortcut};
 use crate::{Backend, Result, Tensor};
 
 /// Which two elements of a row turn together.
@@ -72,6 +73,18 @@ impl<B: Backend> Tensor<B> {
             return record(Call::Rope([self, cos, sin], pairing));
         }
         let (x, cos, sin) = (self.widen()?, cos.widen()?, sin.widen()?);
+        let inputs = [&x, &cos, &sin];
+        if shortcut::suits_singles(&inputs)
+            && inputs.iter().all(|it| it.layout.strides().ends_with(&[1]))
+        {
+            let neighbours = matches!(pairing, Pairing::Neighbours);
+            let [turned] =
+                shortcut::run("rope", x.storage.device(), &inputs, [Spec::of(&x)], &|call| {
+                    let inputs = [call.input(0)?, call.input(1)?, call.input(2)?];
+                    sconce_cpu::neural::rope(inputs, neighbours, call.output()?.typed()?)
+                })?;
+            return turned.cast(dtype);
+        }
         let [a, b] = pairing.members(&x)?;
         let mut turned = x.zeros_like()?;
         turned.write_region(pairing.member(&turned.layout, 0), &((&a * &cos)? - &b * &sin)?)?;

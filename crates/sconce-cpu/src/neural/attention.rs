@@ -43,6 +43,9 @@ impl Attention<'_> {
         let work =
             gemm::work(heads * queries, values[2].saturating_mul(shape[3] + value_width + 32));
         match_single!(out.dtype(), T => {
+            if self.is_step() {
+                return write_wide(out.typed::<T>()?, |out| self.step::<T>(out));
+            }
             parallel::divisible_units(out.typed::<T>()?, len, work, &|batch, out| write_wide(out, |out| {
                 let out = MatrixMut::row_major(out, heads * value_width);
                 let bands = out.into_grid([queries.div_ceil(BAND), heads], [1, value_width]);

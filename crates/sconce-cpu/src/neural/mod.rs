@@ -3,12 +3,14 @@
 mod adam;
 mod attention;
 mod attention_gradient;
+mod attention_step;
 mod batch_norm;
 mod conv;
 mod gradients;
 mod group_norm;
 mod pool;
 mod pool_gradient;
+mod rope;
 mod rows;
 mod short_softmax;
 
@@ -19,5 +21,6 @@ pub use conv::{Sliding, conv2d};
 pub use gradients::{NormGradient, through_relu, through_softmax};
 pub use group_norm::GroupNorm;
 pub use pool::Pooling;
+pub use rope::rope;
 pub use rows::{RowFunction, map_rows, unit_rows};
 pub use short_softmax::{LONGEST_COLUMN, softmax_of_columns};

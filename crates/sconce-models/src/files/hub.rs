@@ -115,6 +115,10 @@ impl Repository {
             > 0
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The name, with the revision if that is not the usual one.
     pub(crate) fn label(&self) -> String {
         match &*self.revision {

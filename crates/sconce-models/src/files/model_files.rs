@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 
 use sconce::io::{Budget, Weights, shard_files};
 use sconce::nn::{LoadOptions, LoadReport, Module};
@@ -11,6 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::hub::{Repository, WEIGHTS};
+use crate::gguf::{self, Metadata};
 
 /// Where a model's files are. Those on the Hub are downloaded when first needed, into the cache
 /// that Python's `huggingface_hub` uses, with a progress bar if standard error is a terminal.
@@ -18,6 +20,9 @@ pub struct ModelFiles {
     name: String,
     place: Place,
     budget: Budget,
+    /// The one file there that is the whole model, if it is GGUF.
+    gguf: Option<String>,
+    header: OnceLock<Weights>,
 }
 
 enum Place {
@@ -26,29 +31,45 @@ enum Place {
 }
 
 impl ModelFiles {
-    /// `model` is a folder, or else the name of a repository, such as `intfloat/e5-small-v2`.
+    /// `model` is a folder or a GGUF file, or else the name of a repository, such as
+    /// `intfloat/e5-small-v2`. `owner/model:file.gguf` names a GGUF file in one.
     pub fn open(model: &str) -> Result<Self> {
-        let path = Path::new(model);
-        let place = if path.is_dir() {
-            Place::Folder(path.to_owned())
-        } else if path.exists() {
-            return Err(Error::new(
-                ErrorKind::Io,
-                format!("{model} is a file: give the model's folder"),
-            ));
-        } else {
-            Place::Hub(Repository::new(model, "main")?)
+        let (path, ends_in_gguf) = (Path::new(model), model.to_lowercase().ends_with(".gguf"));
+        let refused = |why: &str| Err(Error::new(ErrorKind::Io, format!("{model} {why}")));
+        let (place, gguf) = match model.split_once(':') {
+            _ if path.is_dir() => (Place::Folder(path.to_owned()), None),
+            _ if path.exists() => {
+                if !ends_in_gguf
+                    && !Weights::open(path).is_ok_and(|it| it.gguf_keys().next().is_some())
+                {
+                    return refused("is a file, and not GGUF: give the model's folder");
+                }
+                (Place::Folder(PathBuf::new()), Some(model))
+            }
+            Some((repository, file)) if ends_in_gguf && repository.len() > 1 => {
+                if !stays_inside(file) {
+                    return refused("names a file outside its repository");
+                }
+                (Place::Hub(Repository::new(repository, "main")?), Some(file))
+            }
+            _ if ends_in_gguf => {
+                return refused("does not exist: check the path, or write REPOSITORY:FILE.gguf");
+            }
+            _ => (Place::Hub(Repository::new(model, "main")?), None),
         };
-        Ok(Self { name: model.to_owned(), place, budget: Budget::default() })
+        let (name, gguf) = (model.to_owned(), gguf.map(str::to_owned));
+        Ok(Self { name, place, budget: Budget::default(), gguf, header: OnceLock::new() })
     }
 
     /// Takes the files from a branch, a tag or a commit of the repository, in place of `main`.
     pub fn revision(self, revision: &str) -> Result<Self> {
-        let Place::Hub(_) = self.place else {
-            let message = format!("{} is a folder, which has no revisions", self.name);
+        let Place::Hub(repository) = &self.place else {
+            let kind = if self.gguf.is_some() { "file" } else { "folder" };
+            let message = format!("{} is a {kind}, which has no revisions", self.name);
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         };
-        Ok(Self { place: Place::Hub(Repository::new(&self.name, revision)?), ..self })
+        let place = Place::Hub(Repository::new(repository.name(), revision)?);
+        Ok(Self { place, header: OnceLock::new(), ..self })
     }
 
     /// Sets how much memory the weights may take. A model that needs more is refused before they
@@ -66,7 +87,7 @@ impl ModelFiles {
         device: &Device<B>,
     ) -> Result<()> {
         match &self.place {
-            Place::Hub(repository) if !repository.has_weights() => {
+            Place::Hub(repository) if self.gguf.is_none() && !repository.has_weights() => {
                 self.budget.check(&self.name, device, module.bytes_to_load())
             }
             _ => Ok(()),
@@ -99,13 +120,34 @@ impl ModelFiles {
         module: &impl Module<B>,
         device: &Device<B>,
     ) -> Result<Weights> {
-        let path = match &self.place {
-            Place::Folder(folder) => folder.clone(),
-            Place::Hub(_) => {
+        self.open_weights(match (&self.gguf, &self.place) {
+            (Some(file), _) => self.download_parts(file)?,
+            (None, Place::Folder(folder)) => folder.clone(),
+            (None, Place::Hub(_)) => {
                 self.check_room(module, device).and_then(|()| self.download_weights())?
             }
-        };
+        })
+    }
+
+    /// The metadata, if the model is a GGUF file.
+    pub(crate) fn gguf(&self) -> Result<Option<Metadata<'_>>> {
+        if let Some(file) = self.gguf.as_ref().filter(|_| self.header.get().is_none()) {
+            _ = self.header.set(self.open_weights(self.download_parts(file)?)?);
+        }
+        Ok(self.header.get().map(Metadata))
+    }
+
+    fn open_weights(&self, path: PathBuf) -> Result<Weights> {
         Ok(Weights::open(path).map_err(|error| self.recover(error))?.with_origin(&self.name))
+    }
+
+    /// The path of a GGUF file, once any other parts of it are there too.
+    fn download_parts(&self, file: &str) -> Result<PathBuf> {
+        let Place::Hub(repository) = &self.place else { return Ok(file.into()) };
+        let fetch = |file: &str| repository.fetch(file)?.ok_or_else(|| self.lacks(file));
+        let (path, folder) = (fetch(file)?, &file[..file.rfind('/').map_or(0, |at| at + 1)]);
+        let parts = shard_files(&path).map_err(|error| self.recover(error))?;
+        parts.iter().try_for_each(|part| fetch(&format!("{folder}{part}")).map(drop)).map(|()| path)
     }
 
     /// If a file could not be read because its download is damaged, removes that and says so.
@@ -140,6 +182,7 @@ impl ModelFiles {
     /// The path of `file`, if the model has it.
     pub(crate) fn find(&self, file: &str) -> Result<Option<PathBuf>> {
         match &self.place {
+            _ if self.gguf.is_some() => Ok(None),
             Place::Folder(folder) => Ok(Some(folder.join(file)).filter(|path| path.exists())),
             Place::Hub(repository) => repository.fetch(file),
         }
@@ -147,22 +190,20 @@ impl ModelFiles {
 
     /// The path of `file`, such as `config.json`, downloaded first if need be.
     pub fn path(&self, file: &str) -> Result<PathBuf> {
-        self.find(file)?.ok_or_else(|| {
-            let name = if let Place::Hub(repository) = &self.place {
-                repository.label()
-            } else {
-                self.name.clone()
-            };
-            Error::new(ErrorKind::Io, format!("the model {name} has no {file}"))
-        })
+        self.find(file)?.ok_or_else(|| self.lacks(file))
+    }
+
+    fn lacks(&self, file: &str) -> Error {
+        let name = match &self.place {
+            Place::Hub(repository) => repository.label(),
+            Place::Folder(_) => self.name.clone(),
+        };
+        Error::new(ErrorKind::Io, format!("the model {name} has no {file}"))
     }
 
     /// Writes `file` into `folder` too, if the model has it.
     pub(crate) fn copy(&self, file: &str, folder: &Path) -> Result<()> {
-        if !Path::new(file)
-            .components()
-            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-        {
+        if !stays_inside(file) {
             return Err(self.unsupported(format!("names {file:?}, which is outside its folder")));
         }
         let (Some(source), target) = (self.find(file)?, folder.join(file)) else { return Ok(()) };
@@ -175,7 +216,13 @@ impl ModelFiles {
         })
     }
 
+    /// A GGUF file's metadata stands in for `config.json`.
     pub(crate) fn json<T: DeserializeOwned>(&self, file: &str) -> Result<T> {
+        if let Some(metadata) = self.gguf()?.filter(|_| file == "config.json") {
+            let config = gguf::config::as_json(self, metadata)?;
+            return serde_json::from_value(config)
+                .map_err(|cause| metadata.damaged(cause.to_string()));
+        }
         parse(&self.path(file)?).map_err(|error| self.recover(error))
     }
 
@@ -214,6 +261,12 @@ impl fmt::Debug for ModelFiles {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("ModelFiles").field(&self.name).finish()
     }
+}
+
+fn stays_inside(file: &str) -> bool {
+    Path::new(file)
+        .components()
+        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
 /// A JSON file's bytes, without the byte-order mark that some editors add.

@@ -1,7 +1,9 @@
 //! Continuing a text.
 
+use std::borrow::BorrowMut;
 use std::collections::BTreeSet;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, RefUnwindSafe, UnwindSafe};
 
 use sconce::nn::KvCache;
 use sconce::prelude::*;
@@ -12,17 +14,27 @@ use super::sample::Sampler;
 use super::settings::Settings;
 use super::stream::TextStream;
 use crate::ModelFiles;
-use crate::text::{TokenizerSettings, untokenizable};
+use crate::text::Codec;
 
 /// How many tokens of a prompt are read at once. This bounds the memory that a long one takes.
-const CHUNK: usize = 512;
+pub(super) const CHUNK: usize = 512;
 
-/// Continues texts with a Llama, Qwen2, Qwen3 or GPT-2 checkpoint.
+/// Continues texts with a Llama, Qwen2, Qwen3 or GPT-2 checkpoint, or a GGUF file.
 pub struct TextGenerator<B: Backend> {
-    model: Decoder<B>,
-    tokenizer: tokenizers::Tokenizer,
+    pub(super) model: Decoder<B>,
+    codec: Codec,
     settings: Settings,
     device: Device<B>,
+    cache_dtype: Option<DType>,
+    pub(super) progress: Progress,
+}
+
+type Progress = Box<dyn Fn(usize, usize) + Send + Sync + RefUnwindSafe + UnwindSafe>;
+
+/// The tokens that a model has read, and its caches of them.
+pub(crate) struct Context<B: Backend> {
+    tokens: Vec<u32>,
+    pub(super) caches: Vec<KvCache<B>>,
 }
 
 /// One new token.
@@ -47,11 +59,47 @@ impl<B: Backend> TextGenerator<B> {
         let mut model = Decoder::new(files, dtype, device)?;
         // The weights come last: the rest can refuse the model, and takes memory of its own.
         files.check_room(&model, device)?;
-        let tokenizer =
-            TokenizerSettings::read(files, &Default::default())?.tokenizer(files, None)?;
-        let settings = Settings::read(files)?;
+        let (codec, mut settings) = (Codec::read(files)?, Settings::read(files)?);
+        if let Codec::Gguf(vocabulary) = &codec {
+            settings.ends.clone_from(&vocabulary.ends);
+        }
         model.load_from(files, dtype, device)?;
-        Ok(Self { model, tokenizer, settings, device: device.clone() })
+        let (device, progress) = (device.clone(), Box::new(|_, _| {}));
+        Ok(Self { model, codec, settings, device, cache_dtype: None, progress })
+    }
+
+    /// Keeps the keys and values as `dtype`, which is `F32`, `F16` or `BF16`. The default is that of
+    /// [`Llama::new_caches`](crate::Llama::new_caches).
+    pub fn cache_dtype(self, dtype: DType) -> Result<Self> {
+        if dtype.widened() != DType::F32 {
+            let message = format!("a decoder's cache can be F32, F16 or BF16, not {dtype}");
+            return Err(Error::new(ErrorKind::DType, message));
+        }
+        Ok(Self { cache_dtype: Some(dtype), ..self })
+    }
+
+    /// See [`Llama::round_activations`](crate::Llama::round_activations).
+    #[must_use]
+    pub fn round_activations(self, round_activations: bool) -> Self {
+        let model = match self.model {
+            Decoder::Llama(llama) => Decoder::Llama(llama.round_activations(round_activations)),
+            other => other,
+        };
+        Self { model, ..self }
+    }
+
+    /// Tells `progress` how many tokens have been read, and of how many, during a prompt of more than 512
+    /// and during [`perplexity`](Self::perplexity).
+    #[must_use]
+    pub fn on_progress(self, progress: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
+        let progress = AssertUnwindSafe(progress);
+        Self { progress: Box::new(move |done, total| (*progress)(done, total)), ..self }
+    }
+
+    /// The tokens of `text`, with any that the model puts around a text. Where it spells a control token,
+    /// it is that token.
+    pub fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
+        self.codec.encode(text, true)
     }
 
     /// The tokens after `prompt`, each computed when it is asked for. They stop after the token
@@ -71,49 +119,92 @@ impl<B: Backend> TextGenerator<B> {
     pub fn generate(
         &self,
         prompt: &str,
-        mut sampler: Sampler,
+        sampler: Sampler,
     ) -> Result<impl Iterator<Item = Result<Piece>> + use<'_, B>> {
-        let mut unread = self.tokenize(prompt)?;
-        let mut stream = TextStream::after(&unread, &self.tokenizer);
-        let (mut caches, mut seen) = (self.model.new_caches(), BTreeSet::new());
+        self.continue_in(self.new_context(), self.tokenize(prompt)?, sampler)
+    }
+
+    pub(crate) fn codec(&self) -> &Codec {
+        &self.codec
+    }
+
+    pub(crate) fn new_context(&self) -> Context<B> {
+        let mut caches = self.model.new_caches();
+        self.cache_dtype.inspect(|&dtype| caches.fill(KvCache::with_dtype(dtype)));
+        Context { tokens: Vec::new(), caches }
+    }
+
+    /// The tokens after `tokens`. The part of those that `context` starts with is not read again.
+    pub(crate) fn continue_in<C: BorrowMut<Context<B>>, S: BorrowMut<Sampler>>(
+        &self,
+        mut context: C,
+        tokens: Vec<u32>,
+        mut sampler: S,
+    ) -> Result<impl Iterator<Item = Result<Piece>> + use<'_, B, C, S>> {
+        let mut tokens = self.checked(tokens)?;
+        let (mut stream, mut seen) =
+            (TextStream::after(&tokens, &self.codec), BTreeSet::from_iter(tokens.clone()));
+        let mut goes_on = true;
         Ok(std::iter::from_fn(move || {
-            let tokens = std::mem::take(&mut unread);
-            if tokens.is_empty() || caches[0].len() + tokens.len() >= self.model.max_length() {
+            if !std::mem::take(&mut goes_on) || tokens.len() >= self.model.max_length() {
                 return None;
             }
-            seen.extend(tokens.iter().copied());
-            Some(self.next_logits(&tokens, &mut caches).and_then(|logits| {
-                let token = sampler.choose(self.settings.penalize(logits, &seen)?)? as u32;
+            Some(self.next_logits(&tokens, context.borrow_mut()).and_then(|logits| {
+                let token =
+                    sampler.borrow_mut().choose(self.settings.penalize(logits, &seen)?)? as u32;
                 let text = stream.step(token)?;
-                unread.extend((!self.settings.ends.contains(&token)).then_some(token));
+                tokens.push(token);
+                seen.insert(token);
+                goes_on = !self.settings.ends.contains(&token);
                 Ok(Piece { token, text })
             }))
         }))
     }
 
-    fn tokenize(&self, prompt: &str) -> Result<Vec<u32>> {
-        let tokens = self.tokenizer.encode_fast(prompt, true).map_err(untokenizable)?;
-        let (len, most) = (tokens.len(), self.model.max_length());
+    fn checked(&self, prompt: Vec<u32>) -> Result<Vec<u32>> {
+        let (len, most) = (prompt.len(), self.model.max_length());
         if len >= most {
             let message = format!("a prompt of {len} tokens leaves no room in the model's {most}");
             return Err(Error::new(ErrorKind::Shape, message));
         }
         let message = "the prompt is empty, and the model has no token that starts a text";
-        match (tokens.get_ids(), self.settings.start) {
-            ([], Some(start)) => Ok(vec![start]),
-            ([], None) => Err(Error::new(ErrorKind::InvalidArgument, message)),
-            (tokens, _) => Ok(tokens.to_vec()),
+        match (len, self.settings.start) {
+            (0, Some(start)) => Ok(vec![start]),
+            (0, None) => Err(Error::new(ErrorKind::InvalidArgument, message)),
+            _ => Ok(prompt),
         }
     }
 
     /// The scores for the token after `tokens`, of which there is one at least.
-    fn next_logits(&self, tokens: &[u32], caches: &mut [KvCache<B>]) -> Result<Tensor<B>> {
+    fn next_logits(&self, tokens: &[u32], context: &mut Context<B>) -> Result<Tensor<B>> {
+        let known = context
+            .tokens
+            .iter()
+            .zip(&tokens[..tokens.len() - 1])
+            .take_while(|(a, b)| a == b)
+            .count();
+        context.tokens.truncate(known);
+        context.caches.iter_mut().for_each(|cache| cache.truncate(known));
+        let unread = &tokens[known..];
         let mut read = |chunk: &[u32]| {
-            let ids = chunk.iter().map(|&token| i64::from(token)).collect();
-            self.model.forward(&Tensor::from_vec(ids, [1, chunk.len()], &self.device)?, caches)
+            let report =
+                |done: usize| (unread.len() > CHUNK).then(|| (self.progress)(done, unread.len()));
+            if context.tokens.len() == known {
+                report(0);
+            }
+            let features = self.model.forward(&self.ids(chunk)?, &mut context.caches)?;
+            context.tokens.extend(chunk);
+            report(context.tokens.len() - known);
+            Result::<_>::Ok(features)
         };
-        let (earlier, last) = tokens.split_at((tokens.len() - 1) / CHUNK * CHUNK);
+        let (earlier, last) = unread.split_at((unread.len() - 1) / CHUNK * CHUNK);
         earlier.chunks(CHUNK).try_for_each(|chunk| read(chunk).map(drop))?;
         self.model.logits(read(last)?.slice(s![0, -1])?)
+    }
+
+    /// `tokens` as a batch of one.
+    pub(super) fn ids(&self, tokens: &[u32]) -> Result<Tensor<B>> {
+        let ids = tokens.iter().map(|&token| i64::from(token)).collect();
+        Tensor::from_vec(ids, [1, tokens.len()], &self.device)
     }
 }

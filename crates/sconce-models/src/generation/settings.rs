@@ -23,11 +23,11 @@ const UNSUPPORTED: [(&str, f64); 11] = [
     ("suppress_tokens", f64::NAN),
 ];
 
-pub(super) struct Settings {
+pub(crate) struct Settings {
     /// What an empty prompt is.
-    pub(super) start: Option<u32>,
+    pub(crate) start: Option<u32>,
     /// The tokens that end a text.
-    pub(super) ends: Vec<u32>,
+    pub(crate) ends: Vec<u32>,
     repetition_penalty: f64,
 }
 
@@ -48,7 +48,7 @@ enum OneOrMany {
 }
 
 impl Settings {
-    pub(super) fn read(files: &ModelFiles) -> Result<Self> {
+    pub(crate) fn read(files: &ModelFiles) -> Result<Self> {
         let general: Config = files.json("config.json")?;
         let special = files.optional_json::<Config>("generation_config.json")?;
         let config = special.as_ref().unwrap_or(&general);

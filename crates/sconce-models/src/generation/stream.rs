@@ -1,15 +1,14 @@
 //! Turning tokens into text as they come.
 
 use sconce::Result;
-use tokenizers::Tokenizer;
 
-use crate::text::untokenizable;
+use crate::text::Codec;
 
 const INCOMPLETE: char = char::REPLACEMENT_CHARACTER;
 
 /// How a token reads can depend on those before it, so each is decoded together with those.
 pub(crate) struct TextStream<'a> {
-    tokenizer: &'a Tokenizer,
+    codec: &'a Codec,
     /// The tokens whose text was given last.
     given: Vec<u32>,
     /// Those that have made no whole character yet.
@@ -17,13 +16,13 @@ pub(crate) struct TextStream<'a> {
 }
 
 impl<'a> TextStream<'a> {
-    pub(crate) fn after(prompt: &[u32], tokenizer: &'a Tokenizer) -> Self {
-        Self { tokenizer, given: prompt.to_vec(), waiting: Vec::new() }
+    pub(crate) fn after(prompt: &[u32], codec: &'a Codec) -> Self {
+        Self { codec, given: prompt.to_vec(), waiting: Vec::new() }
     }
 
     /// What `token` adds to the text.
     pub(crate) fn step(&mut self, token: u32) -> Result<String> {
-        let decode = |tokens: &[u32]| self.tokenizer.decode(tokens, true).map_err(untokenizable);
+        let decode = |tokens: &[u32]| self.codec.decode(tokens);
         self.waiting.push(token);
         let whole = decode(&[&self.given[..], &self.waiting].concat())?;
         if whole.ends_with(INCOMPLETE) {
@@ -44,6 +43,7 @@ impl<'a> TextStream<'a> {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use tokenizers::Tokenizer;
 
     use super::*;
 
@@ -76,9 +76,9 @@ mod tests {
             (&[1], &[2, 3, 1, 1], &["\n", "", "\u{fffd} the", " the"]),
             (&[1, 5], &[1], &[" the"]),
         ];
-        let tokenizer = tokenizer();
+        let codec = Codec::Json(tokenizer().into());
         for (prompt, tokens, expected) in table {
-            let mut stream = TextStream::after(prompt, &tokenizer);
+            let mut stream = TextStream::after(prompt, &codec);
             let texts: Vec<_> = tokens.iter().map(|&token| stream.step(token).unwrap()).collect();
             assert_eq!(texts, expected, "{tokens:?} after {prompt:?}");
         }

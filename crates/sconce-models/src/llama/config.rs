@@ -23,6 +23,10 @@ pub(crate) enum Family {
     Qwen3,
 }
 
+/// Each under its `model_type`, which is also its architecture in a GGUF file.
+pub(crate) const FAMILIES: [(&str, Family); 3] =
+    [("llama", Family::Llama), ("qwen2", Family::Qwen2), ("qwen3", Family::Qwen3)];
+
 #[derive(Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
 enum LayerType {
@@ -57,6 +61,8 @@ pub(crate) struct Config {
     rope_scaling: Option<Rope>,
     /// Where `transformers` 5 puts the two fields above.
     rope_parameters: Option<Rope>,
+    /// What a GGUF file divides each pair's frequency by.
+    gguf_rope_divisors: Option<Vec<f64>>,
     torch_dtype: Option<String>,
     dtype: Option<String>,
 }
@@ -98,6 +104,7 @@ impl Default for Config {
             rope_theta: 10_000.0,
             rope_scaling: None,
             rope_parameters: None,
+            gguf_rope_divisors: None,
             torch_dtype: None,
             dtype: None,
         }
@@ -106,9 +113,7 @@ impl Default for Config {
 
 impl Config {
     pub(crate) fn read(files: &ModelFiles) -> Result<Self> {
-        let families =
-            [("llama", Family::Llama), ("qwen2", Family::Qwen2), ("qwen3", Family::Qwen3)];
-        let (family, mut fields) = (files.model_type(&families)?, Map::new());
+        let (family, mut fields) = (files.model_type(&FAMILIES)?, Map::new());
         if family != Family::Llama {
             let defaults = json!({
                 "vocab_size": 151_936, "intermediate_size": 22_016, "num_key_value_heads": 32,
@@ -118,7 +123,7 @@ impl Config {
             fields.extend(defaults.as_object().cloned().unwrap_or_default());
         }
         fields.extend(files.json::<Map<String, Value>>("config.json")?);
-        let path = files.path("config.json")?;
+        let path = files.find("config.json")?.unwrap_or_default();
         let config =
             serde_json::from_value(fields.into()).map_err(|cause| damaged(&path, cause))?;
         let config = Self { family, ..config };
@@ -158,20 +163,52 @@ impl Config {
 
     /// How far each pair of a head's features turns from one position to the next.
     pub(crate) fn frequencies(&self) -> Result<Vec<f32>, String> {
-        let plain = Rope::default();
-        let rope = self.rope_scaling.as_ref().or(self.rope_parameters.as_ref()).unwrap_or(&plain);
-        let (theta, width) = (rope.rope_theta.unwrap_or(self.rope_theta), self.head_width());
-        let frequency = |pair: usize| {
-            let scaled = rope.scale(
-                theta.powf(-2.0 * pair as f64 / width as f64),
-                self.max_position_embeddings,
-            )? as f32;
+        let pairs = self.head_width() / 2;
+        let divisors = self.gguf_rope_divisors.clone().unwrap_or(vec![1.0; pairs]);
+        if divisors.len() != pairs {
+            return Err(format!("has {} rope factors for {pairs} pairs", divisors.len()));
+        }
+        let frequency = |(pair, divisor): (usize, f64)| {
+            let plain = self.plain_frequency(pair);
+            let scaled = self
+                .rope()
+                .map_or(Ok(plain), |it| it.scale(plain, self.max_position_embeddings))?;
+            let scaled = (scaled / divisor) as f32;
             let is_sound = scaled.is_finite() && scaled > 0.0;
             is_sound
                 .then_some(scaled)
                 .ok_or("has a rope_theta or a rope factor that is not above 0".to_owned())
         };
-        (0..width / 2).map(frequency).collect()
+        divisors.into_iter().enumerate().map(frequency).collect()
+    }
+
+    pub(crate) fn rope_theta(&self) -> f64 {
+        self.rope().and_then(|rope| rope.rope_theta).unwrap_or(self.rope_theta)
+    }
+
+    /// What all positions are divided by, if they are.
+    pub(crate) fn linear_factor(&self) -> Option<f64> {
+        self.rope().filter(|rope| rope.kind() == Some("linear")).map(|rope| rope.factor)
+    }
+
+    /// What each frequency is divided by besides, if they are.
+    pub(crate) fn rope_divisors(&self) -> Result<Option<Vec<f32>>, String> {
+        let is_llama3 = self.rope().and_then(Rope::kind) == Some("llama3");
+        let divisor = |(pair, frequency): (usize, f32)| {
+            (self.plain_frequency(pair)
+                / self.linear_factor().unwrap_or(1.0)
+                / f64::from(frequency)) as f32
+        };
+        let divisors = self.frequencies()?.into_iter().enumerate().map(divisor);
+        Ok((is_llama3 || self.gguf_rope_divisors.is_some()).then(|| divisors.collect()))
+    }
+
+    fn rope(&self) -> Option<&Rope> {
+        self.rope_scaling.as_ref().or(self.rope_parameters.as_ref())
+    }
+
+    fn plain_frequency(&self, pair: usize) -> f64 {
+        self.rope_theta().powf(-2.0 * pair as f64 / self.head_width() as f64)
     }
 
     fn objection(&self) -> Option<String> {
@@ -191,8 +228,12 @@ impl Config {
 }
 
 impl Rope {
+    fn kind(&self) -> Option<&str> {
+        self.rope_type.as_deref().or(self.older_type.as_deref())
+    }
+
     fn scale(&self, frequency: f64, max_length: usize) -> Result<f64, String> {
-        match self.rope_type.as_ref().or(self.older_type.as_ref()).map(String::as_str) {
+        match self.kind() {
             // "dynamic" departs from this only beyond the model's greatest length.
             None | Some("default" | "dynamic") => Ok(frequency),
             Some("linear") => Ok(frequency / self.factor),

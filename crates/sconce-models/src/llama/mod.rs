@@ -3,4 +3,5 @@
 mod config;
 mod model;
 
+pub(crate) use config::{Config, FAMILIES, Family};
 pub use model::Llama;

@@ -5,12 +5,13 @@ use sconce::prelude::*;
 use sconce::{AttentionOptions, Error, ErrorKind};
 
 use super::config::{Config, Family};
-use crate::config::{join_heads, linear};
+use crate::config::linear;
+use crate::gguf::names;
 use crate::{ModelFiles, decoder};
 
 /// A Llama, Qwen2 or Qwen3 decoder, with the names that the `transformers` library gives its tensors.
 ///
-/// It computes in `F32`, and its matrices may be `F16` or `BF16`.
+/// It computes in `F32`, and its matrices may be `F16`, `BF16` or quantised.
 #[derive(Clone, Debug, Module)]
 pub struct Llama<B: Backend> {
     #[module(rename = "model.embed_tokens")]
@@ -24,6 +25,7 @@ pub struct Llama<B: Backend> {
     frequencies: Vec<f32>,
     max_length: usize,
     window: usize,
+    cache_dtype: DType,
 }
 
 #[derive(Clone, Debug, Module)]
@@ -61,12 +63,27 @@ struct Angles<B: Backend> {
 }
 
 impl<B: Backend> Llama<B> {
-    /// Reads `config.json` and the weights. The matrices become `dtype`, which is `F32`, `F16` or
-    /// `BF16`, or with `None` stay as they are stored.
+    /// Reads `config.json` and the weights, or a GGUF file. The matrices become `dtype`, which is `F32`,
+    /// `F16` or `BF16`, or with `None` stay as they are stored, quantised ones too.
     pub fn load(files: &ModelFiles, dtype: Option<DType>, device: &Device<B>) -> Result<Self> {
         let mut llama = Self::new(files, dtype, device)?;
         llama.load_from(files, dtype, device)?;
         Ok(llama)
+    }
+
+    /// Whether products with quantised matrices
+    /// [round their inputs](sconce::QuantizedLinearOptions::round_activations). They do unless this says not,
+    /// as in llama.cpp.
+    #[must_use]
+    pub fn round_activations(mut self, round_activations: bool) -> Self {
+        let inner = self.layers.iter_mut().flat_map(|Layer { self_attn: it, mlp, .. }| {
+            let (gate, up, down) = (&mut mlp.gate_proj, &mut mlp.up_proj, &mut mlp.down_proj);
+            [&mut it.q_proj, &mut it.k_proj, &mut it.v_proj, &mut it.o_proj, gate, up, down]
+        });
+        for linear in inner.chain([&mut self.lm_head]) {
+            *linear = linear.clone().round_activations(round_activations);
+        }
+        self
     }
 
     /// The most tokens that one sequence can have.
@@ -75,8 +92,11 @@ impl<B: Backend> Llama<B> {
     }
 
     /// An empty cache for each layer. A clone of them is a fork of the sequence.
+    ///
+    /// They are `F16` for a GGUF file whose matrices are not `F32`, as in llama.cpp, and else `F32`.
+    /// [`forward`](Self::forward) also takes caches of [another dtype](KvCache::with_dtype).
     pub fn new_caches(&self) -> Vec<KvCache<B>> {
-        vec![KvCache::new(); self.layers.len()]
+        vec![KvCache::with_dtype(self.cache_dtype); self.layers.len()]
     }
 
     /// Reads `[batch, length]` token ids, as `I64`, after those in `caches`, and adds them there.
@@ -130,12 +150,13 @@ impl<B: Backend> Llama<B> {
             frequencies: config.frequencies().map_err(|why| files.unsupported(why))?,
             max_length: config.max_position_embeddings,
             window: config.fixed_window(),
+            cache_dtype: DType::F32,
         };
         if config.tie_word_embeddings {
             llama.lm_head.weight = llama.tokens.weight.clone();
         }
         decoder::set_matrix_dtype(&llama, dtype.unwrap_or(config.stored_dtype()))?;
-        Ok(llama)
+        Ok(llama.round_activations(true))
     }
 
     pub(crate) fn load_from(
@@ -145,9 +166,26 @@ impl<B: Backend> Llama<B> {
         device: &Device<B>,
     ) -> Result<()> {
         let weights = files.weights(self, device)?;
+        if files.gguf()?.is_some() {
+            decoder::load(self, (files, &weights), dtype, names::load_options())?;
+            return self.adopt_gguf(&Config::read(files)?);
+        }
         decoder::untie_if_apart(&mut self.lm_head.weight, &weights, "model.embed_tokens.weight")?;
         // Older checkpoints also hold each layer's rotary frequencies.
         decoder::load(self, (files, &weights), dtype, LoadOptions::default().ignore("inv_freq"))
+    }
+
+    /// Puts the rows in transformers' order, and chooses the caches' dtype.
+    fn adopt_gguf(&mut self, config: &Config) -> Result<()> {
+        for (name, param) in self.parameters() {
+            if config.family == Family::Llama && names::is_rotated(&name) {
+                names::reorder_heads(&param, [config.head_width() / 2, 2])?;
+            }
+            if param.quantized().is_some() || param.dtype() != DType::F32 {
+                self.cache_dtype = DType::F16;
+            }
+        }
+        Ok(())
     }
 
     fn angles(&self, start: usize, length: usize, device: &Device<B>) -> Result<Angles<B>> {
@@ -217,12 +255,10 @@ impl<B: Backend> SelfAttention<B> {
             features.unflatten(2, [heads, self.head_width])?.apply(norm)?.transpose(1, 2)
         };
         let turned = |projection, norm| heads(projection, norm)?.rope(&angles.cos, &angles.sin);
-        let (keys, values) =
-            cache.append(turned(&self.k_proj, &self.k_norm), heads(&self.v_proj, &None))?;
+        let seen = cache.append(turned(&self.k_proj, &self.k_norm), heads(&self.v_proj, &None))?;
         let causal = AttentionOptions::default().causal(true);
         let options = self.window.into_iter().fold(causal, AttentionOptions::window);
-        join_heads(turned(&self.q_proj, &self.q_norm)?.attention(keys, values, options)?)?
-            .apply(&self.o_proj)
+        decoder::attend(turned(&self.q_proj, &self.q_norm)?, seen, options)?.apply(&self.o_proj)
     }
 }
 

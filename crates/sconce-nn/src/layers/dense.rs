@@ -1,8 +1,9 @@
 //! Layers that are one matrix.
 
-use sconce_core::{Backend, Device, Error, ErrorKind, Result, Tensor};
+use sconce_core::{Backend, Device, Error, ErrorKind, QuantizedLinearOptions, Result, Tensor};
 
 use super::params::{param, value_of, weight_and_bias};
+use crate::cell::Value;
 use crate::{Init, Module, Param};
 
 /// `x · weightᵀ + bias`, over the last axis.
@@ -10,22 +11,37 @@ use crate::{Init, Module, Param};
 #[module(crate = crate)]
 #[non_exhaustive]
 pub struct Linear<B: Backend> {
-    /// `[outputs, inputs]`
+    /// `[outputs, inputs]`. It may be [quantised](Param::set_quantized).
     pub weight: Param<B>,
     /// `[outputs]`
     pub bias: Option<Param<B>>,
+    round_activations: bool,
 }
 
 impl<B: Backend> Linear<B> {
     /// A layer of zeros, which take no memory until they are loaded, initialised or set.
     pub fn new(inputs: usize, outputs: usize, device: &Device<B>) -> Result<Self> {
         let (weight, bias) = weight_and_bias(&[outputs, inputs], outputs, device)?;
-        Ok(Self { weight, bias })
+        Ok(Self { weight, bias, round_activations: false })
+    }
+
+    /// Sets [`QuantizedLinearOptions::round_activations`], for whenever the weight is quantised.
+    #[must_use]
+    pub fn round_activations(self, round_activations: bool) -> Self {
+        Self { round_activations, ..self }
     }
 
     /// Turns `[.., inputs]` into `[.., outputs]`.
     pub fn forward(&self, x: Tensor<B>) -> Result<Tensor<B>> {
-        x.linear(&self.weight, value_of(&self.bias)?.as_ref())
+        let bias = value_of(&self.bias)?;
+        match self.weight.cell.value()? {
+            Value::Plain(weight) => x.linear(weight, bias.as_ref()),
+            Value::Quantized(weight) => {
+                let options =
+                    QuantizedLinearOptions::default().round_activations(self.round_activations);
+                x.quantized_linear(&weight, bias.as_ref(), options)
+            }
+        }
     }
 }
 
@@ -34,7 +50,7 @@ impl<B: Backend> Linear<B> {
 #[module(crate = crate)]
 #[non_exhaustive]
 pub struct Embedding<B: Backend> {
-    /// `[count, width]`
+    /// `[count, width]`. It may be [quantised](Param::set_quantized), and then gives `F32`.
     pub weight: Param<B>,
     padding_index: Option<usize>,
 }
@@ -60,7 +76,10 @@ impl<B: Backend> Embedding<B> {
 
     /// Turns `I64` ids of any shape into `[.., width]`. An unknown id is an `Index` error.
     pub fn forward(&self, ids: Tensor<B>) -> Result<Tensor<B>> {
-        let table = self.weight.get()?;
+        let table = match self.weight.cell.value()? {
+            Value::Plain(table) => table,
+            Value::Quantized(table) => return table.lookup(ids),
+        };
         let [_, width] = table.dims()?;
         let shape = [ids.shape(), &[width]].concat();
         let ids = ids.flatten(0, -1)?;

@@ -100,7 +100,9 @@ impl<B: Backend> Optimizer<B> {
             let parameters = self.slots.iter().map(|slot| (&slot.name, &slot.param));
             mistakes::warn(&mistakes::find(parameters, gradients)?);
         }
-        for Slot { param, state, .. } in &mut self.slots {
+        for Slot { param, state, .. } in
+            self.slots.iter_mut().filter(|it| it.param.quantized().is_none())
+        {
             param.update(|value| match gradients.remove(value) {
                 Some(gradient) => self.algorithm.update(value, gradient, state),
                 None => Ok(()),
@@ -113,7 +115,7 @@ impl<B: Backend> Optimizer<B> {
 
 impl<B: Backend> Slot<B> {
     fn has_gradient(&self, gradients: &Gradients<B>) -> Result<bool> {
-        let value = self.param.get()?;
+        let value = self.param.cell.leaf()?;
         let Some(gradient) = gradients.get(&value) else { return Ok(false) };
         let misfit = |it: &&Tensor<B>| it.shape() != value.shape();
         match self.state.moments.iter().chain([gradient]).find(misfit) {

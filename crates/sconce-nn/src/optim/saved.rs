@@ -92,7 +92,7 @@ impl<B: Backend> Optimizer<B> {
                 "holds no training state: open it with `load_checkpoint`",
             ));
         }
-        checkpoint::check_version(weights, VERSION_KEY, VERSION)?;
+        checkpoint::check_version(weights, VERSION_KEY, &[VERSION])?;
         let (ours, theirs) =
             (self.algorithm.names().0, weights.metadata(ALGORITHM).unwrap_or_default());
         if ours == theirs {

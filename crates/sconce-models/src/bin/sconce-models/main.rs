@@ -3,20 +3,21 @@
 #![forbid(unsafe_code)]
 
 mod finetune;
+mod language;
 mod media;
+mod progress;
 mod show;
 
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
 use sconce::io::Budget;
-use sconce::{AnyBackend, DType, Device};
-use sconce_models::{Embedder, ModelFiles, Reranker, Sampler, TextGenerator};
+use sconce::{AnyBackend, Device};
+use sconce_models::{Embedder, ModelFiles, Reranker};
 
 const EMBEDDER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const RERANKER: &str = "cross-encoder/ms-marco-MiniLM-L6-v2";
@@ -57,62 +58,17 @@ enum Command {
         passages: Vec<String>,
     },
     /// Continue a text with a Llama, Qwen or GPT-2 model. It takes the likeliest token unless told to sample
-    Generate(Generate),
+    Generate(language::Generate),
+    /// Hold a conversation with such a model. Each line is a turn, and the end of the input ends it
+    Chat(language::Converse),
+    /// Measure how well such a model predicts a text file. Lower is better
+    Perplexity(language::Measure),
+    /// Write a Llama or Qwen model as a quantised GGUF file, which llama.cpp runs too
+    Quantize(language::Quantize),
     /// Turn speech into text with a Whisper model
     Transcribe(media::Transcribe),
     /// Train the embedding model on pairs of texts that belong together, and save it
     Finetune(finetune::Finetune),
-}
-
-#[derive(Args)]
-struct Generate {
-    /// The text to continue. No chat template is applied
-    prompt: String,
-    /// Stop after this many tokens, if the model has not ended its text
-    #[arg(long, value_name = "N", default_value_t = 64)]
-    max_tokens: usize,
-    /// Sample at this temperature. 0 takes the likeliest token [default: 1 if sampling]
-    #[arg(long, value_name = "T", allow_negative_numbers = true)]
-    temperature: Option<f64>,
-    /// Sample among the K likeliest tokens
-    #[arg(long, value_name = "K")]
-    top_k: Option<usize>,
-    /// Sample among the fewest tokens whose chances add up to P
-    #[arg(long, value_name = "P", allow_negative_numbers = true)]
-    top_p: Option<f64>,
-    /// Sample with this seed, which gives the same text each time [default: a new one]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// Convert the weights as they are loaded [default: keep them as they are stored]
-    #[arg(long, ignore_case = true)]
-    dtype: Option<Precision>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Precision {
-    F32,
-    F16,
-    Bf16,
-}
-
-impl Generate {
-    fn sampler(&self) -> Result<Sampler> {
-        let Self { temperature, top_k, top_p, seed, .. } = *self;
-        if (temperature, top_k, top_p, seed) == (None, None, None, None) {
-            return Ok(Sampler::greedy());
-        }
-        let sampler = Sampler::seeded(seed.unwrap_or_else(|| RandomState::new().hash_one(())));
-        let sampler = sampler.temperature(temperature.unwrap_or(1.0))?;
-        Ok(sampler.top_k(top_k.unwrap_or(usize::MAX))?.top_p(top_p.unwrap_or(1.0))?)
-    }
-
-    fn dtype(&self) -> Option<DType> {
-        self.dtype.map(|precision| match precision {
-            Precision::F32 => DType::F32,
-            Precision::F16 => DType::F16,
-            Precision::Bf16 => DType::BF16,
-        })
-    }
 }
 
 #[derive(Args)]
@@ -121,11 +77,11 @@ struct Options {
     /// tch, tch:cuda:N or tch:mps
     #[arg(long, global = true, default_value = "ndarray")]
     device: String,
-    /// A repository on huggingface.co, or a folder [default: sentence-transformers/all-MiniLM-L6-v2
+    /// A repository on huggingface.co, a folder, FILE.gguf, or REPO:FILE.gguf [default: sentence-transformers/all-MiniLM-L6-v2
     /// to embed texts and finetune, facebook/dinov2-small to embed images,
-    /// cross-encoder/ms-marco-MiniLM-L6-v2 to rerank, HuggingFaceTB/SmolLM2-135M-Instruct to generate,
-    /// and openai/whisper-tiny to transcribe]
-    #[arg(long, global = true, value_name = "REPO_OR_FOLDER")]
+    /// cross-encoder/ms-marco-MiniLM-L6-v2 to rerank, openai/whisper-tiny to transcribe,
+    /// and else HuggingFaceTB/SmolLM2-135M-Instruct]
+    #[arg(long, global = true, value_name = "MODEL")]
     model: Option<String>,
     /// The repository's branch, tag or commit [default: main]
     #[arg(long, global = true)]
@@ -212,15 +168,9 @@ fn run(command: &Command, options: &Options, out: &mut impl Write) -> Result<()>
             let losses = args.run(&open(EMBEDDER)?, &device)?;
             if options.json { show::json("losses", &losses, out) } else { args.show(&losses, out) }
         }
-        Command::Generate(args) => {
-            let sampler = args.sampler()?;
-            let model = TextGenerator::load(&open(WRITER)?, args.dtype(), &device)?;
-            let pieces = model.generate(&args.prompt, sampler)?.take(args.max_tokens);
-            if options.json {
-                show::pieces_json(pieces, out)
-            } else {
-                show::pieces(&args.prompt, pieces, out)
-            }
-        }
+        Command::Generate(args) => args.run(&open(WRITER)?, &device, options.json, out),
+        Command::Chat(args) => args.run(&open(WRITER)?, &device, options.json, out),
+        Command::Perplexity(args) => args.run(&open(WRITER)?, &device, options.json, out),
+        Command::Quantize(args) => args.run(&open(WRITER)?, options.json, out),
     }
 }
