@@ -20,6 +20,7 @@ mod generate;
 mod interpret;
 mod mismatches;
 mod pool;
+mod quantized;
 mod records;
 mod reference;
 pub mod spy;
@@ -41,7 +42,7 @@ macro_rules! conformance_tests {
             gradient_cases kink_cases second_derivative_cases function_cases extreme_cases
             model_op_cases pytorch_cases
             creation random views rearrangement unary binary selection reductions indexing updates
-            algebra neural gradients second_derivatives
+            algebra neural gradients second_derivatives quantized_weights quantized_kernels
             function_accuracy distributions aliasing no_ops reuse fused_kernels threads
             thread_counts bad_arguments mismatched_views programs
         }

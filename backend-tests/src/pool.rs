@@ -10,7 +10,8 @@ use sconce_core::{Backend, DType, Device, Element, Result, Tensor, match_dtype};
 use crate::case::{Args, Fault, Step};
 use crate::records::structured::{self, Call};
 use crate::value::Value;
-use crate::{interpret, mismatches};
+use crate::generate::Rng;
+use crate::{interpret, mismatches, quantized};
 
 pub(crate) trait Pool: Send + Sync {
     /// Another pool with a clone of each tensor.
@@ -26,6 +27,8 @@ pub(crate) trait Pool: Send + Sync {
     fn declares_reuse(&self) -> bool;
     /// Calls the backend's methods directly, on floats of `dtype`, and reports how each call went.
     fn try_mismatches(&self, dtype: DType, report: mismatches::Report<'_>);
+    /// Runs the ops of quantised weights, which no step can hold, and reports how each went.
+    fn try_quantized(&self, rng: Rng, report: mismatches::Report<'_>);
 }
 
 #[derive(Clone)]
@@ -107,6 +110,10 @@ impl<B: Backend> Pool for Tensors<B> {
 
     fn try_mismatches(&self, dtype: DType, report: mismatches::Report<'_>) {
         mismatches::check(&self.device, dtype, report);
+    }
+
+    fn try_quantized(&self, rng: Rng, report: mismatches::Report<'_>) {
+        quantized::on_backend(&self.device, rng, report);
     }
 }
 

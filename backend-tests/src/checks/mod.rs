@@ -24,7 +24,7 @@ use crate::generate::{Builder, Rng};
 use crate::pool::Pool;
 use crate::records::Family;
 use crate::verify::{Counts, Oracle, explain, verify};
-use crate::{Failure, Outcome, Suite};
+use crate::{Failure, Outcome, Suite, quantized};
 
 pub(crate) fn run(check: &str, run: &Run<'_>) {
     let built_in = |text| cases::run(text, Path::new(""), run);
@@ -69,6 +69,9 @@ pub(crate) fn run(check: &str, run: &Run<'_>) {
                 run.subject().try_mismatches(dtype, &|name, result| run.record(name, result));
             }
         }
+        "quantized_weights" if run.skips([DType::U8]) => {}
+        "quantized_weights" => run.subject().try_quantized(run.rng(check), &|name, result| run.record(name, result)),
+        "quantized_kernels" => quantized::in_kernels(run.rng(check), &|name, result| run.record(name, result)),
         "bad_arguments" => bad_arguments::check(run),
         "programs" => programs::check(run),
         _ => run.record(

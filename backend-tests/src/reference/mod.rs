@@ -5,6 +5,7 @@
 //! them. It is given valid shapes and dtypes, and finds only the errors that depend on more.
 
 mod algebra;
+pub(crate) mod blocks;
 mod create;
 mod elementwise;
 mod index;

@@ -4,11 +4,12 @@
 #![cfg(target_os = "linux")]
 
 use std::ops::Range;
+use std::process::Command;
 
 use sconce::nn::Module;
 use sconce::prelude::*;
 use sconce::{AnyBackend, memory};
-use sconce_models::{Embedder, Llama, ModelFiles};
+use sconce_models::{Embedder, Llama, ModelFiles, Sampler, TextGenerator};
 
 /// The calls after which the lengths of the texts repeat.
 const ROUND: usize = 1009;
@@ -21,6 +22,10 @@ fn memory_is_as_promised() -> Result<()> {
     let devices: Vec<Device<AnyBackend>> = devices.collect::<Result<_>>()?;
     // Each model is kept, or the next would fill the space that the allocator had held on to.
     let _models = devices.iter().map(a_model_is_its_weights).collect::<Result<Vec<_>>>()?;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let quantize = ["quantize", "--type", "q4_0", "--output", file.path().to_str().unwrap()];
+    assert!(Command::new(env!("CARGO_BIN_EXE_sconce-models")).args(quantize).output().unwrap().status.success());
+    let _quantized = devices.iter().map(|it| a_gguf_model_is_its_file(quantize[4], it)).collect::<Result<Vec<_>>>()?;
     devices.iter().try_for_each(embedding_does_not_grow)
 }
 
@@ -38,6 +43,17 @@ fn a_model_is_its_weights(device: &Device<AnyBackend>) -> Result<Llama<AnyBacken
         .map(|(_, it)| it.shape().iter().product::<usize>() * it.dtype().size());
     let ratio = (resident_mb() - before) / (bytes.sum::<usize>() as f64 / 1e6);
     println!("{device}: a loaded model is resident in {ratio:.3} of its weights' bytes");
+    assert!((0.9..=1.15).contains(&ratio), "{ratio} on {device}");
+    Ok(model)
+}
+
+fn a_gguf_model_is_its_file(path: &str, device: &Device<AnyBackend>) -> Result<TextGenerator<AnyBackend>> {
+    memory::release_pool();
+    let before = resident_mb();
+    let model = TextGenerator::load(&ModelFiles::open(path)?, None, device)?;
+    model.generate("Once upon a time", Sampler::greedy())?.take(4).try_for_each(|it| it.map(drop))?;
+    let ratio = (resident_mb() - before) / (std::fs::metadata(path).unwrap().len() as f64 / 1e6);
+    println!("{device}: a Q4_0 model and its tokenizer are resident in {ratio:.3} of their file");
     assert!((0.9..=1.15).contains(&ratio), "{ratio} on {device}");
     Ok(model)
 }

@@ -25,17 +25,16 @@ fn no_model_goes_through_the_host() -> Result<()> {
     let files = ModelFiles::open("sentence-transformers/all-MiniLM-L6-v2")?;
     check(|device| Embedder::load(&files, device)?.embed(&["a longer text", "short"]))?;
 
-    let files = ModelFiles::open(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/../sconce-models/tests/data/llama"
-    ))?;
-    check(|device| {
-        let model = Llama::load(&files, None, device)?;
-        let mut caches = model.new_caches();
-        let features = model.forward(&Tensor::from_array([[1i64, 2, 3]], device)?, &mut caches)?;
-        let next = model.logits(features.slice(s![.., -1..])?)?.argmax(-1)?;
-        model.logits(model.forward(&next, &mut caches)?)
-    })?;
+    for name in ["llama", "gguf/llama2.gguf"] {
+        let files = ModelFiles::open(&format!("{}/../sconce-models/tests/data/{name}", env!("CARGO_MANIFEST_DIR")))?;
+        check(|device| {
+            let model = Llama::load(&files, None, device)?.round_activations(false);
+            let mut caches = vec![Default::default(); model.new_caches().len()];
+            let features = model.forward(&Tensor::from_array([[1i64, 2, 3]], device)?, &mut caches)?;
+            let next = model.logits(features.slice(s![.., -1..])?)?.argmax(-1)?;
+            model.logits(model.forward(&next, &mut caches)?)
+        })?;
+    }
 
     let files = ModelFiles::open("timm/resnet18.a1_in1k")?;
     check(|device| {

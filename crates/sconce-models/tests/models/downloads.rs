@@ -10,7 +10,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::folders::tiny_model;
-use crate::{command, run};
+use crate::{command, data, run};
 
 const COMMIT: &str = "0123456789012345678901234567890123456789";
 
@@ -28,7 +28,8 @@ fn serve(state: Arc<Mutex<State>>) -> String {
     let address = format!("http://{}", listener.local_addr().unwrap());
     let files =
         ["config.json", "modules.json", "pool/config.json", "tokenizer.json", "model.safetensors"];
-    let files = files.map(|file| (file, fs::read(model.path().join(file)).unwrap()));
+    let mut files = files.map(|file| (file, fs::read(model.path().join(file)).unwrap())).to_vec();
+    files.push(("small/tiny.gguf", fs::read(data("gguf/llama2.gguf")).unwrap()));
     thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
@@ -86,6 +87,22 @@ fn files_come_whole_from_one_commit_and_open_offline() {
     fs::remove_dir_all(folder.join(".no_exist")).unwrap();
     assert_eq!(embed(&hub, cache.path(), "True").unwrap(), expected);
     assert!(state.lock().unwrap().revisions.is_empty());
+}
+
+#[test]
+fn a_gguf_file_is_fetched_alone_and_opens_offline() {
+    let (hub, cache) = (serve(Arc::default()), tempfile::tempdir().unwrap());
+    let generate = |model: &str, offline| {
+        let mut command = command("generate", &["the", "--max-tokens", "4", "--model", model]);
+        command.env("HF_ENDPOINT", &hub).env("NO_PROXY", "127.0.0.1").env("HF_HUB_CACHE", cache.path());
+        run(command.env("HF_HUB_OFFLINE", offline).env_remove("HOME").env_remove("HF_TOKEN"))
+    };
+    let expected = generate(&data("gguf/llama2.gguf"), "1").unwrap();
+    for offline in ["0", "1"] {
+        assert_eq!(generate("owner/model:small/tiny.gguf", offline).unwrap(), expected);
+    }
+    assert!(generate("owner/model:other.gguf", "0").unwrap_err().contains("has no other.gguf"));
+    assert!(generate("owner/model:../up.gguf", "0").unwrap_err().contains("outside its repository"));
 }
 
 #[test]

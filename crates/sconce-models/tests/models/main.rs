@@ -6,6 +6,7 @@ mod downloads;
 mod finetuning;
 mod folders;
 mod generation;
+mod gguf;
 mod images;
 mod settings;
 mod speech;

@@ -9,7 +9,9 @@ use sconce::{ErrorKind, Generator};
 use super::sample;
 use crate::Device;
 
-const SAMPLES: [&str; 7] = [
+const SAMPLES: [&str; 9] = [
+    "blocks.gguf",
+    "checkpoint-v2.safetensors",
     "legacy1.pt",
     "dtypes.safetensors",
     "nested.pt",
@@ -40,7 +42,7 @@ fn a_mistaken_file_is_named_with_its_cause_and_remedy() {
         ),
         (b"\n<!DOCTYPE html><html></html>", ["web page", "direct link"]),
         (b"", ["cut short", "again"]),
-        (b"GGUF and then some more", ["not a safetensors", "convert"]),
+        (b"GGML and then some more", ["not a safetensors", "convert"]),
         (b"\x80\x02}q\x00X\x01\x00\x00\x00aK\x01s.", ["torch.save did not write", "safetensors"]),
         (
             &legacy(b"}U\x01a(U\x07storagectorch\nFloatStorage\nU\x010U\x03cpuK\x01NtQs"),
@@ -204,6 +206,7 @@ fn files_with_bytes_changed_at_random_never_panic() -> Result<()> {
             }
             let Ok(weights) = Weights::from_bytes(bytes) else { continue };
             opened += 1;
+            assert!(weights.gguf_keys().all(|key| weights.gguf_value(key).is_ok_and(|it| it.is_some())));
             for name in weights.names() {
                 if let Ok(tensors) =
                     weights.get_all(&[(name, DType::F32, device.clone())], Budget::bytes(1 << 20))

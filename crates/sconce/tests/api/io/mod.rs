@@ -1,6 +1,7 @@
 //! Weight files. `tests/data/make.py` wrote the samples.
 
 mod damaged;
+mod gguf;
 mod pickles;
 mod reading;
 mod writing;

@@ -89,9 +89,9 @@ fn after_any_error_the_module_is_as_it_was() {
             "two shapes",
         ),
         (
-            weights(&[table, bias, steps], &[("sconce.format_version", "2")]),
+            weights(&[table, bias, steps], &[("sconce.format_version", "3")]),
             ErrorKind::Unsupported,
-            "version 2",
+            "version 3",
         ),
     ];
     on_each(|device| {

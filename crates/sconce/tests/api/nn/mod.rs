@@ -10,4 +10,5 @@ mod mistakes;
 mod modules;
 mod optimizers;
 mod pytorch_layers;
+mod quantized;
 mod training;
