@@ -7,7 +7,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use flate2::Crc;
-use sconce_core::backend::{HostData, out_of_memory};
+use sconce_core::backend::{BufferInfo, HostData, HostSlice, out_of_memory};
 use sconce_core::{DType, Element, Error, ErrorKind, Result, match_dtype};
 
 use crate::entry::{Data, Stored, span};
@@ -94,6 +94,9 @@ fn read<T: Element>(name: &str, data: &Data, count: usize) -> Result<Vec<T>> {
                 left
             };
             cells.try_reserve_exact(room).map_err(|_| out_of_memory(T::DTYPE, count))?;
+            // They are filled sooner, and a product that streams them misses the TLB less.
+            let filled = HostSlice::from(cells.as_slice()).info();
+            sconce_cpu::advise_huge_pages(BufferInfo::new(filled.dtype, cells.capacity(), filled.address));
         }
         if data.big_endian {
             bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);

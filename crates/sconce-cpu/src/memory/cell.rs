@@ -3,9 +3,12 @@
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use num_traits::{CheckedRem, Float, PrimInt, WrappingAdd, WrappingMul, WrappingNeg, WrappingSub};
+use rten_simd::ops::BitOps;
+use rten_simd::{Isa, SimdOp};
 use sconce_base::{Element, HostData, HostSlice, Result};
 
 use crate::parallel::with_scratch;
+use crate::product::gemm::Single;
 use crate::simd;
 
 /// An element type as it is stored. Half precision computes in `f32`, and the others as they are.
@@ -98,12 +101,32 @@ macro_rules! half_cell {
     };
 }
 
-half_cell!(f16, |from, to| from.convert_to_f32_slice(to), to.convert_from_f32_slice(from));
+half_cell!(f16, |from, to| Widen(from, to).dispatch(), to.convert_from_f32_slice(from));
 half_cell!(
     bf16,
     |from, to| simd::zip(to, from, |_, cell| widened_bf16(cell)),
     simd::zip(to, from, |_, wide| nearest_bf16(wide))
 );
+
+/// `half` would make a call for each eight.
+struct Widen<'a>(&'a [f16], &'a mut [f32]);
+
+impl SimdOp for Widen<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        let (ops, lanes) = (isa.f32(), isa.f32().len());
+        let (from, mut to) = (self.0.chunks_exact(2 * lanes), self.1.chunks_exact_mut(2 * lanes));
+        let rest = from.remainder();
+        for (from, to) in from.zip(&mut to) {
+            let [low, high] = f16::load_pair(isa, from);
+            ops.store(low, to);
+            ops.store(high, &mut to[lanes..]);
+        }
+        rest.convert_to_f32_slice(to.into_remainder());
+    }
+}
 
 #[inline(always)]
 pub(crate) fn widened_bf16(cell: bf16) -> f32 {
