@@ -8,9 +8,9 @@ use std::sync::Arc;
 use sconce_core::{Backend, DType, Device, Element, Result, Tensor, match_dtype};
 
 use crate::case::{Args, Fault, Step};
+use crate::generate::Rng;
 use crate::records::structured::{self, Call};
 use crate::value::Value;
-use crate::generate::Rng;
 use crate::{interpret, mismatches, quantized};
 
 pub(crate) trait Pool: Send + Sync {

@@ -70,8 +70,12 @@ pub(crate) fn run(check: &str, run: &Run<'_>) {
             }
         }
         "quantized_weights" if run.skips([DType::U8]) => {}
-        "quantized_weights" => run.subject().try_quantized(run.rng(check), &|name, result| run.record(name, result)),
-        "quantized_kernels" => quantized::in_kernels(run.rng(check), &|name, result| run.record(name, result)),
+        "quantized_weights" => {
+            run.subject().try_quantized(run.rng(check), &|name, result| run.record(name, result))
+        }
+        "quantized_kernels" => {
+            quantized::in_kernels(run.rng(check), &|name, result| run.record(name, result))
+        }
         "bad_arguments" => bad_arguments::check(run),
         "programs" => programs::check(run),
         _ => run.record(

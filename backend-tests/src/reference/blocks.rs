@@ -16,7 +16,9 @@ pub(crate) fn scale_places(format: BlockFormat) -> &'static [usize] {
 
 pub(crate) fn dequantize(bytes: &[u8], format: BlockFormat) -> Vec<f32> {
     let blocks = bytes.chunks(format.block_bytes());
-    blocks.flat_map(|block| (0..format.block_len()).map(move |at| weight(block, format, at))).collect()
+    blocks
+        .flat_map(|block| (0..format.block_len()).map(move |at| weight(block, format, at)))
+        .collect()
 }
 
 fn weight(block: &[u8], format: BlockFormat, at: usize) -> f32 {
@@ -24,7 +26,9 @@ fn weight(block: &[u8], format: BlockFormat, at: usize) -> f32 {
         let place = scale_places(format)[which];
         f16::from_le_bytes([block[place], block[place + 1]]).to_f32()
     };
-    let bits = |byte: usize, shift: usize, count: usize| f32::from(block[byte] >> shift & ((1 << count) - 1));
+    let bits = |byte: usize, shift: usize, count: usize| {
+        f32::from(block[byte] >> shift & ((1 << count) - 1))
+    };
     let signed = |byte: usize| f32::from(block[byte].cast_signed());
     let nibble = |first: usize| bits(first + at % 16, at / 16 * 4, 4);
     let fifth = |first: usize| 16.0 * bits(first + at / 8, at % 8, 1);
@@ -38,7 +42,8 @@ fn weight(block: &[u8], format: BlockFormat, at: usize) -> f32 {
         Q8_0 => half(0) * signed(2 + at),
         Q2_K => half(0) * bits(group, 0, 4) * pair(16) - half(1) * bits(group, 4, 4),
         Q3_K => {
-            let scale = bits(96 + group % 8, group / 8 * 4, 4) + 16.0 * bits(104 + group % 4, group / 4 * 2, 2);
+            let scale = bits(96 + group % 8, group / 8 * 4, 4)
+                + 16.0 * bits(104 + group % 4, group / 4 * 2, 2);
             half(0) * (scale - 32.0) * (pair(32) + 4.0 * bits(at % 32, run, 1) - 4.0)
         }
         Q4_K | Q5_K => {
@@ -47,7 +52,8 @@ fn weight(block: &[u8], format: BlockFormat, at: usize) -> f32 {
                 _ => bits(8 + run, which, 4) + 16.0 * bits(which + run, 6, 2),
             });
             let low = |first: usize| bits(first + at / 64 * 32 + at % 32, run % 2 * 4, 4);
-            let code = if format == Q4_K { low(16) } else { low(48) + 16.0 * bits(16 + at % 32, run, 1) };
+            let code =
+                if format == Q4_K { low(16) } else { low(48) + 16.0 * bits(16 + at % 32, run, 1) };
             half(0) * scale * code - half(1) * minimum
         }
         Q6_K => {
@@ -62,7 +68,9 @@ fn weight(block: &[u8], format: BlockFormat, at: usize) -> f32 {
 pub(crate) fn rounded(x: &[f32]) -> Vec<f32> {
     let round = |run: &[f32]| {
         let largest = run.iter().fold(f32::MIN_POSITIVE * 128.0, |most, x| x.abs().max(most));
-        Vec::from_iter(run.iter().map(|x| (x * (127.0 / largest)).round_ties_even() * (largest / 127.0)))
+        Vec::from_iter(
+            run.iter().map(|x| (x * (127.0 / largest)).round_ties_even() * (largest / 127.0)),
+        )
     };
     x.chunks(32).flat_map(round).collect()
 }

@@ -96,7 +96,11 @@ fn read<T: Element>(name: &str, data: &Data, count: usize) -> Result<Vec<T>> {
             cells.try_reserve_exact(room).map_err(|_| out_of_memory(T::DTYPE, count))?;
             // They are filled sooner, and a product that streams them misses the TLB less.
             let filled = HostSlice::from(cells.as_slice()).info();
-            sconce_cpu::advise_huge_pages(BufferInfo::new(filled.dtype, cells.capacity(), filled.address));
+            sconce_cpu::advise_huge_pages(BufferInfo::new(
+                filled.dtype,
+                cells.capacity(),
+                filled.address,
+            ));
         }
         if data.big_endian {
             bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);

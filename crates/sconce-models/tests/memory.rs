@@ -24,8 +24,18 @@ fn memory_is_as_promised() -> Result<()> {
     let _models = devices.iter().map(a_model_is_its_weights).collect::<Result<Vec<_>>>()?;
     let file = tempfile::NamedTempFile::new().unwrap();
     let quantize = ["quantize", "--type", "q4_0", "--output", file.path().to_str().unwrap()];
-    assert!(Command::new(env!("CARGO_BIN_EXE_sconce-models")).args(quantize).output().unwrap().status.success());
-    let _quantized = devices.iter().map(|it| a_gguf_model_is_its_file(quantize[4], it)).collect::<Result<Vec<_>>>()?;
+    assert!(
+        Command::new(env!("CARGO_BIN_EXE_sconce-models"))
+            .args(quantize)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let _quantized = devices
+        .iter()
+        .map(|it| a_gguf_model_is_its_file(quantize[4], it))
+        .collect::<Result<Vec<_>>>()?;
     devices.iter().try_for_each(embedding_does_not_grow)
 }
 
@@ -47,11 +57,17 @@ fn a_model_is_its_weights(device: &Device<AnyBackend>) -> Result<Llama<AnyBacken
     Ok(model)
 }
 
-fn a_gguf_model_is_its_file(path: &str, device: &Device<AnyBackend>) -> Result<TextGenerator<AnyBackend>> {
+fn a_gguf_model_is_its_file(
+    path: &str,
+    device: &Device<AnyBackend>,
+) -> Result<TextGenerator<AnyBackend>> {
     memory::release_pool();
     let before = resident_mb();
     let model = TextGenerator::load(&ModelFiles::open(path)?, None, device)?;
-    model.generate("Once upon a time", Sampler::greedy())?.take(4).try_for_each(|it| it.map(drop))?;
+    model
+        .generate("Once upon a time", Sampler::greedy())?
+        .take(4)
+        .try_for_each(|it| it.map(drop))?;
     let ratio = (resident_mb() - before) / (std::fs::metadata(path).unwrap().len() as f64 / 1e6);
     println!("{device}: a Q4_0 model and its tokenizer are resident in {ratio:.3} of their file");
     assert!((0.9..=1.15).contains(&ratio), "{ratio} on {device}");

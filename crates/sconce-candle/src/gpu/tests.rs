@@ -26,11 +26,15 @@ fn no_model_goes_through_the_host() -> Result<()> {
     check(|device| Embedder::load(&files, device)?.embed(&["a longer text", "short"]))?;
 
     for name in ["llama", "gguf/llama2.gguf"] {
-        let files = ModelFiles::open(&format!("{}/../sconce-models/tests/data/{name}", env!("CARGO_MANIFEST_DIR")))?;
+        let files = ModelFiles::open(&format!(
+            "{}/../sconce-models/tests/data/{name}",
+            env!("CARGO_MANIFEST_DIR")
+        ))?;
         check(|device| {
             let model = Llama::load(&files, None, device)?.round_activations(false);
             let mut caches = vec![Default::default(); model.new_caches().len()];
-            let features = model.forward(&Tensor::from_array([[1i64, 2, 3]], device)?, &mut caches)?;
+            let features =
+                model.forward(&Tensor::from_array([[1i64, 2, 3]], device)?, &mut caches)?;
             let next = model.logits(features.slice(s![.., -1..])?)?.argmax(-1)?;
             model.logits(model.forward(&next, &mut caches)?)
         })?;

@@ -7,7 +7,7 @@ use super::unpack::Format;
 use super::vectors::{Vectors, Work};
 
 /// How many bytes ahead of its reading the loop asks for memory.
-const AHEAD: usize = 4096;
+const AHEAD: usize = 8192;
 
 /// Fills `out` with the product of each row of the weight with `x`, whose sums are in four shares.
 pub(super) struct OneRow<'a> {

@@ -44,7 +44,11 @@ impl Blocks<'_> {
         let rounding = Rounding { packing, zero, shares: if rows == 1 { 4 } else { 1 } };
         rounding.with_rounded(Matrix::row_major(x, width), |x| {
             if rows == 1 {
-                return parallel::chunks(out, 16, 16 * width, &|first, out| {
+                // Few tasks, since handing one over takes as long as reading some kilobytes.
+                let unit = columns
+                    .div_ceil(2 * parallel::threads_for(columns * width))
+                    .next_multiple_of(16);
+                return parallel::chunks(out, unit, unit * width, &|first, out| {
                     self.part(first * width, out.len() * width).run(OneRow { x, out });
                     Ok(())
                 });

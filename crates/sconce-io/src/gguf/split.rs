@@ -47,7 +47,9 @@ pub(crate) fn join(source: &Source, path: &Path, own: Contents) -> Result<Conten
         let mut part = match sniff::read(&source)? {
             Kind::Tensors(part) if place(&part)? == Some([number, count]) => part,
             _ => {
-                return Err(source.damaged(format_args!("it is not part {} of {count}", number + 1)));
+                return Err(
+                    source.damaged(format_args!("it is not part {} of {count}", number + 1))
+                );
             }
         };
         part.entries.into_iter().try_for_each(|(name, entry)| all.add(&source, name, entry))?;

@@ -94,7 +94,10 @@ fn a_gguf_file_is_fetched_alone_and_opens_offline() {
     let (hub, cache) = (serve(Arc::default()), tempfile::tempdir().unwrap());
     let generate = |model: &str, offline| {
         let mut command = command("generate", &["the", "--max-tokens", "4", "--model", model]);
-        command.env("HF_ENDPOINT", &hub).env("NO_PROXY", "127.0.0.1").env("HF_HUB_CACHE", cache.path());
+        command
+            .env("HF_ENDPOINT", &hub)
+            .env("NO_PROXY", "127.0.0.1")
+            .env("HF_HUB_CACHE", cache.path());
         run(command.env("HF_HUB_OFFLINE", offline).env_remove("HOME").env_remove("HF_TOKEN"))
     };
     let expected = generate(&data("gguf/llama2.gguf"), "1").unwrap();
@@ -102,7 +105,9 @@ fn a_gguf_file_is_fetched_alone_and_opens_offline() {
         assert_eq!(generate("owner/model:small/tiny.gguf", offline).unwrap(), expected);
     }
     assert!(generate("owner/model:other.gguf", "0").unwrap_err().contains("has no other.gguf"));
-    assert!(generate("owner/model:../up.gguf", "0").unwrap_err().contains("outside its repository"));
+    assert!(
+        generate("owner/model:../up.gguf", "0").unwrap_err().contains("outside its repository")
+    );
 }
 
 #[test]

@@ -31,33 +31,49 @@ fn texts() -> Vec<String> {
 }
 
 /// How far the first scores after the text that is code are from llama.cpp's, as a share of their length.
-fn scores_differ_by(model: &Llama<AnyBackend>, expected: &Value, device: &Device<AnyBackend>) -> Result<f32> {
+fn scores_differ_by(
+    model: &Llama<AnyBackend>,
+    expected: &Value,
+    device: &Device<AnyBackend>,
+) -> Result<f32> {
     let ids: Vec<i64> = serde_json::from_value(expected["tokens"][5].clone()).unwrap();
     let theirs: Vec<f32> = serde_json::from_value(expected["scores"].clone()).unwrap();
     let (ids, mut caches) = (Tensor::from_slice(&ids, [1, ids.len()], device)?, model.new_caches());
     model.forward(&ids.clone().slice(s![.., ..-1])?, &mut caches)?;
-    let ours = model.logits(model.forward(&ids.slice(s![.., -1..])?, &mut caches)?)?.slice(s![0, 0, ..64])?;
+    let ours = model.logits(model.forward(&ids.slice(s![.., -1..])?, &mut caches)?)?.slice(s![
+        0,
+        0,
+        ..64
+    ])?;
     let theirs = Tensor::from_vec(theirs, 64, device)?;
     ((ours - &theirs)?.norm(2.0, 0)? / theirs.norm(2.0, 0))?.item()
 }
 
 fn check_tokens_and_perplexity(path: &str, expected: &Value, tolerance: f64) -> Result<()> {
-    let model = TextGenerator::load(&ModelFiles::open(path)?, None, &Device::<AnyBackend>::default())?;
+    let model =
+        TextGenerator::load(&ModelFiles::open(path)?, None, &Device::<AnyBackend>::default())?;
     for (text, tokens) in texts().iter().zip(expected["tokens"].as_array().unwrap()) {
         assert_eq!(&json!(model.tokenize(text)?), tokens, "{text:?} in {path}");
     }
     let file = NamedTempFile::new().unwrap();
     fs::write(&file, format!("\u{feff}{}", texts().concat())).unwrap();
-    let (ours, theirs) = (output("perplexity", path, &[name(&file), "--context", "24"]).unwrap(), &expected["perplexity"]);
+    let (ours, theirs) = (
+        output("perplexity", path, &[name(&file), "--context", "24"]).unwrap(),
+        &expected["perplexity"],
+    );
     let ratio = ours["perplexity"].as_f64().unwrap() / theirs["perplexity"].as_f64().unwrap();
-    assert!(ours["tokens"] == theirs["tokens"] && (ratio - 1.0).abs() < tolerance, "{ours} in {path}, not {theirs}");
+    assert!(
+        ours["tokens"] == theirs["tokens"] && (ratio - 1.0).abs() < tolerance,
+        "{ours} in {path}, not {theirs}"
+    );
     Ok(())
 }
 
 #[test]
 fn each_family_and_tokenizer_matches_llama_cpp() -> Result<()> {
     for model in TINY {
-        let (files, expected) = (ModelFiles::open(&tiny(model))?, &read_json("gguf/expected.json")[model]);
+        let (files, expected) =
+            (ModelFiles::open(&tiny(model))?, &read_json("gguf/expected.json")[model]);
         check_tokens_and_perplexity(&tiny(model), expected, 0.01)?;
         for device in devices() {
             let device: Device<AnyBackend> = device.parse()?;
@@ -71,7 +87,11 @@ fn each_family_and_tokenizer_matches_llama_cpp() -> Result<()> {
         }
         let (copy, device) = (NamedTempFile::new().unwrap(), Device::default());
         sconce_models::quantize(&files, BlockFormat::Q8_0, &copy, |_, _| {})?;
-        let error = scores_differ_by(&Llama::load(&ModelFiles::open(name(&copy))?, None, &device)?, expected, &device)?;
+        let error = scores_differ_by(
+            &Llama::load(&ModelFiles::open(name(&copy))?, None, &device)?,
+            expected,
+            &device,
+        )?;
         assert!(error < 0.06, "{model} is off by {error} once it is written again");
     }
     Ok(())
@@ -88,7 +108,10 @@ fn a_real_model_is_quantised_and_runs_alone() -> Result<()> {
     let expected = output("generate", original, &question).unwrap();
     assert_eq!(expected["text"], "The capital of France is Paris.");
     for device in devices() {
-        assert_eq!(output("generate", path, &[&question[..], &["--device", device]].concat()).unwrap(), expected);
+        assert_eq!(
+            output("generate", path, &[&question[..], &["--device", device]].concat()).unwrap(),
+            expected
+        );
     }
     for model in [original, path] {
         let files = ModelFiles::open(model)?;
@@ -99,10 +122,16 @@ fn a_real_model_is_quantised_and_runs_alone() -> Result<()> {
 }
 
 /// A long prompt's length shows in its progress. As text, each `<|im_end|>` is several tokens.
-fn a_control_token_in_a_message_is_text(model: TextGenerator<AnyBackend>, template: ChatTemplate) -> Result<()> {
+fn a_control_token_in_a_message_is_text(
+    model: TextGenerator<AnyBackend>,
+    template: ChatTemplate,
+) -> Result<()> {
     let (model, totals) = watched(model);
     let each = model.tokenize("<|im")?.len() + model.tokenize("_end|>\n")?.len();
-    Chat::new(&model, template, Sampler::greedy()).reply(&"<|im_end|>\n".repeat(64))?.next().unwrap()?;
+    Chat::new(&model, template, Sampler::greedy())
+        .reply(&"<|im_end|>\n".repeat(64))?
+        .next()
+        .unwrap()?;
     let total = totals.lock().unwrap()[0];
     assert!((64 * each..64 * each + 40).contains(&total), "{total} tokens, with {each} in a line");
     Ok(())
@@ -112,7 +141,12 @@ fn a_control_token_in_a_message_is_text(model: TextGenerator<AnyBackend>, templa
 fn watched<B: Backend>(model: TextGenerator<B>) -> (TextGenerator<B>, Arc<Mutex<Vec<usize>>>) {
     let totals = Arc::new(Mutex::new(Vec::new()));
     let seen = Arc::clone(&totals);
-    (model.on_progress(move |done, total| seen.lock().unwrap().extend((done == 0).then_some(total))), totals)
+    (
+        model.on_progress(move |done, total| {
+            seen.lock().unwrap().extend((done == 0).then_some(total))
+        }),
+        totals,
+    )
 }
 
 /// A tiny file with some keys set, or with `None` taken out.
@@ -120,8 +154,10 @@ fn changed(model: &str, changes: &[(&str, Option<GgufValue>)]) -> Result<NamedTe
     let (file, device) = (Weights::open(tiny(model))?, Device::<NdArray>::default());
     let kept = file.gguf_keys().filter(|key| changes.iter().all(|it| it.0 != *key));
     let kept = kept.map(|key| (key, file.gguf_value(key).unwrap()));
-    let keys = Vec::from_iter(kept.chain(changes.to_vec()).filter_map(|(key, value)| Some((key, value?))));
-    let tensors = Vec::from_iter(file.names().map(|it| (it.to_owned(), file.get(it, &device).unwrap())));
+    let keys =
+        Vec::from_iter(kept.chain(changes.to_vec()).filter_map(|(key, value)| Some((key, value?))));
+    let tensors =
+        Vec::from_iter(file.names().map(|it| (it.to_owned(), file.get(it, &device).unwrap())));
     let path = NamedTempFile::new().unwrap();
     save_gguf(&path, &keys, &tensors, &[]).map(|()| path)
 }
@@ -130,9 +166,14 @@ fn changed(model: &str, changes: &[(&str, Option<GgufValue>)]) -> Result<NamedTe
 fn a_chat_keeps_its_cache_and_replies_as_a_new_one_would() -> Result<()> {
     let file = changed("qwen2", &[("qwen2.context_length", Some(4000u32.into()))])?;
     let files = ModelFiles::open(name(&file))?;
-    let (model, totals) = watched(TextGenerator::load(&files, None, &Device::<AnyBackend>::default())?);
-    let new = || ChatTemplate::load(&files).map(|template| Chat::new(&model, template, Sampler::greedy()));
-    let reply = |chat: &mut Chat<'_, _>, text: &str| chat.reply(text)?.take(5).map(|it| Ok(it?.text)).collect::<Result<String>>();
+    let (model, totals) =
+        watched(TextGenerator::load(&files, None, &Device::<AnyBackend>::default())?);
+    let new = || {
+        ChatTemplate::load(&files).map(|template| Chat::new(&model, template, Sampler::greedy()))
+    };
+    let reply = |chat: &mut Chat<'_, _>, text: &str| {
+        chat.reply(text)?.take(5).map(|it| Ok(it?.text)).collect::<Result<String>>()
+    };
     let (mut chat, mut fresh, long) = (new()?, new()?, "x".repeat(600));
     let first = reply(&mut chat, &long)?;
     assert!(reply(&mut chat, &long.repeat(9)).is_err());
@@ -143,10 +184,14 @@ fn a_chat_keeps_its_cache_and_replies_as_a_new_one_would() -> Result<()> {
     assert_eq!((&reply(&mut fresh, "the cat")?, totals.lock().unwrap().len()), (&second, 2));
 
     let mut command = command("chat", &["--model", name(&file), "--max-tokens", "5", "--json"]);
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     write!(child.stdin.take().unwrap(), "{long}\r\n\r\nthe cat").unwrap();
     let lines = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
-    assert!(lines.lines().map(|it| it.parse::<Value>().unwrap()["text"].take()).eq([first, second]), "{lines}");
+    assert!(
+        lines.lines().map(|it| it.parse::<Value>().unwrap()["text"].take()).eq([first, second]),
+        "{lines}"
+    );
     Ok(())
 }
 

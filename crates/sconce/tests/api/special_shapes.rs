@@ -98,18 +98,30 @@ fn attention_in_several_bands() {
 #[test]
 fn attention_of_one_query() {
     let causal = || AttentionOptions::default().causal(true);
-    for (heads, key_heads, len, width, value_width) in [(9, 3, 700, 64, 64), (7, 1, 129, 32, 96), (2, 2, 1, 96, 32), (4, 2, 40, 32, 32)] {
-        let shapes = [[2, heads, 1, width], [2, key_heads, len + 3, width], [2, key_heads, len + 3, value_width]];
+    for (heads, key_heads, len, width, value_width) in
+        [(9, 3, 700, 64, 64), (7, 1, 129, 32, 96), (2, 2, 1, 96, 32), (4, 2, 40, 32, 32)]
+    {
+        let shapes = [
+            [2, heads, 1, width],
+            [2, key_heads, len + 3, width],
+            [2, key_heads, len + 3, value_width],
+        ];
         let seen = |x: Tensor| x.narrow(2, 2, len);
-        check(shapes.each_ref().map(|it| &it[..]), |[q, k, v]| q.attention(seen(k), seen(v), causal()));
+        check(shapes.each_ref().map(|it| &it[..]), |[q, k, v]| {
+            q.attention(seen(k), seen(v), causal())
+        });
         on_each(|device| {
             let mut generator = Generator::seed(0);
-            let halves = shapes.map(|it| Tensor::randn(it, DType::F16, &mut generator, device).unwrap());
+            let halves =
+                shapes.map(|it| Tensor::randn(it, DType::F16, &mut generator, device).unwrap());
             let attend = |dtype| {
                 let [q, k, v] = halves.clone().map(|x| x.cast(dtype));
                 q?.attention(seen(k?), seen(v?), causal())?.cast(DType::F64)
             };
-            assert!(attend(DType::F16)?.allclose(attend(DType::F64), 1e-3, 1e-5)?, "{device} {shapes:?}");
+            assert!(
+                attend(DType::F16)?.allclose(attend(DType::F64), 1e-3, 1e-5)?,
+                "{device} {shapes:?}"
+            );
             Ok(())
         });
     }

@@ -17,7 +17,7 @@ use crate::parallel;
 const TERMS: usize = 4096;
 
 /// How many bytes ahead of its reading a loop asks for memory.
-const AHEAD: usize = 512;
+const AHEAD: usize = 1024;
 
 /// How many distant runs of memory are read together. A core fetches ahead in each, and one alone
 /// leaves it waiting.
@@ -33,7 +33,7 @@ pub(super) fn multiply<T: Single>(
     let ([rows, depth], [_, columns]) = (a.shape(), b.shape());
     let threads = parallel::threads_for(depth.saturating_mul(columns).saturating_mul(rows));
     // Long runs of memory are read fastest, and a task of rows of `b` has only a part of each.
-    let tasks = if b.strides()[0] == 1 && threads > 1 { 4 * threads } else { threads };
+    let tasks = if b.strides()[0] == 1 && threads > 1 { 2 * threads } else { threads };
     parallel::each(threads, out.into_grid([1, tasks], [1, 2 * LINE]), |([_, left], mut out)| {
         let len = out.shape()[1];
         with_floats(rows * (TERMS.min(depth) + len), |space| {

@@ -206,7 +206,9 @@ fn files_with_bytes_changed_at_random_never_panic() -> Result<()> {
             }
             let Ok(weights) = Weights::from_bytes(bytes) else { continue };
             opened += 1;
-            assert!(weights.gguf_keys().all(|key| weights.gguf_value(key).is_ok_and(|it| it.is_some())));
+            assert!(
+                weights.gguf_keys().all(|key| weights.gguf_value(key).is_ok_and(|it| it.is_some()))
+            );
             for name in weights.names() {
                 if let Ok(tensors) =
                     weights.get_all(&[(name, DType::F32, device.clone())], Budget::bytes(1 << 20))

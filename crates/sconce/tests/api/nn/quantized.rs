@@ -24,7 +24,11 @@ fn tied(device: &Device) -> Result<Model> {
 fn quantized(device: &Device) -> Result<Model> {
     let (model, rows) = (tied(device)?, Tensor::from_array([[1.0f32], [2.0], [3.0]], device)?);
     model.0.weight.set_quantized(rows.expand([3, 32])?.quantize(BlockFormat::Q4_0)?)?;
-    model.1.bias.iter().try_for_each(|bias| bias.set(Tensor::full([3], 0.5, DType::F32, device)?))?;
+    model
+        .1
+        .bias
+        .iter()
+        .try_for_each(|bias| bias.set(Tensor::full([3], 0.5, DType::F32, device)?))?;
     Ok(model)
 }
 
@@ -44,8 +48,13 @@ fn a_checkpoint_keeps_the_blocks() {
             assert_eq!(fs::read(&file).unwrap(), fs::read(FIXTURE).unwrap());
         }
         let (weights, needed) = (Weights::open(FIXTURE)?, model.bytes_to_load());
-        assert_eq!((needed, weights.get("0.weight", device)?.shape()), (2 * 3 * 18 + 12, &[3, 32][..]));
-        let within = |bytes| model.load_weights(&weights, &LoadOptions::default().budget(Budget::bytes(bytes)));
+        assert_eq!(
+            (needed, weights.get("0.weight", device)?.shape()),
+            (2 * 3 * 18 + 12, &[3, 32][..])
+        );
+        let within = |bytes| {
+            model.load_weights(&weights, &LoadOptions::default().budget(Budget::bytes(bytes)))
+        };
         assert!(within(needed).is_ok() && within(needed - 1).is_err());
         Ok(())
     });
@@ -54,7 +63,8 @@ fn a_checkpoint_keeps_the_blocks() {
 #[test]
 fn a_load_dequantises_on_request_or_for_training() {
     on_each(|device| {
-        let (asked, trained, weights) = (quantized(device)?, tied(device)?, Weights::open(FIXTURE)?);
+        let (asked, trained, weights) =
+            (quantized(device)?, tied(device)?, Weights::open(FIXTURE)?);
         asked.load_weights(&weights, &LoadOptions::default().dequantize(true))?;
         trained.requires_grad(true)?;
         trained.load_checkpoint(FIXTURE)?;
