@@ -13,9 +13,10 @@ use crate::reference::blocks::{dequantize, product, rounded, scale_places};
 use crate::verify::guarded;
 
 type Outcome = Result<(), Fault>;
+type Test<B> = fn(&Device<B>, BlockFormat, &mut Rng) -> Outcome;
 
 pub(crate) fn on_backend<B: Backend>(device: &Device<B>, mut rng: Rng, report: Report<'_>) {
-    let tests: [(_, fn(&Device<B>, BlockFormat, &mut Rng) -> Outcome); 4] = [
+    let tests: [(_, Test<B>); 4] = [
         ("values", values),
         ("products", products),
         ("gradient", gradient),

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod aarch64;
 mod cargo;
 mod libtorch;
 mod package;
@@ -12,7 +13,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use cargo::{Cargo, EVERYTHING, output, run};
 use clap::{Parser, Subcommand};
 
@@ -35,7 +36,7 @@ enum Task {
     Test(Forwarded),
     /// Check formatting, clippy's lints, the docs, and each backend's feature alone
     Lint,
-    /// Run the conformance suite or case files. Try `--help`
+    /// Run the conformance suite or case files. `--target aarch64` runs it under qemu. Try `--help`
     #[command(disable_help_flag = true)]
     Conformance(Forwarded),
     /// As `conformance`, under AddressSanitizer
@@ -77,9 +78,14 @@ fn perform(Cli { tch, task }: Cli) -> Result<ExitCode> {
         Task::Lint => lint(&cargo)?,
         Task::Semver => semver::check(&cargo)?,
         Task::Package => semver::check(&cargo).and_then(|()| package::check(&cargo))?,
-        Task::Conformance(extra) => {
-            build_conformance(&cargo)?;
-            return conformance(&cargo.target, &extra.args, &[]);
+        Task::Conformance(Forwarded { mut args }) => {
+            let mut command = match take_target(&mut args).as_deref() {
+                None => build_conformance(&cargo)
+                    .map(|()| Command::new(conformance_binary(&cargo.target)))?,
+                Some("aarch64") => aarch64::conformance(&cargo)?,
+                Some(other) => bail!("unknown target {other:?}: expected aarch64"),
+            };
+            return ending_of(command.args(args));
         }
         Task::Opinfo(extra) => {
             build_conformance(&cargo)?;
@@ -107,11 +113,22 @@ fn conformance_binary(target: &Path) -> PathBuf {
     target.join(format!("debug/sconce-conformance{}", env::consts::EXE_SUFFIX))
 }
 
-/// Runs the suite's command that was built under `target`. Its own summary stays the last line.
-fn conformance(target: &Path, args: &[OsString], variables: &[(&str, &str)]) -> Result<ExitCode> {
-    let binary = conformance_binary(target);
-    let status = Command::new(&binary).args(args).envs(variables.iter().copied()).status();
-    let status = status.with_context(|| format!("cannot start {}", binary.display()))?;
+/// Takes `--target NAME` or `--target=NAME` out of the suite's own arguments.
+fn take_target(args: &mut Vec<OsString>) -> Option<String> {
+    let at =
+        args.iter().position(|arg| arg.to_string_lossy().split('=').next() == Some("--target"))?;
+    match args.remove(at).to_string_lossy().split_once('=') {
+        Some((_, name)) => Some(name.to_owned()),
+        None if at < args.len() => Some(args.remove(at).to_string_lossy().into_owned()),
+        None => Some(String::new()),
+    }
+}
+
+/// Runs the suite's command. Its own summary stays the last line.
+fn ending_of(command: &mut Command) -> Result<ExitCode> {
+    let status = command
+        .status()
+        .with_context(|| format!("cannot start {}", command.get_program().display()))?;
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -127,7 +144,8 @@ fn sanitize(cargo: &Cargo, args: &[OsString]) -> Result<ExitCode> {
         .env("RUSTC_BOOTSTRAP", "1")
         .env("RUSTFLAGS", "-Zsanitizer=address"))?;
     // The suite asks for impossible allocations, and expects errors.
-    conformance(&target.join(host), args, &[("ASAN_OPTIONS", "allocator_may_return_null=1")])
+    let mut command = Command::new(conformance_binary(&target.join(host)));
+    ending_of(command.args(args).env("ASAN_OPTIONS", "allocator_may_return_null=1"))
 }
 
 fn lint(cargo: &Cargo) -> Result<()> {

@@ -44,9 +44,10 @@ impl Work for ManyRows<'_> {
                     );
                 }
                 // A transposition puts the lanes of four vectors in the order of the results.
-                for vector in 0..4 * V::TILE {
+                let firsts = (0..4 * V::TILE).map(|vector| vector / 4 * 4 * V::LANES + vector % 4);
+                for (vector, first) in firsts.enumerate() {
                     let lane = |lane: usize| {
-                        let row = vector / 4 * 4 * V::LANES + lane % V::LANES * 4 + vector % 4;
+                        let row = first + lane % V::LANES * 4;
                         &panel[row.min(len - 1) * row_bytes + block * bytes..]
                     };
                     Format::<FORMAT>::unpack(
