@@ -104,7 +104,8 @@ fn a_real_model_is_quantised_and_runs_alone() -> Result<()> {
     output("quantize", original, &["--type", "Q8_0", "--output", path]).unwrap();
     // The text is short, so one rounding that goes the other way shows.
     check_tokens_and_perplexity(path, &read_json("gguf/expected.json")["smollm"], 0.03)?;
-    let question = ["--chat", "What is the capital of France?"];
+    // After this sentence, ending the reply and going on score nearly the same.
+    let question = ["--chat", "What is the capital of France?", "--max-tokens", "7"];
     let expected = output("generate", original, &question).unwrap();
     assert_eq!(expected["text"], "The capital of France is Paris.");
     for device in devices() {

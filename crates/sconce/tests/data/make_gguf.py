@@ -35,11 +35,12 @@ for name in FORMATS:
     file.add_tensor(f"{name}.values", gguf.dequantize(data, Type[name]))
 # The second row has ties, and the third is zeros.
 floats = numpy.stack([rng.normal(size=64), numpy.arange(64) % 17 / 2 - 4, numpy.zeros(64)]).astype("f4")
-file.add_tensor("floats", floats)
 for name in ["Q4_0", "Q8_0"]:
     file.add_tensor(f"floats.{name}", gguf.quantize(floats, Type[name]), raw_dtype=Type[name])
 file.add_tensor("cube", numpy.arange(24, dtype="f2").reshape(2, 3, 4))
 file.add_tensor("other", blocks(Type.IQ4_NL, 1), raw_dtype=Type.IQ4_NL)
+# The last tensor needs no padding, so a cut anywhere loses data.
+file.add_tensor("floats", floats)
 finish(file)
 
 file = gguf.GGUFWriter(HERE / "split.gguf", "test", split_max_tensors=1)
