@@ -12,8 +12,9 @@ use crate::parallel;
 /// The most terms in a block: a strip of that many fits the L1 cache with room to spare.
 const DEPTH: usize = 512;
 
-/// The most floats that are packed at once: under half of a small L2 cache.
-const PACKED: usize = 3 << 14;
+/// The most floats that are packed at once, for each vector in a tile's row: under half of the L2 cache of a
+/// small CPU with such tiles.
+const PACKED: usize = 3 << 13;
 
 /// How many rows of a left side are copied at once, if it cannot be read as it lies.
 const COPIED: usize = 8 * ROWS;
@@ -87,17 +88,19 @@ pub(super) fn alone(
 /// The most terms and columns in a packed block. The terms fall into blocks of nearly one size.
 fn block_shape(depth: usize) -> [usize; 2] {
     let terms = depth.div_ceil(depth.div_ceil(DEPTH)).next_multiple_of(LINE);
-    [terms, PACKED / terms / tile::width() * tile::width()]
+    let (packed, width) = (PACKED * tile::vectors(tile::lanes()), tile::width());
+    [terms, packed / terms / width * width]
 }
 
 fn pack(b: &dyn Factor, corner: [usize; 2], shape: [usize; 2], width: usize, panels: &mut [f32]) {
-    let [terms, columns] = shape;
+    let ([terms, columns], lanes) = (shape, tile::lanes());
     for (left, panel) in (0..columns).step_by(width).zip(panels.chunks_mut(terms * width)) {
         let len = width.min(columns - left);
-        if len < width {
+        let padded = len.next_multiple_of(lanes);
+        if len < padded {
             // Sums of these are never stored, but a stale subnormal would slow them down.
-            panel.fill(0.0);
+            panel[..terms * padded].fill(0.0);
         }
-        b.read([corner[0], corner[1] + left], &mut MatrixMut::new(panel, [terms, len], width));
+        b.read([corner[0], corner[1] + left], &mut MatrixMut::new(panel, [terms, len], padded));
     }
 }

@@ -40,7 +40,7 @@ fn check<T: Single>([rows, depth, columns]: [usize; 3]) {
 fn every_route_gives_the_product() {
     let small = [1, 2, 5, 8, 17, 49].into_iter();
     let edges = (1..=13)
-        .flat_map(|m| small.clone().flat_map(move |k| [1, 7, 16, 25, 70].map(|n| [m, k, n])));
+        .flat_map(|m| small.clone().flat_map(move |k| [1, 7, 16, 25, 40, 70].map(|n| [m, k, n])));
     let large = [[3, 4200, 70], [1, 600, 500], [20, 1100, 200], [131, 520, 210], [600, 40, 20]];
     for shape in edges.chain(large) {
         check::<f32>(shape);

@@ -5,8 +5,13 @@ use rten_simd::{Isa, SimdOp};
 
 use crate::memory::matrix::{Matrix, MatrixMut};
 
-/// The rows of a tile. By two vectors, that leaves four of sixteen registers for the operands.
+/// The rows of a tile.
 pub(super) const ROWS: usize = 6;
+
+/// The vectors in a row of a tile, whose sums take three quarters of the registers. AVX-512 has 32 of those.
+pub(super) const fn vectors(lanes: usize) -> usize {
+    if lanes == 16 { 4 } else { 2 }
+}
 
 /// What a product is added to.
 #[derive(Clone, Copy)]
@@ -28,26 +33,32 @@ impl Base<'_> {
     }
 }
 
-/// The columns of a tile: two vectors, on this CPU.
-pub(super) fn width() -> usize {
-    struct Width;
+/// The floats in a vector, on this CPU.
+pub(super) fn lanes() -> usize {
+    struct Lanes;
 
-    impl SimdOp for Width {
+    impl SimdOp for Lanes {
         type Output = usize;
 
         fn eval<I: Isa>(self, isa: I) -> usize {
-            2 * isa.f32().len()
+            isa.f32().len()
         }
     }
 
-    Width.dispatch()
+    Lanes.dispatch()
+}
+
+/// The columns of a tile, on this CPU.
+pub(super) fn width() -> usize {
+    let lanes = lanes();
+    vectors(lanes) * lanes
 }
 
 /// Sets `out` to `base` plus `a` times a packed matrix.
 pub(super) struct Tiles<'a> {
     /// Its rows are consecutive cells.
     pub(super) a: Matrix<'a, f32>,
-    /// For each [`width`] of columns in turn, all rows of those columns.
+    /// For each [`width`] of columns in turn, all rows of those columns. The last are padded to whole vectors.
     pub(super) panels: &'a [f32],
     pub(super) base: Base<'a>,
     pub(super) out: MatrixMut<'a>,
@@ -59,7 +70,10 @@ impl SimdOp for Tiles<'_> {
     #[inline(always)]
     fn eval<I: Isa>(mut self, isa: I) {
         let ([rows, depth], columns) = (self.a.shape(), self.out.shape()[1]);
-        let width = 2 * isa.f32().len();
+        let lanes = isa.f32().len();
+        let width = vectors(lanes) * lanes;
+        // The compiler drops the wide tiles where this is false.
+        let is_wide = const { vectors(size_of::<I::F32>() / 4) > 2 };
         // A strip of `a` stays in the L1 cache while the panels come from L2.
         for top in (0..rows).step_by(ROWS) {
             let strip = self.a.part([top, 0], [ROWS.min(rows - top), depth]);
@@ -69,10 +83,12 @@ impl SimdOp for Tiles<'_> {
                 let out = self.out.part([top, left], shape);
                 macro_rules! by_shape {
                     ($($rows:literal)+) => {
-                        match (shape[0], shape[1] > width / 2) {
-                            $(($rows, true) => tile::<I, $rows, 2>(isa, strip, panel, base, out),
-                            ($rows, false) => tile::<I, $rows, 1>(isa, strip, panel, base, out),)+
-                            _ => unreachable!("a strip has 1 to {ROWS} rows"),
+                        match (shape[0], shape[1].div_ceil(lanes)) {
+                            $(($rows, 1) => tile::<I, $rows, 1>(isa, strip, panel, base, out),
+                            ($rows, 2) => tile::<I, $rows, 2>(isa, strip, panel, base, out),
+                            ($rows, 3) if is_wide => tile::<I, $rows, 3>(isa, strip, panel, base, out),
+                            ($rows, 4) if is_wide => tile::<I, $rows, 4>(isa, strip, panel, base, out),)+
+                            _ => unreachable!("a tile is at most {ROWS} by {width}"),
                         }
                     };
                 }
@@ -92,11 +108,12 @@ fn tile<I: Isa, const HEIGHT: usize, const VECTORS: usize>(
 ) {
     let (ops, lanes) = (isa.f32(), isa.f32().len());
     let ([height, depth], [stride, across]) = (strip.shape(), strip.strides());
-    assert!(height == HEIGHT && across == 1 && panel.len() >= depth * 2 * lanes);
+    assert!(height == HEIGHT && across == 1 && panel.len() >= depth * VECTORS * lanes);
     let (mut rows, mut b) = ([strip.cells().as_ptr(); HEIGHT], panel.as_ptr());
     for (row, first) in rows.iter_mut().enumerate() {
         *first = first.wrapping_add(row * stride);
-        ops.prefetch_write(out.row(row).as_mut_ptr());
+        let place = out.row(row).as_mut_ptr();
+        (0..VECTORS).for_each(|vector| ops.prefetch_write(place.wrapping_add(vector * lanes)));
     }
     let mut sums = [[ops.zero(); VECTORS]; HEIGHT];
     // Unrolled by hand: the compiler would not, and then a third of the instructions only count.
@@ -104,8 +121,8 @@ fn tile<I: Isa, const HEIGHT: usize, const VECTORS: usize>(
         ($count:expr; $($term:literal)+) => {
             $(let mut right = [ops.zero(); VECTORS];
             for (vector, right) in right.iter_mut().enumerate() {
-                // SAFETY: `depth` terms are taken in all, and the panel has two vectors for each.
-                *right = unsafe { ops.load_ptr(b.add(($term * 2 + vector) * lanes)) };
+                // SAFETY: `depth` terms are taken in all, and the panel has `VECTORS` for each.
+                *right = unsafe { ops.load_ptr(b.add(($term * VECTORS + vector) * lanes)) };
             }
             for (sums, row) in sums.iter_mut().zip(rows) {
                 // SAFETY: each row of the strip is `depth` consecutive cells.
@@ -114,7 +131,7 @@ fn tile<I: Isa, const HEIGHT: usize, const VECTORS: usize>(
                     *sum = ops.mul_add(left, right, *sum);
                 }
             })+
-            b = b.wrapping_add($count * 2 * lanes);
+            b = b.wrapping_add($count * VECTORS * lanes);
             rows.iter_mut().for_each(|row| *row = row.wrapping_add($count));
         };
     }
