@@ -40,7 +40,7 @@ macro_rules! conformance_tests {
             $($output)+
             regression_cases op_cases accuracy_cases program_cases semantics_cases
             gradient_cases kink_cases second_derivative_cases function_cases extreme_cases
-            model_op_cases pytorch_cases
+            model_op_cases pytorch_cases linalg_cases
             creation random views rearrangement unary binary selection reductions indexing updates
             algebra neural gradients second_derivatives quantized_weights quantized_kernels
             function_accuracy distributions aliasing no_ops reuse fused_kernels threads

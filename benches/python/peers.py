@@ -152,6 +152,11 @@ def gpt_step(ids, targets, *weights):
     return stepping(loss, torch.optim.AdamW(model.parameters(), lr=1e-3, fused=True))
 
 
+def lstm_step(x, targets, *weights):
+    model = with_weights(nn.LSTM(128, 128, batch_first=True), weights)
+    return stepping(lambda: F.cross_entropy(model(x)[0].flatten(0, 1), targets), torch.optim.SGD(model.parameters(), lr=0.1))
+
+
 def everyday(expression, inputs, tracks):
     """The inputs are `a`, `b` and `c` in the expression."""
     def grad(y, *leaves):
@@ -180,7 +185,7 @@ def two_steps(step):
     return step, [first, second], max(itertools.accumulate(changes))
 
 
-STEPS = {"Finetune": finetune, "CnnStep": cnn_step, "GptStep": gpt_step}
+STEPS = {"Finetune": finetune, "CnnStep": cnn_step, "GptStep": gpt_step, "LstmStep": lstm_step}
 
 # Each takes the inputs, and gives the function that is timed.
 WORK = {

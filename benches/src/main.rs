@@ -53,6 +53,8 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("finetune_step", training::finetune_step),
     ("cnn_step", networks::cnn_step),
     ("gpt_step", networks::gpt_step),
+    ("lstm_step", networks::lstm_step),
+    ("checkpointing", |_| networks::checkpointing()),
     ("mobilenet", networks::mobilenet),
     ("tiny_add", |_| Tiny::Add.contenders()),
     ("tiny_add_owned", |_| Tiny::AddOwned.contenders()),
@@ -100,8 +102,10 @@ fn main() -> Result<()> {
     let args = Args::parse();
     let is_chosen = |name: &str| args.filter.iter().any(|part| name.contains(part));
     let whole = WORKLOADS.iter().map(|&(name, work)| (name, Box::new(work) as Prepare));
-    let rows =
-        everyday::ROWS.iter().map(|row| (row.name, Box::new(|it: &_| row.contenders(it)) as _));
+    let rows = everyday::ROWS
+        .iter()
+        .chain(everyday::LINALG)
+        .map(|row| (row.name, Box::new(|it: &_| row.contenders(it)) as _));
     // llama.cpp makes most of these files.
     let has_llama_cpp = !args.in_process && !args.without.iter().any(|it| it == "llama.cpp");
     let files = gguf::workloads().into_iter().filter(|_| has_llama_cpp);
@@ -109,7 +113,7 @@ fn main() -> Result<()> {
     let chosen: Vec<_> =
         whole.chain(files).chain(rows).filter(|(name, _)| is_chosen(name)).collect();
     let names: Vec<_> =
-        WORKLOADS.iter().map(|&(name, _)| name).chain(["gguf", "everyday"]).collect();
+        WORKLOADS.iter().map(|&(name, _)| name).chain(["gguf", "everyday", "linalg"]).collect();
     ensure!(!chosen.is_empty(), "no workload matches {:?}: there are {names:?}", args.filter);
 
     let threads = rayon::current_num_threads();

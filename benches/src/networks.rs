@@ -4,8 +4,8 @@
 
 use anyhow::Result;
 use sconce::nn::{
-    Activation, AdamW, Algorithm, BatchNorm, Conv2d, Embedding, Forward, Lambda, LayerNorm, Linear,
-    Module, Optimizer, Sequential, Sgd, SharedGenerator,
+    Activation, AdamW, Algorithm, BatchNorm, Checkpointed, Conv2d, Embedding, Forward, Lambda,
+    LayerNorm, Linear, Lstm, LstmOptions, Module, Optimizer, Sequential, Sgd, SharedGenerator,
 };
 use sconce::{
     AnyBackend, AttentionOptions, Backend, Conv2dOptions, DType, Device, Generator, Pool2dOptions,
@@ -29,7 +29,32 @@ pub(crate) fn cnn_step(peers: &Peers) -> Result<Vec<Contender>> {
 pub(crate) fn gpt_step(peers: &Peers) -> Result<Vec<Contender>> {
     let generator = &mut Generator::seed(0);
     let inputs = [classes(TOKENS, &[12, 64], generator)?, classes(TOKENS, &[12 * 64], generator)?];
-    training("GptStep", gpt, || AdamW::new(1e-3).into(), inputs, peers)
+    training("GptStep", |device| gpt(4, false, device), || AdamW::new(1e-3).into(), inputs, peers)
+}
+
+/// One step of SGD for an LSTM of width 128, on 32 sequences of 128.
+pub(crate) fn lstm_step(peers: &Peers) -> Result<Vec<Contender>> {
+    let generator = &mut Generator::seed(0);
+    let inputs =
+        [Input::floats(&[32, 128, 128], generator)?, classes(128, &[32 * 128], generator)?];
+    let build: Build = |device| {
+        Ok(Sequential::new().with(Recurrent(Lstm::new(128, 128, LstmOptions::default(), device)?)))
+    };
+    training("LstmStep", build, || Sgd::new(0.1).into(), inputs, peers)
+}
+
+/// `gpt_step` with 12 layers, whose activations are computed again, beside the same with them kept.
+pub(crate) fn checkpointing() -> Result<Vec<Contender>> {
+    let generator = &mut Generator::seed(0);
+    let inputs = [classes(TOKENS, &[12, 64], generator)?, classes(TOKENS, &[12 * 64], generator)?];
+    let with = |build| steps(build, || AdamW::new(1e-3).into(), &inputs);
+    let (recomputed, kept) =
+        (with(|device| gpt(12, true, device))?, with(|device| gpt(12, false, device))?);
+    let kept = kept
+        .into_iter()
+        .zip(["kept/ndarray", "kept/candle", "kept/tch"])
+        .map(|(it, name)| Contender { name, ..it });
+    Ok(recomputed.into_iter().chain(kept).collect())
 }
 
 /// MobileNetV2's scores for one image.
@@ -52,7 +77,17 @@ fn training(
     inputs: [Input; 2],
     peers: &Peers,
 ) -> Result<Vec<Contender>> {
-    let mut contenders = on_each_device(|name, device| {
+    let mut contenders = steps(build, algorithm, &inputs)?;
+    contenders.extend(peers.contenders(&["pytorch"], work, &with_weights(inputs, build)?)?);
+    Ok(contenders)
+}
+
+fn steps(
+    build: Build,
+    algorithm: fn() -> Algorithm,
+    inputs: &[Input; 2],
+) -> Result<Vec<Contender>> {
+    on_each_device(|name, device| {
         let model = initialized(build, device)?;
         model.requires_grad(true)?;
         model.train(&SharedGenerator::seed(0));
@@ -67,9 +102,7 @@ fn training(
         let (first, (second, report)) = (step()?, memory::measure(&mut step));
         let (output, peak_bytes) = (Some(vec![first, second?]), Some(report.peak_bytes));
         Ok(Contender { output, peak_bytes, ..Contender::yardstick(name, step) })
-    })?;
-    contenders.extend(peers.contenders(&["pytorch"], work, &with_weights(inputs, build)?)?);
-    Ok(contenders)
+    })
 }
 
 fn classes(count: usize, shape: &[usize], generator: &mut Generator) -> Result<Input> {
@@ -130,6 +163,16 @@ impl<B: Backend> Forward<B> for Residual<B> {
     }
 }
 
+/// An LSTM's hidden states, from zeros.
+#[derive(Clone, Module)]
+struct Recurrent<B: Backend>(Lstm<B>);
+
+impl<B: Backend> Forward<B> for Recurrent<B> {
+    fn forward(&self, x: Tensor<B>) -> sconce::Result<Tensor<B>> {
+        Ok(self.0.forward(x, None)?.0)
+    }
+}
+
 fn mobilenet_v2<B: Backend>(device: &Device<B>) -> sconce::Result<Sequential<B>> {
     /// The expansion, the channels, the number of blocks, and the first one's stride.
     const LEVELS: [[usize; 4]; 7] = [
@@ -178,7 +221,11 @@ impl<B: Backend> Forward<B> for Embeddings<B> {
     }
 }
 
-fn gpt<B: Backend>(device: &Device<B>) -> sconce::Result<Sequential<B>> {
+fn gpt<B: Backend>(
+    layers: usize,
+    recomputes: bool,
+    device: &Device<B>,
+) -> sconce::Result<Sequential<B>> {
     const WIDTH: usize = 128;
     let norm = || LayerNorm::new(WIDTH, 1e-5, device);
     let linear = |inputs, outputs| Linear::new(inputs, outputs, device);
@@ -191,12 +238,12 @@ fn gpt<B: Backend>(device: &Device<B>) -> sconce::Result<Sequential<B>> {
     let tables = [TOKENS, 64].map(|count| Embedding::new(count, WIDTH, device));
     let [tokens, positions] = tables;
     let mut model = Sequential::new().with(Embeddings(tokens?, positions?));
-    for _ in 0..4 {
+    for _ in 0..layers {
         let mixing = (norm()?, linear(WIDTH, 3 * WIDTH)?, attend.clone(), linear(WIDTH, WIDTH)?);
         let mlp = (norm()?, linear(WIDTH, 4 * WIDTH)?, Activation::Gelu, linear(4 * WIDTH, WIDTH)?);
-        model = model
-            .with(Residual(Sequential::new().with(mixing)))
-            .with(Residual(Sequential::new().with(mlp)));
+        let layer =
+            (Residual(Sequential::new().with(mixing)), Residual(Sequential::new().with(mlp)));
+        model = if recomputes { model.with(Checkpointed::new(layer)) } else { model.with(layer) };
     }
     Ok(model.with(norm()?).with(linear(WIDTH, TOKENS)?))
 }

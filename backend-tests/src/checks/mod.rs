@@ -41,6 +41,7 @@ pub(crate) fn run(check: &str, run: &Run<'_>) {
         "extreme_cases" => built_in(include_str!("../../cases/extremes.jsonl")),
         "model_op_cases" => built_in(include_str!("../../cases/model_ops.jsonl")),
         "pytorch_cases" => built_in(include_str!("../../cases/pytorch.jsonl")),
+        "linalg_cases" => built_in(include_str!("../../cases/linalg.jsonl")),
         "creation" => matrix::family(Family::Creation, run),
         "random" => matrix::family(Family::Random, run),
         "views" => matrix::family(Family::Views, run),

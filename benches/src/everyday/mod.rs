@@ -1,8 +1,10 @@
 //! Ordinary ops on ordinary shapes, beside PyTorch. Every contender leaves its inputs as they were.
 
+mod linalg;
 mod rows;
 
 use anyhow::{Context, Result, bail};
+pub(crate) use linalg::LINALG;
 pub(crate) use rows::{ROWS, Row};
 use sconce::{DType, Device, Generator, Tensor};
 
@@ -51,6 +53,12 @@ fn input(spec: &str, generator: &mut Generator) -> Result<Input> {
         ("d", "") => Tensor::randn(shape, DType::F64, generator, device),
         ("h", "") => Tensor::randn(shape, DType::BF16, generator, device),
         ("p", "") => Tensor::rand(shape, DType::F32, generator, device)? + 0.1,
+        ("s", "") => {
+            let (size, a) =
+                (shape[shape.len() - 1], Tensor::randn(shape, DType::F32, generator, device)?);
+            (a.clone().matmul(a.transpose(-2, -1))? / (4 * size) as f64)?
+                + Tensor::eye(size, DType::F32, device)
+        }
         ("m", "") => Tensor::rand(shape, DType::F32, generator, device)?.lt(0.5),
         ("u", "") => Tensor::randint(0, 256, shape, DType::U8, generator, device),
         ("i", bound) => Tensor::randint(0, bound.parse()?, shape, DType::I64, generator, device),

@@ -1,7 +1,7 @@
 //! Each workload's inputs, and its work in Sconce and in PyTorch.
 //!
 //! An input is `KIND:SHAPE`. `f` is normal `F32`, `p` positive, `g` tracked, `d` `F64`, `h` `BF16`,
-//! `u` `U8`, `m` a mask, and `iN` indices below N. `r` is a generator.
+//! `u` `U8`, `m` a mask, `s` positive definite matrices, and `iN` indices below N. `r` is a generator.
 
 use sconce::InterpolateMode::{Cubic, Linear};
 use sconce::{
@@ -21,9 +21,9 @@ pub(crate) struct Row {
 }
 
 macro_rules! rows {
-    ($($name:ident: $inputs:literal, |$($x:ident),+ $(; $generator:ident)?| $ours:expr, $theirs:literal;)+) => {
-        pub(crate) const ROWS: &[Row] = &[$(Row {
-            name: concat!("everyday/", stringify!($name)),
+    ($list:ident, $folder:literal; $($name:ident: $inputs:literal, |$($x:ident),+ $(; $generator:ident)?| $ours:expr, $theirs:literal;)+) => {
+        pub(crate) const $list: &[Row] = &[$(Row {
+            name: concat!($folder, stringify!($name)),
             inputs: $inputs,
             sconce: |inputs, _generator| {
                 let [$($x),+] = std::array::from_fn(|at| inputs[at].clone());
@@ -36,7 +36,10 @@ macro_rules! rows {
     };
 }
 
+pub(super) use rows;
+
 rows! {
+    ROWS, "everyday/";
     log: "p:1500,700", |a| a.log(),
         "a.log()";
     log1p: "p:1500,700", |a| a.log1p(),

@@ -20,8 +20,11 @@ mod error;
 mod forward;
 mod generator;
 mod layout;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod ops;
 mod quantized;
+mod recurrent;
 #[cfg(feature = "serde")]
 mod serialize;
 mod storage;
@@ -34,7 +37,7 @@ pub use sconce_base::{
 };
 
 pub use args::Slice;
-pub use autodiff::{GradOptions, Gradients, no_grad};
+pub use autodiff::{GradOptions, Gradients, enable_grad, no_grad};
 pub use backend::Backend;
 pub use device::Device;
 pub use forward::Forward;

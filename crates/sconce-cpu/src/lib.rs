@@ -23,4 +23,4 @@ mod simd;
 
 pub use memory::pages::advise_huge_pages;
 pub use memory::strided::{Input, Source};
-pub use parallel::{Threads, on_threads};
+pub use parallel::{Threads, on_threads, units as share_units};

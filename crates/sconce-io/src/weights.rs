@@ -104,6 +104,11 @@ impl Weights {
         Ok(is_alike && decode::are_equal([first, second], &a.shape, [a_data, b_data])?)
     }
 
+    /// The keys of a safetensors file's metadata, sorted.
+    pub fn metadata_keys(&self) -> impl Iterator<Item = &str> {
+        self.contents.metadata.keys().map(String::as_str)
+    }
+
     /// A value from the metadata of a safetensors file.
     pub fn metadata(&self, key: &str) -> Option<&str> {
         self.contents.metadata.get(key).map(String::as_str)

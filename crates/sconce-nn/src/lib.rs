@@ -22,6 +22,7 @@
 pub mod distributions;
 pub mod loss;
 
+mod batcher;
 mod cell;
 mod check;
 mod checkpoint;
@@ -39,25 +40,32 @@ mod operand;
 mod optim;
 mod options;
 mod prefix_hint;
+mod recompute;
 mod shared_model;
 mod state;
 mod training_format;
 mod warning;
 
+pub use batcher::Batcher;
 pub use cell::StateId;
 pub use init::Init;
 pub use kv_cache::KvCache;
 pub use layers::{
     Activation, BatchNorm, Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d,
-    ConvTranspose3d, Dropout, Dropout2d, Embedding, GroupNorm, InstanceNorm, Lambda, LayerNorm,
-    Linear, Lstm, LstmOptions, LstmState, MultiheadAttention, RmsNorm, Sequential, StochasticDepth,
+    ConvTranspose3d, Dropout, Dropout2d, Embedding, GroupNorm, Gru, GruOptions, InstanceNorm,
+    Lambda, LayerNorm, Linear, Lora, LoraAdapter, Lstm, LstmOptions, LstmState, MultiheadAttention,
+    RmsNorm, Sequential, StochasticDepth,
 };
 pub use load::LoadReport;
 pub use mistakes::{MistakeKind, TrainingMistake};
 pub use mode::{Mode, SharedGenerator};
 pub use module::{Module, Visitor};
-pub use optim::{Adam, AdamW, Algorithm, Optimizer, Schedule, Sgd, clip_grad_norm};
+pub use optim::{
+    Adam, AdamW, Algorithm, Ema, Lbfgs, LbfgsOptions, LossScaler, Optimizer, RmsProp, Schedule,
+    Sgd, TrainingExtras, Update, UpdateRule, clip_grad_norm,
+};
 pub use options::LoadOptions;
+pub use recompute::{Checkpointed, checkpoint_activations, is_recomputing};
 #[doc(hidden)]
 pub use sconce_core::Backend as __Backend;
 pub use sconce_core::Forward;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use sconce_core::Generator;
 
 use crate::deep_copy::Shared;
+use crate::recompute::{Answer, answer};
 
 /// One stream of random numbers for a whole training run. Clones draw from the same stream.
 #[derive(Clone, Debug)]
@@ -19,7 +20,10 @@ impl SharedGenerator {
     /// A generator of its own for one use, such as a dropout mask or a shuffle. This stream moves
     /// on, so no two are alike.
     pub fn fork(&self) -> Generator {
-        self.lock().fork()
+        match answer(|| Answer::Fork(self.lock().fork())) {
+            Answer::Fork(generator) => generator,
+            Answer::Mode(_) => self.lock().fork(),
+        }
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Generator> {
@@ -37,11 +41,18 @@ pub struct Mode(pub(crate) Shared<Mutex<Option<SharedGenerator>>>);
 impl Mode {
     /// The run's generator while the module is training, and else nothing.
     pub fn training(&self) -> Option<SharedGenerator> {
+        match answer(|| Answer::Mode(self.now())) {
+            Answer::Mode(generator) => generator,
+            Answer::Fork(_) => self.now(),
+        }
+    }
+
+    fn now(&self) -> Option<SharedGenerator> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub(crate) fn duplicate(&self) -> Mutex<Option<SharedGenerator>> {
-        Mutex::new(self.training())
+        Mutex::new(self.now())
     }
 
     pub(crate) fn set(&self, generator: Option<&SharedGenerator>) {

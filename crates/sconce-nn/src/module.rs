@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use sconce_core::{Backend, DType, Device, Error, ErrorKind, Generator, Gradients, Result};
+use sconce_core::{Backend, DType, Device, Error, ErrorKind, Generator, Gradients, Result, Tensor};
 use sconce_io::Weights;
 
 use crate::cell::StateId;
@@ -57,6 +57,12 @@ pub trait Module<B: Backend> {
     /// PyTorch's. A model that is not loaded needs this before it can learn.
     fn initialize(&self, generator: &mut Generator) -> Result<()> {
         self.parameters().iter().try_for_each(|(_, parameter)| parameter.initialize(generator))
+    }
+
+    /// The gradient of each parameter that has one in `gradients`, in the order of the fields.
+    fn named_gradients(&self, gradients: &Gradients<B>) -> Vec<(String, Tensor<B>)> {
+        let named = |(name, param): (_, Param<B>)| Some((name, param.gradient(gradients)?.clone()));
+        self.parameters().into_iter().filter_map(named).collect()
     }
 
     /// The parameters that `gradients`, from one loss, show not to be learning.

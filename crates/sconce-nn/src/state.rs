@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use sconce_core::{Backend, DType, Device, Generator, QuantizedTensor, Result, Tensor};
+use sconce_core::args::IntoTensor;
+use sconce_core::{Backend, DType, Device, Generator, Gradients, QuantizedTensor, Result, Tensor};
 
 use crate::Init;
 use crate::cell::{Cell, Description, Origin, StateId};
@@ -64,6 +65,35 @@ impl<B: Backend> Param<B> {
     /// same leaf, whatever floats it is given. A value of another dtype freezes it.
     pub fn requires_grad(&self, requires_grad: bool) -> Result<()> {
         self.cell.track(requires_grad)
+    }
+
+    /// Whether gradients are found for it.
+    pub fn is_tracked(&self) -> bool {
+        self.cell.leaf().is_ok_and(|leaf| leaf.is_tracked())
+    }
+
+    /// Its gradient, if `gradients` has one.
+    pub fn gradient<'a>(&self, gradients: &'a Gradients<B>) -> Option<&'a Tensor<B>> {
+        gradients.get(&self.cell.leaf().ok()?)
+    }
+
+    /// Its gradient, to change.
+    pub fn gradient_mut<'a>(&self, gradients: &'a mut Gradients<B>) -> Option<&'a mut Tensor<B>> {
+        gradients.get_mut(&self.cell.leaf().ok()?)
+    }
+
+    /// Takes its gradient out of `gradients`.
+    pub fn take_gradient(&self, gradients: &mut Gradients<B>) -> Option<Tensor<B>> {
+        gradients.remove(&self.cell.leaf().ok()?)
+    }
+
+    /// Sets its gradient in `gradients`, as [`Gradients::insert`] does.
+    pub fn set_gradient(
+        &self,
+        gradients: &mut Gradients<B>,
+        gradient: impl IntoTensor<B>,
+    ) -> Result<()> {
+        gradients.insert(&self.cell.leaf()?, gradient)
     }
 
     /// Replaces the value with a quantised one, which has no gradient and cannot be updated.

@@ -43,6 +43,7 @@
 //! | `candle-cuda`, `candle-metal` | `Candle`'s GPUs, which need the CUDA toolkit or a Mac to build |
 //! | `tch` | `LibTorch`, which needs LibTorch to build |
 //! | `io` | `sconce::io`: weight files, and the memory check |
+//! | `linalg` | `solve`, `cholesky`, `svd` and the other factorisations, on faer |
 //! | `nn` | `sconce::nn`: parameters, modules, layers, optimisers and checkpoints. It turns on `io` |
 //! | `serde` | `Serialize` and `Deserialize` for [`Tensor`], [`DType`] and [`Generator`] |
 //!

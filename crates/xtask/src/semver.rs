@@ -16,7 +16,7 @@ const TOOL: &str = "cargo-semver-checks";
 const TOOL_VERSION: &str = "0.51.0";
 
 /// Crates that make no promise. What others re-export from them is checked there.
-const INTERNAL: [&str; 2] = ["sconce_base", "sconce_cpu"];
+const INTERNAL: [&str; 3] = ["sconce_base", "sconce_cpu", "sconce_linalg"];
 
 pub(crate) fn check(workspace: &Cargo) -> Result<()> {
     let folder = workspace.target.join("semver");

@@ -11,6 +11,7 @@ mod detection;
 mod distance;
 mod fourier;
 mod index_by;
+mod linalg;
 mod norm;
 mod pool;
 mod products;
@@ -97,7 +98,8 @@ pub(super) fn records() -> Vec<Record> {
 }
 
 pub(crate) fn calls<B: Backend>() -> BTreeMap<&'static str, Call<B>> {
-    entries().map(|(record, call)| (record.name, call)).collect()
+    let unrecorded = linalg::methods().map(|(name, method)| (name, Call::Method(method)));
+    entries().map(|(record, call)| (record.name, call)).chain(unrecorded).collect()
 }
 
 impl Record {

@@ -7,6 +7,7 @@ use std::fmt;
 use super::graph::Node;
 use super::walk::Walk;
 use crate::args::IntoTensor;
+use crate::domain::Domain;
 use crate::error::{ensure, error, op};
 use crate::{Backend, Result, Tensor};
 
@@ -55,6 +56,46 @@ impl<B: Backend> Gradients<B> {
     /// Takes the gradient of `x` out, so that an op can reuse its buffer.
     pub fn remove(&mut self, x: &Tensor<B>) -> Option<Tensor<B>> {
         Some(self.0.remove(&x.node.as_ref()?.id)?.value)
+    }
+
+    /// Sets the gradient of the tracked `x`. It is floats of the same shape, on the same device.
+    pub fn insert(&mut self, x: &Tensor<B>, gradient: impl IntoTensor<B>) -> Result<()> {
+        let value = gradient.into_tensor()?.detach();
+        op("insert", || {
+            let node = x
+                .node
+                .as_ref()
+                .ok_or_else(|| error!(InvalidArgument, "the tensor is not tracked"))?;
+            Domain::Floats.check(value.dtype)?;
+            x.check_same_device(&value)?;
+            let (ours, theirs) = (x.shape(), value.shape());
+            ensure!(ours == theirs, Shape, "the tensor is {ours:?}, and its gradient {theirs:?}");
+            self.0.insert(node.id, Gradient { value, unrounded: None });
+            Ok(())
+        })
+    }
+
+    /// How many gradients there are.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Every gradient, in the order that the leaves were made.
+    pub fn values(&self) -> impl ExactSizeIterator<Item = &Tensor<B>> {
+        self.0.values().map(|gradient| &gradient.value)
+    }
+
+    /// Every gradient, to change.
+    pub fn values_mut(&mut self) -> impl ExactSizeIterator<Item = &mut Tensor<B>> {
+        self.0.values_mut().map(|gradient| {
+            gradient.unrounded = None;
+            &mut gradient.value
+        })
     }
 
     /// Adds the gradients of another loss, such as that of the next part of a large batch. The
@@ -152,8 +193,12 @@ impl<B: Backend> Tensor<B> {
         };
         let ids = inputs.iter().enumerate().map(id).collect::<Result<Vec<_>>>()?;
         let records = options.create_graph;
-        let walk =
-            Walk { targets: Some(&ids), retains: options.retain_graph.unwrap_or(records), records };
+        let walk = Walk {
+            targets: Some(&ids),
+            floor: 0,
+            retains: options.retain_graph.unwrap_or(records),
+            records,
+        };
         let found = walk.run(self, self.seed()?)?;
         let gradient = |(input, id): (&Self, &u64)| {
             let mut gradient = found.get(id).cloned().map_or_else(|| input.zeros_like(), Ok)?;

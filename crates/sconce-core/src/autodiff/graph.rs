@@ -36,6 +36,8 @@ where
     }
 }
 
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
 pub(crate) struct Node<B: Backend> {
     /// Greater than that of each of its inputs.
     pub(super) id: u64,
@@ -77,10 +79,14 @@ impl<B: Backend> Edge<B> {
 
 impl<B: Backend> Node<B> {
     fn new(op: &'static str, recorder: Recorder<B>, state: State<B>) -> Arc<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, keeps_gradient) =
             (NEXT_ID.fetch_add(1, Ordering::Relaxed), AtomicBool::new(false));
         Arc::new(Self { id, op, recorder, keeps_gradient, state: Mutex::new(state) })
+    }
+
+    /// Every node so far has a lower id, and none that is made later.
+    pub(super) fn next_id() -> u64 {
+        NEXT_ID.load(Ordering::Relaxed)
     }
 
     pub(super) fn leaf(recorder: Recorder<B>) -> Arc<Self> {
@@ -165,6 +171,10 @@ impl<B: Backend> Link<B> {
         inputs: impl IntoIterator<Item: Into<Option<&'a Tensor<B>>>>,
     ) -> Self {
         Self { op, edges: inputs.into_iter().map(|input| Edge::to(input.into()?)).collect() }
+    }
+
+    pub(super) fn of_edges(op: &'static str, edges: impl Iterator<Item = Edge<B>>) -> Self {
+        Self { op, edges: edges.map(Some).collect() }
     }
 
     pub(super) fn wants(&self, input: usize) -> bool {

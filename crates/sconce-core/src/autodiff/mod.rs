@@ -11,6 +11,8 @@ mod backward;
 mod call;
 mod custom;
 mod graph;
+mod jacobian;
+mod recompute;
 mod rules;
 mod sink;
 mod walk;
@@ -45,6 +47,18 @@ thread_local! {
 /// ```
 pub fn no_grad<R>(work: impl FnOnce() -> R) -> R {
     recording(false, work)
+}
+
+/// Runs `work` with ops recorded on this thread, even inside [`no_grad`].
+///
+/// ```
+/// # use sconce::{NdArray, enable_grad, no_grad, prelude::*};
+/// let x = Tensor::<NdArray>::scalar(3.0f32, &Device::default())?.requires_grad()?;
+/// assert!(no_grad(|| enable_grad(|| x.exp()))?.is_tracked());
+/// # Result::<()>::Ok(())
+/// ```
+pub fn enable_grad<R>(work: impl FnOnce() -> R) -> R {
+    recording(true, work)
 }
 
 /// Runs `work` with recording on or off, and puts that back afterwards, after a panic too.

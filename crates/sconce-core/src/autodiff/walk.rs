@@ -12,6 +12,8 @@ use crate::{Backend, Error, Result, Tensor};
 pub(super) struct Walk<'a> {
     /// The ids of the nodes whose gradients are wanted. By default it is all that keep theirs.
     pub(super) targets: Option<&'a [u64]>,
+    /// The walk ends at each node whose id is below this, and gives its gradient, unrounded.
+    pub(super) floor: u64,
     /// Whether the graph can be walked again afterwards.
     pub(super) retains: bool,
     /// Whether the rules' own ops are recorded.
@@ -19,7 +21,8 @@ pub(super) struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    pub(super) const TO_ALL_LEAVES: Self = Self { targets: None, retains: false, records: false };
+    pub(super) const TO_ALL_LEAVES: Self =
+        Self { targets: None, floor: 0, retains: false, records: false };
 
     /// The wanted gradients by their nodes' ids, given the gradient of `root`.
     pub(super) fn run<B: Backend>(
@@ -35,12 +38,16 @@ impl Walk<'_> {
                  `no_grad` and with no `detach` or cast to integers on the way"
             )
         })?;
-        let route = Route::plan(&root.node, self.targets)?;
+        let route = Route::plan(&root.node, self.targets, self.floor)?;
         recording(self.records, || {
             let (mut pending, mut found) = (Pending::new(), BTreeMap::new());
             sink::add(&mut pending, &root, gradient)?;
             // Whatever used a node has a greater id, so the last one has its whole gradient.
             while let Some((id, (Edge { node, dtype, .. }, gradient))) = pending.pop_last() {
+                if id < self.floor {
+                    found.insert(id, gradient);
+                    continue;
+                }
                 if route.ends_at(&node) {
                     found.insert(id, gradient.clone().cast(dtype)?);
                 }
@@ -92,8 +99,10 @@ impl Route {
     /// Finds what would stop the walk, before any of the graph is freed.
     ///
     /// A node that has no rule does not know its inputs, so it may lead to any older target.
-    fn plan<B: Backend>(root: &Arc<Node<B>>, targets: Option<&[u64]>) -> Result<Self> {
-        let oldest = targets.map(|ids| ids.iter().copied().min().unwrap_or(u64::MAX));
+    fn plan<B: Backend>(root: &Arc<Node<B>>, targets: Option<&[u64]>, floor: u64) -> Result<Self> {
+        let oldest = targets
+            .map(|ids| ids.iter().copied().min().unwrap_or(u64::MAX))
+            .max(floor.checked_sub(1));
         let (mut unseen, mut links) = (BTreeMap::from([(root.id, root.clone())]), Vec::new());
         while let Some((id, node)) = unseen.pop_last().filter(|last| Some(last.0) > oldest) {
             match &*node.state() {
@@ -180,7 +189,8 @@ impl<B: Backend> Replay<B> {
     /// The input's gradient, given the output's. It is recorded if the rule around it is.
     pub(crate) fn backward(self, gradient: Tensor<B>) -> Result<Tensor<B>> {
         let (targets, records) = (Some(&[self.input_id][..]), is_recording());
-        let mut found = Walk { targets, retains: records, records }.run(&self.output, gradient)?;
+        let mut found =
+            Walk { targets, floor: 0, retains: records, records }.run(&self.output, gradient)?;
         found.remove(&self.input_id).map_or_else(|| self.input.zeros_like(), Ok)
     }
 }

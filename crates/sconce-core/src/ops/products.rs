@@ -95,7 +95,7 @@ impl<B: Backend> Tensor<B> {
     }
 
     /// Gives two stacks of matrices the same batch axes.
-    pub(super) fn broadcast_batches(pair: [Self; 2]) -> Result<[Self; 2]> {
+    pub(crate) fn broadcast_batches(pair: [Self; 2]) -> Result<[Self; 2]> {
         let [ours, theirs] = pair.each_ref().map(|x| &x.shape()[..x.rank() - 2]);
         let batch = broadcast_shapes(ours, theirs)?;
         let [a, b] = pair.map(|x| {

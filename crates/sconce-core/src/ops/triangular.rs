@@ -31,13 +31,26 @@ impl<B: Backend> Tensor<B> {
                 ));
             }
             let inputs = Self::broadcast_batches([self.widen()?, b.widen()?])?;
-            structured::single(Substitution { upper }, inputs)?.cast(dtype)
+            Substitution { upper }.apply(inputs)?.cast(dtype)
         })
     }
 }
 
 struct Substitution {
     upper: bool,
+}
+
+/// Whether the system is large enough to repay the copies that faer's blocked kernel takes.
+fn suits_faer(a: &[usize]) -> bool {
+    cfg!(feature = "linalg") && a[a.len() - 1] >= 32
+}
+
+impl Substitution {
+    fn apply<B: Backend>(self, [a, b]: [Tensor<B>; 2]) -> Result<Tensor<B>> {
+        let inputs =
+            if suits_faer(a.shape()) { [a.contiguous()?, b.contiguous()?] } else { [a, b] };
+        structured::single(self, inputs)
+    }
 }
 
 impl Kernel for Substitution {
@@ -51,6 +64,11 @@ impl Kernel for Substitution {
 
     fn run(&self, call: HostCall<'_>) -> Result<()> {
         let (a, b, [out]) = (call.input(0)?, call.input(1)?, call.outputs()?);
+        #[cfg(feature = "linalg")]
+        if suits_faer(a.shape) {
+            let routine = sconce_linalg::Routine::Substitute { upper: self.upper };
+            return sconce_linalg::run(routine, a, Some(b), out);
+        }
         sconce_cpu::product::solve_triangular(a, b, self.upper, out)
     }
 }
@@ -62,7 +80,7 @@ impl<B: Backend> Definition<B> for Substitution {
 
     fn gradient(&self, g: Tensor<B>, backward: &mut Backward<'_, '_, B>) -> Result<()> {
         let (a, x) = (backward.input(0)?, backward.output(0)?);
-        let of_b = structured::single(Self { upper: !self.upper }, [a.transpose(-2, -1)?, g])?;
+        let of_b = Self { upper: !self.upper }.apply([a.transpose(-2, -1)?, g])?;
         backward.give(0, || {
             let whole = of_b.clone().matmul(x.transpose(-2, -1))?.neg()?;
             if self.upper { whole.triu(0) } else { whole.tril(0) }

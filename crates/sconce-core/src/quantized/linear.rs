@@ -1,6 +1,6 @@
 //! The product with a quantised weight.
 
-use super::{QuantizedTensor, elements, on_host};
+use super::{QuantizedTensor, on_host};
 use crate::autodiff::Backward;
 use crate::domain::Domain;
 use crate::error::{ensure, op};
@@ -101,7 +101,7 @@ impl Kernel for Product {
 
     fn run(&self, call: HostCall<'_>) -> Result<()> {
         let (x, weight) = (call.input(0)?, on_host(call.input(1)?, self.format)?);
-        let (x, width, out) = (elements(x)?, x.shape[1], call.output()?.typed()?);
+        let (x, width, out) = (x.elements()?, x.shape[1], call.output()?.typed()?);
         match self.options.round_activations {
             true => weight.rounded_linear(x, width, out),
             false => weight.linear(x, width, out),

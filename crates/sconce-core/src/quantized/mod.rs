@@ -14,7 +14,7 @@ use crate::domain::Domain;
 use crate::error::{ensure, error, op};
 use crate::layout::{Dims, Layout, dims};
 use crate::structured::{Spec, shortcut};
-use crate::{Backend, BlockFormat, DType, Device, Element, Result, Tensor};
+use crate::{Backend, BlockFormat, DType, Device, Result, Tensor};
 
 /// A weight that is stored in a few bits for each element, as blocks along its last axis.
 ///
@@ -121,7 +121,7 @@ impl<B: Backend> Tensor<B> {
             let [blocks] =
                 shortcut::run("quantize", x.storage.device(), &[&x], [output], &|call| {
                     sconce_cpu::quantized::quantize(
-                        elements(call.input(0)?)?,
+                        call.input(0)?.elements()?,
                         format,
                         call.output()?.typed()?,
                     )
@@ -147,11 +147,6 @@ fn repacked(shape: &[usize], format: BlockFormat, [from, to]: [usize; 2]) -> Res
     Layout::row_major(&repacked).map(|_| repacked)
 }
 
-/// The elements of a contiguous view.
-fn elements<T: Element>(x: Source<'_>) -> Result<&[T]> {
-    Ok(&x.cells.typed()?[x.offset..][..x.shape.iter().product()])
-}
-
 fn on_host(blocks: Source<'_>, format: BlockFormat) -> Result<Blocks<'_>> {
-    Ok(Blocks { bytes: elements(blocks)?, format, kernel: Kernel::best() })
+    Ok(Blocks { bytes: blocks.elements()?, format, kernel: Kernel::best() })
 }

@@ -26,6 +26,15 @@ impl<'a> HostCall<'a> {
         *self.inputs.get(position)?
     }
 
+    /// The elements of each input, where all are contiguous `F32`.
+    pub(crate) fn contiguous<const N: usize>(&self) -> Result<[&'a [f32]; N]> {
+        let mut all = [&[][..]; N];
+        for (position, elements) in all.iter_mut().enumerate() {
+            *elements = self.input(position)?.elements()?;
+        }
+        Ok(all)
+    }
+
     /// The shape of the first result.
     pub(crate) fn shape(&self) -> &'a [usize] {
         self.shape

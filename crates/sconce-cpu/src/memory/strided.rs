@@ -25,6 +25,11 @@ pub struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
+    /// The elements of a view that is contiguous.
+    pub fn elements<T: Element>(self) -> Result<&'a [T]> {
+        Ok(&self.cells.typed()?[self.offset..][..self.shape.iter().product()])
+    }
+
     #[inline]
     pub(crate) fn dtype(&self) -> DType {
         self.cells.info().dtype

@@ -97,8 +97,8 @@ pub(crate) fn divisible_units<T: Send>(
     units(cells, unit, if is_uneven { 0 } else { work }, body)
 }
 
-/// Calls `body` on each run of `unit` cells, with the run's number.
-pub(crate) fn units<T: Send>(
+/// Calls `body` on each run of `unit` cells, with the run's number. Each is `work`, in cheap operations.
+pub fn units<T: Send>(
     cells: &mut [T],
     unit: usize,
     work: usize,

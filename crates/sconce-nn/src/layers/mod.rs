@@ -8,9 +8,10 @@ mod attention;
 mod conv;
 mod dense;
 mod dropout;
-mod lstm;
+mod lora;
 mod norm;
 mod params;
+mod recurrent;
 mod sequential;
 
 pub use activation::Activation;
@@ -18,8 +19,9 @@ pub use attention::MultiheadAttention;
 pub use conv::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
 pub use dense::{Embedding, Linear};
 pub use dropout::{Dropout, Dropout2d, StochasticDepth};
-pub use lstm::{Lstm, LstmOptions, LstmState};
+pub use lora::{Lora, LoraAdapter};
 pub use norm::{BatchNorm, GroupNorm, InstanceNorm, LayerNorm, RmsNorm};
+pub use recurrent::{Gru, GruOptions, Lstm, LstmOptions, LstmState};
 use sconce_core::{Backend, Forward, Result, Tensor};
 pub use sequential::{Lambda, Sequential};
 
@@ -51,6 +53,6 @@ macro_rules! forward {
 }
 
 forward!(Linear<B>, Embedding<B>, Conv1d<B>, Conv2d<B>, Conv3d<B>, Sequential<B>, Lambda<B>);
-forward!(ConvTranspose1d<B>, ConvTranspose2d<B>, ConvTranspose3d<B>);
+forward!(ConvTranspose1d<B>, ConvTranspose2d<B>, ConvTranspose3d<B>, Lora<B>);
 forward!(LayerNorm<B>, RmsNorm<B>, BatchNorm<B>, GroupNorm<B>, InstanceNorm<B>);
 forward!(Activation, Dropout, Dropout2d, StochasticDepth);

@@ -5,7 +5,7 @@ use sconce_core::{Backend, DType, Device, Error, ErrorKind, Result, Tensor};
 
 use super::params::{constant, param, value_of};
 use crate::check::in_range;
-use crate::{Buffer, Init, Mode, Module, Param};
+use crate::{Buffer, Init, Mode, Module, Param, is_recomputing};
 
 /// [`Tensor::layer_norm`] with its weight and bias.
 #[derive(Clone, Debug, Module)]
@@ -130,6 +130,9 @@ impl<B: Backend> BatchNorm<B> {
             (widen(x)?, widen(self.weight.get()?)?, value_of(&self.bias)?.map(widen).transpose()?);
         let (mean, var) = (x.clone().mean(&axes)?, x.clone().var(&axes, 0)?);
         let y = x.batch_norm(&mean, &var, weight, bias.as_ref(), self.eps)?.cast(dtype)?;
+        if is_recomputing() {
+            return Ok(y);
+        }
         let unbiased = (var.detach() * (count as f64 / (count - 1) as f64))?;
         for (running, batch) in [(&self.running_mean, mean), (&self.running_var, unbiased)] {
             running.update(|running| {

@@ -1,12 +1,12 @@
 //! The rules of the updates. Each is PyTorch's, with PyTorch's defaults.
 
 use sconce_core::backend::AdamStep;
-use sconce_core::{Backend, Result, Tensor};
+use sconce_core::{Backend, Result};
 
-use super::state::State;
+use super::rule::Update;
 use crate::check::in_range;
 
-/// An [`Sgd`], an [`Adam`] or an [`AdamW`].
+/// An [`Sgd`], an [`Adam`], an [`AdamW`] or an [`RmsProp`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Algorithm {
     pub(super) rate: f64,
@@ -18,6 +18,7 @@ pub struct Algorithm {
 enum Rule {
     Sgd { momentum: f64, nesterov: bool },
     Adam { betas: [f64; 2], eps: f64, is_decoupled: bool },
+    RmsProp(RmsProp),
 }
 
 /// Gradient descent, with momentum if that is set.
@@ -127,6 +128,70 @@ adam! {
     AdamW, 0.01, true
 }
 
+/// Divides each gradient by the root of its running mean square.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RmsProp {
+    rate: f64,
+    weight_decay: f64,
+    alpha: f64,
+    eps: f64,
+    momentum: f64,
+    centered: bool,
+}
+
+impl RmsProp {
+    /// With this learning rate.
+    pub fn new(rate: f64) -> Self {
+        Self { rate, weight_decay: 0.0, alpha: 0.99, eps: 1e-8, momentum: 0.0, centered: false }
+    }
+
+    /// How much of the running mean square each step keeps. The default is 0.99.
+    #[must_use]
+    pub fn alpha(self, alpha: f64) -> Self {
+        Self { alpha, ..self }
+    }
+
+    /// What is added to the root. The default is 1e-8.
+    #[must_use]
+    pub fn eps(self, eps: f64) -> Self {
+        Self { eps, ..self }
+    }
+
+    /// How much of the last step's direction is kept. The default is 0.
+    #[must_use]
+    pub fn momentum(self, momentum: f64) -> Self {
+        Self { momentum, ..self }
+    }
+
+    /// Whether it divides by the running standard deviation instead.
+    #[must_use]
+    pub fn centered(self, centered: bool) -> Self {
+        Self { centered, ..self }
+    }
+
+    /// What share of each parameter is added to its gradient. The default is 0.
+    #[must_use]
+    pub fn weight_decay(self, weight_decay: f64) -> Self {
+        Self { weight_decay, ..self }
+    }
+}
+
+impl Default for RmsProp {
+    fn default() -> Self {
+        Self::new(1e-2)
+    }
+}
+
+impl From<RmsProp> for Algorithm {
+    fn from(settings: RmsProp) -> Self {
+        Self {
+            rate: settings.rate,
+            weight_decay: settings.weight_decay,
+            rule: Rule::RmsProp(settings),
+        }
+    }
+}
+
 pub(super) fn checked_rate(rate: f64) -> Result<f64> {
     in_range("the learning rate", rate, 0.0..=f64::MAX)
 }
@@ -143,6 +208,11 @@ impl Algorithm {
                     .try_for_each(|beta| in_range("a beta", beta, 0.0..1.0).map(drop))?;
                 in_range("eps", eps, 0.0..=f64::MAX)?
             }
+            Rule::RmsProp(RmsProp { alpha, eps, momentum, .. }) => {
+                in_range("alpha", alpha, 0.0..=1.0)?;
+                in_range("eps", eps, 0.0..=f64::MAX)?;
+                in_range("the momentum", momentum, 0.0..=f64::MAX)?
+            }
         };
         Ok(self)
     }
@@ -155,55 +225,57 @@ impl Algorithm {
             Rule::Adam { is_decoupled, .. } => {
                 (if is_decoupled { "adamw" } else { "adam" }, &["exp_avg", "exp_avg_sq"])
             }
+            Rule::RmsProp(settings) => match (settings.centered, settings.momentum > 0.0) {
+                (false, false) => ("rmsprop", &["square_avg"]),
+                (false, true) => ("rmsprop with momentum", &["square_avg", "momentum_buffer"]),
+                (true, false) => ("centered rmsprop", &["square_avg", "grad_avg"]),
+                (true, true) => (
+                    "centered rmsprop with momentum",
+                    &["square_avg", "grad_avg", "momentum_buffer"],
+                ),
+            },
         }
     }
 
-    pub(super) fn update<B: Backend>(
-        &self,
-        value: &mut Tensor<B>,
-        gradient: Tensor<B>,
-        state: &mut State<B>,
-    ) -> Result<()> {
-        let (dtype, wide, device) = (value.dtype(), value.dtype().widened(), value.device());
-        if dtype != wide {
-            let mut widened = value.clone().cast(wide)?;
-            self.update(&mut widened, gradient, state)?;
-            *value = widened.cast(dtype)?;
-            return Ok(());
-        }
-        // The parameter may have been moved or cast since the last step.
-        let beside = |x: Tensor<B>| x.to_device(&device)?.cast(dtype);
-        let moment = |at| state.moments.get(at).cloned().map_or_else(|| value.zeros_like(), beside);
-        state.moments = (0..self.names().1.len()).map(moment).collect::<Result<_>>()?;
-        self.apply(value, beside(gradient)?, &mut state.moments, state.updates + 1)?;
-        state.updates += 1;
-        Ok(())
-    }
-
-    fn apply<B: Backend>(
-        &self,
-        value: &mut Tensor<B>,
-        mut g: Tensor<B>,
-        moments: &mut [Tensor<B>],
-        update: u64,
-    ) -> Result<()> {
+    pub(super) fn apply<B: Backend>(&self, update: Update<'_, B>) -> Result<()> {
+        let Update { value, gradient: mut g, state, rate, step } = update;
         let is_decoupled = matches!(self.rule, Rule::Adam { is_decoupled: true, .. });
         if self.weight_decay > 0.0 && !is_decoupled {
             g.add_assign(&*value * self.weight_decay)?;
         }
-        match (self.rule, moments) {
+        match (self.rule, state) {
             (Rule::Adam { betas, eps, .. }, [mean, square]) => {
-                let shrink = if is_decoupled { 1.0 - self.rate * self.weight_decay } else { 1.0 };
-                AdamStep::new(update, betas, self.rate, eps, shrink).apply([value, mean, square], g)
+                let shrink = if is_decoupled { 1.0 - rate * self.weight_decay } else { 1.0 };
+                AdamStep::new(step, betas, rate, eps, shrink).apply([value, mean, square], g)
             }
             (Rule::Sgd { momentum, nesterov }, [velocity]) => {
                 velocity.mul_assign(momentum)?;
                 velocity.add_assign(&g)?;
                 let direction =
                     if nesterov { (g + &*velocity * momentum)? } else { velocity.clone() };
-                value.sub_assign(direction * self.rate)
+                value.sub_assign(direction * rate)
             }
-            _ => value.sub_assign(g * self.rate),
+            (
+                Rule::RmsProp(RmsProp { alpha, eps, momentum, centered, .. }),
+                [square, others @ ..],
+            ) => {
+                square.mul_assign(alpha)?;
+                square.add_assign(g.clone().square()? * (1.0 - alpha))?;
+                let (means, velocities) = others.split_at_mut(centered.into());
+                let mut spread = square.clone();
+                for mean in means {
+                    mean.add_assign((&g - &*mean)? * (1.0 - alpha))?;
+                    spread = (spread - mean.clone().square())?;
+                }
+                let mut direction = (g / (spread.sqrt()? + eps))?;
+                for velocity in velocities {
+                    velocity.mul_assign(momentum)?;
+                    velocity.add_assign(direction)?;
+                    direction = velocity.clone();
+                }
+                value.sub_assign(direction * rate)
+            }
+            _ => value.sub_assign(g * rate),
         }
     }
 }

@@ -13,9 +13,11 @@ use super::state::State;
 use crate::member::Member;
 use crate::module::saved_members;
 use crate::training_format::{
-    ALGORITHM, GENERATOR, PREFIX, RATE, STEP, VERSION, VERSION_KEY, is_state,
+    ALGORITHM, GENERATOR, PREFIX, RATE, STEP, VERSION_KEY, VERSIONS, is_state,
 };
-use crate::{LoadOptions, Module, SharedGenerator, checkpoint};
+use crate::{LoadOptions, Module, Param, SharedGenerator, TrainingExtras, checkpoint};
+
+const MASTER: &str = "master";
 
 impl<B: Backend> Optimizer<B> {
     /// Writes all that a run needs to go on with the same bits: the parameters and buffers of
@@ -29,90 +31,125 @@ impl<B: Backend> Optimizer<B> {
         module: &impl Module<B>,
         generator: &SharedGenerator,
     ) -> Result<()> {
-        let ((algorithm, moments), mut tensors) = (self.algorithm.names(), Vec::new());
-        for slot in self.slots.iter().filter(|slot| slot.state.updates > 0) {
-            let updates = Tensor::scalar(slot.state.updates.cast_signed(), &slot.param.device())?;
-            tensors.push((slot.key("step"), updates));
-            tensors
-                .extend(moments.iter().map(|name| slot.key(name)).zip(slot.state.moments.clone()));
-        }
-        let (step, rate) = (self.steps.to_string(), self.algorithm.rate.to_string());
-        let state = generator.lock().state().to_string();
-        let metadata = [
-            (VERSION_KEY, VERSION),
-            (ALGORITHM, algorithm),
-            (STEP, &step),
-            (RATE, &rate),
-            (GENERATOR, &state),
-        ];
-        checkpoint::save(&self.members_of(module)?, tensors, &metadata, path.as_ref())
+        self.save_training_with(path, module, generator, TrainingExtras::default())
     }
 
-    /// Puts back what [`save_training`](Self::save_training) wrote. The algorithm and the names of
+    /// As [`save_training`](Self::save_training), with a batcher's place, a loss scaler or metadata of your own.
+    pub fn save_training_with(
+        &self,
+        path: impl AsRef<Path>,
+        module: &impl Module<B>,
+        generator: &SharedGenerator,
+        extras: TrainingExtras<'_>,
+    ) -> Result<()> {
+        let mut tensors = Vec::new();
+        for slot in self.slots.iter().filter(|slot| slot.state.updates > 0) {
+            let State { updates, moments, master } = &slot.state;
+            tensors.push((
+                slot.key("step"),
+                Tensor::scalar(updates.cast_signed(), &slot.param.device())?,
+            ));
+            tensors.extend(
+                self.moment_names(slot).iter().map(|name| slot.key(name)).zip(moments.clone()),
+            );
+            tensors.extend(master.clone().map(|master| (slot.key(MASTER), master)));
+        }
+        let is_extended =
+            self.groups.len() > 1 || self.slots.iter().any(|slot| slot.state.master.is_some());
+        let mut metadata = vec![
+            (VERSION_KEY.to_owned(), VERSIONS[usize::from(is_extended)].to_owned()),
+            (STEP.to_owned(), self.steps.to_string()),
+            (GENERATOR.to_owned(), generator.lock().state().to_string()),
+        ];
+        for (number, group) in self.groups.iter().enumerate() {
+            metadata.push((of_group(ALGORITHM, number), group.rule.names().0.to_owned()));
+            metadata.push((of_group(RATE, number), group.rate.to_string()));
+        }
+        metadata.extend(extras.keys());
+        let metadata = Vec::from_iter(metadata.iter().map(|(key, value)| (&**key, &**value)));
+        checkpoint::save(&members_of(module, self.named())?, tensors, &metadata, path.as_ref())
+    }
+
+    /// Puts back what [`save_training`](Self::save_training) wrote. The groups, their algorithms and the names of
     /// the parameters must be the same. Settings other than the rate stay as they are now.
     /// After an error, all three are as they were.
+    ///
+    /// A run that updated half precision with no [masters](Self::master_weights) goes on with none.
     pub fn load_training(
         &mut self,
         path: impl AsRef<Path>,
         module: &impl Module<B>,
         generator: &SharedGenerator,
     ) -> Result<()> {
-        self.members_of(module)?;
+        self.load_training_with(path, module, generator, TrainingExtras::default())
+    }
+
+    /// As [`load_training`](Self::load_training), and puts `extras` back too. The file must have their batcher and
+    /// their loss scaler.
+    pub fn load_training_with(
+        &mut self,
+        path: impl AsRef<Path>,
+        module: &impl Module<B>,
+        generator: &SharedGenerator,
+        extras: TrainingExtras<'_>,
+    ) -> Result<()> {
+        members_of(module, self.named())?;
         let weights = Weights::open(path)?;
-        self.check_kind(&weights)?;
+        let rates = self.read_rates(&weights)?;
         let (steps, stream) = (number::<i64>(&weights, STEP)?, number(&weights, GENERATOR)?);
         let steps = steps.try_into().map_err(|_| damaged(&weights, "has a negative step"))?;
-        let rate = checked_rate(number(&weights, RATE)?)
-            .map_err(|cause| damaged(&weights, format_args!("is damaged: {cause}")))?;
-        let states = self.read_states(&weights)?;
+        let (states, set_extras) = (self.read_states(&weights)?, extras.read(&weights)?);
         module.load_weights(&weights, &LoadOptions::default().stored_dtypes())?;
-        self.slots.iter_mut().zip(states).for_each(|(slot, state)| slot.state = state);
-        (self.steps, self.algorithm.rate, *generator.lock()) =
-            (steps, rate, Generator::seed(stream));
+        for (slot, state) in self.slots.iter_mut().zip(states) {
+            let dtype = slot.param.dtype();
+            self.keeps_masters &=
+                dtype == dtype.widened() || state.updates == 0 || state.master.is_some();
+            slot.state = state;
+        }
+        self.groups.iter_mut().zip(rates).for_each(|(group, rate)| group.rate = rate);
+        (self.steps, *generator.lock()) = (steps, Generator::seed(stream));
+        set_extras();
         Ok(())
     }
 
-    /// What is saved of `module`, which must have every parameter that this updates.
-    fn members_of(&self, module: &impl Module<B>) -> Result<Vec<Member<B>>> {
-        let members = saved_members(module);
-        let ids: HashSet<_> = members.iter().map(|member| member.cell().id).collect();
-        match self.slots.iter().find(|slot| !ids.contains(&slot.param.id())) {
-            Some(slot) => Err(invalid(format!(
-                "the optimiser updates {:?}, which is not in the module",
-                slot.name
-            ))),
-            None => Ok(members),
+    fn moment_names(&self, slot: &Slot<B>) -> &[&str] {
+        self.groups[slot.group].rule.names().1
+    }
+
+    /// One for each group, if the file has the same groups.
+    fn read_rates(&self, weights: &Weights) -> Result<Vec<f64>> {
+        let mut rates = Vec::new();
+        for (at, group) in self.groups.iter().enumerate() {
+            check_kind(weights, &of_group(ALGORITHM, at), group.rule.names().0)?;
+            let rate = checked_rate(number(weights, &of_group(RATE, at))?);
+            rates
+                .push(rate.map_err(|cause| damaged(weights, format_args!("is damaged: {cause}")))?);
+        }
+        match weights.metadata(&of_group(ALGORITHM, rates.len())) {
+            Some(_) => Err(damaged(
+                weights,
+                format_args!("has more groups than this optimiser's {}", rates.len()),
+            )),
+            None => Ok(rates),
         }
     }
 
-    fn check_kind(&self, weights: &Weights) -> Result<()> {
-        if weights.metadata(VERSION_KEY).is_none() {
-            return Err(damaged(
-                weights,
-                "holds no training state: open it with `load_checkpoint`",
-            ));
-        }
-        checkpoint::check_version(weights, VERSION_KEY, &[VERSION])?;
-        let (ours, theirs) =
-            (self.algorithm.names().0, weights.metadata(ALGORITHM).unwrap_or_default());
-        if ours == theirs {
-            Ok(())
-        } else {
-            Err(damaged(weights, format_args!("was trained by {theirs:?}, not {ours:?}")))
-        }
+    /// The names of a slot's tensors in the file: its step, its moments, and any master.
+    fn keys_in(&self, weights: &Weights, slot: &Slot<B>) -> Vec<String> {
+        let master = weights.contains(&slot.key(MASTER)).then_some(&MASTER);
+        let parts = [&"step"].into_iter().chain(self.moment_names(slot)).chain(master);
+        let was_updated = weights.contains(&slot.key("step"));
+        parts.filter(|_| was_updated).map(|part| slot.key(part)).collect()
     }
 
     /// One for each slot.
     fn read_states(&self, weights: &Weights) -> Result<Vec<State<B>>> {
-        let parts = || std::iter::once(&"step").chain(self.algorithm.names().1);
-        let was_updated = |slot: &&Slot<B>| weights.contains(&slot.key("step"));
-        let keys: Vec<_> = self
-            .slots
-            .iter()
-            .filter(was_updated)
-            .flat_map(|slot| parts().map(move |part| (slot.key(part), slot)))
-            .collect();
-        let known: HashSet<_> = keys.iter().map(|(key, _)| key.as_str()).collect();
+        let keys =
+            Vec::from_iter(self.slots.iter().map(|slot| (slot, self.keys_in(weights, slot))));
+        let all = || {
+            keys.iter().flat_map(|(slot, keys)| keys.iter().map(move |key| (key.as_str(), slot)))
+        };
+        let known: HashSet<_> = all().map(|(key, _)| key).collect();
         if let Some(other) =
             weights.names().find(|name| is_state(weights, name) && !known.contains(name))
         {
@@ -121,28 +158,62 @@ impl<B: Backend> Optimizer<B> {
                 format_args!("holds {other:?}, for which this optimiser has no parameter"),
             ));
         }
-        let wanted = keys.iter().map(|(key, slot)| {
+        let wanted = all().map(|(key, slot)| {
             let dtype =
                 weights.dtype(key).map_err(|_| damaged(weights, format_args!("lacks {key:?}")))?;
-            Ok((key.as_str(), dtype, slot.param.device()))
+            Ok((key, dtype, slot.param.device()))
         });
         let mut tensors =
             weights.get_all(&wanted.collect::<Result<Vec<_>>>()?, Budget::default())?.into_iter();
-        let state = |slot: &Slot<B>| {
-            if !was_updated(&slot) {
-                return Ok(State::default());
-            }
-            let updates = tensors.next().and_then(|step| step.item::<i64>().ok()?.try_into().ok());
-            let moments: Vec<_> = tensors.by_ref().take(parts().count() - 1).collect();
-            let fits =
-                moments.iter().all(|it| it.dtype().is_float() && it.shape() == slot.param.shape());
-            let state = updates.filter(|_| fits).map(|updates| State { updates, moments });
+        let state = |(slot, keys): &(&Slot<B>, Vec<String>)| {
+            let mut own = tensors.by_ref().take(keys.len());
+            let Some(step) = own.next() else { return Ok(State::default()) };
+            let moments: Vec<_> = own.by_ref().take(self.moment_names(slot).len()).collect();
+            let (master, shape) = (own.next(), slot.param.shape());
+            let shaped = moments.iter().filter(|_| self.groups[slot.group].rule.keeps_shapes());
+            let fits = shaped.chain(&master).all(|it| it.dtype().is_float() && it.shape() == shape);
+            let updates = step.item::<i64>().ok().and_then(|step| step.try_into().ok());
+            let state = updates.filter(|_| fits).map(|updates| State { updates, moments, master });
             state.ok_or_else(|| {
                 damaged(weights, format_args!("has a state that does not fit {:?}", slot.name))
             })
         };
-        self.slots.iter().map(state).collect()
+        keys.iter().map(state).collect()
     }
+}
+
+/// What is saved of `module`, which must have each of the `updated` parameters.
+pub(super) fn members_of<'a, B: Backend>(
+    module: &impl Module<B>,
+    mut updated: impl Iterator<Item = (&'a String, &'a Param<B>)>,
+) -> Result<Vec<Member<B>>> {
+    let members = saved_members(module);
+    let ids: HashSet<_> = members.iter().map(|member| member.cell().id).collect();
+    match updated.find(|(_, param)| !ids.contains(&param.id())) {
+        Some((name, _)) => {
+            Err(invalid(format!("the optimiser updates {name:?}, which is not in the module")))
+        }
+        None => Ok(members),
+    }
+}
+
+/// Checks that it is a training file of a known version, which names `ours` under `key`.
+pub(super) fn check_kind(weights: &Weights, key: &str, ours: &str) -> Result<()> {
+    if weights.metadata(VERSION_KEY).is_none() {
+        return Err(damaged(weights, "holds no training state: open it with `load_checkpoint`"));
+    }
+    checkpoint::check_version(weights, VERSION_KEY, &VERSIONS)?;
+    match weights.metadata(key) {
+        Some(theirs) if theirs == ours => Ok(()),
+        Some(theirs) => {
+            Err(damaged(weights, format_args!("was trained by {theirs:?}, not {ours:?}")))
+        }
+        None => Err(damaged(weights, format_args!("lacks the group that {ours:?} trains"))),
+    }
+}
+
+fn of_group(key: &str, group: usize) -> String {
+    if group == 0 { key.to_owned() } else { format!("{key}.{group}") }
 }
 
 impl<B: Backend> Slot<B> {
@@ -156,6 +227,6 @@ fn number<T: FromStr>(weights: &Weights, key: &str) -> Result<T> {
     parsed.ok_or_else(|| damaged(weights, format_args!("has no number under {key:?}")))
 }
 
-fn damaged(weights: &Weights, what: impl std::fmt::Display) -> Error {
+pub(super) fn damaged(weights: &Weights, what: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Format, format_args!("{} {what}", weights.origin()))
 }

@@ -9,4 +9,6 @@ pub(super) struct State<B: Backend> {
     pub(super) updates: u64,
     /// In the widened form of its dtype. There are none before the first update.
     pub(super) moments: Vec<Tensor<B>>,
+    /// The `F32` value that a parameter in half precision is rounded from.
+    pub(super) master: Option<Tensor<B>>,
 }

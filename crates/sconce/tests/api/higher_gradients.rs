@@ -182,3 +182,25 @@ fn attention_in_bands_has_the_second_derivative_of_attention_at_once() {
         Ok(())
     });
 }
+
+#[test]
+fn jacobians_and_hessians_have_an_axis_for_each_of_both_sides() {
+    on_each(|device| {
+        let x = Tensor::from_array([1.0, 2.0], device)?.requires_grad()?;
+        let y = x.clone().outer(x.clone().square())?;
+        let jacobian = y.jacobian(&x, GradOptions::default().create_graph(true))?;
+        assert_eq!(jacobian.shape(), [2, 2, 2]);
+        assert_eq!(jacobian.to_vec::<f64>()?, [3.0, 0.0, 4.0, 4.0, 4.0, 1.0, 0.0, 12.0]);
+        let hessian = y.sum(..)?.hessian(&x, GradOptions::default())?;
+        assert_eq!(hessian.to_vec::<f64>()?, [10.0, 6.0, 6.0, 14.0]);
+        assert!(
+            jacobian
+                .jacobian(&x, GradOptions::default())?
+                .sum([0, 1])?
+                .allclose(hessian, 0.0, 0.0)?
+        );
+        let straight = x.clone().sum(..)?.hessian(&x, GradOptions::default())?;
+        assert_eq!(straight.to_vec::<f64>()?, [0.0; 4]);
+        Ok(())
+    });
+}

@@ -12,6 +12,8 @@ mod higher_gradients;
 #[cfg(feature = "io")]
 mod io;
 mod large_windows;
+#[cfg(feature = "linalg")]
+mod linalg;
 #[cfg(feature = "nn")]
 mod nn;
 mod ownership;

@@ -44,6 +44,8 @@ def run_lstm(x, hidden, cell):
 
 
 record("lstm", lstm, run_lstm, x=(2, 5, 3), hidden=(4, 2, 2), cell=(4, 2, 2))
+gru = nn.GRU(3, 2, num_layers=2, bidirectional=True, batch_first=True)
+record("gru", gru, lambda *inputs: torch.cat([part.flatten() for part in gru(*inputs)]), x=(2, 5, 3), hidden=(4, 2, 2))
 
 a, b, at = torch.tensor([0.5, 2.0]), torch.tensor([1.5, 0.25]), torch.tensor([0.25, 0.75])
 tensors["log_probs"] = torch.stack([

@@ -1,15 +1,15 @@
-//! Optimisers, losses and initialisers. `make_training.py` writes what PyTorch gives.
+//! Optimisers and initialisers. `make_training.py` writes what PyTorch gives.
 
-use sconce::nn::loss::{self, CrossEntropyOptions, Reduction};
 use sconce::nn::{
-    Adam, AdamW, Algorithm, Conv2d, Init, Linear, Module, Optimizer, Param, Sgd, clip_grad_norm,
+    Adam, AdamW, Algorithm, Conv2d, Init, Lbfgs, LbfgsOptions, Linear, Module, Optimizer, Param,
+    RmsProp, Sgd, Update, UpdateRule, clip_grad_norm,
 };
 use sconce::prelude::*;
-use sconce::{AnyBackend, ErrorKind, Generator};
+use sconce::{ErrorKind, Generator};
 
 use crate::on_each;
 
-fn assert_matches(name: &str, found: &[f64]) {
+pub(super) fn assert_matches(name: &str, found: &[f64]) {
     let all: serde_json::Value =
         serde_json::from_str(include_str!("../../data/training.json")).unwrap();
     let expected: Vec<f64> = serde_json::from_value(all[name].clone()).unwrap();
@@ -20,13 +20,24 @@ fn assert_matches(name: &str, found: &[f64]) {
 
 #[test]
 fn five_steps_match_pytorch_and_stay_in_place() {
-    let table: [(&str, Algorithm); 6] = [
+    let table: [(&str, Algorithm); 8] = [
         ("sgd", Sgd::new(0.1).into()),
         ("clipped", Sgd::new(0.1).into()),
         ("momentum", Sgd::new(0.1).momentum(0.9).weight_decay(0.1).into()),
         ("nesterov", Sgd::new(0.1).momentum(0.9).nesterov(true).into()),
         ("adam", Adam::new(0.1).weight_decay(0.1).betas(0.8, 0.9).eps(1e-2).into()),
         ("adamw", AdamW::new(0.1).into()),
+        ("rmsprop", RmsProp::new(0.1).into()),
+        (
+            "centered",
+            RmsProp::new(0.1)
+                .alpha(0.9)
+                .eps(1e-3)
+                .momentum(0.5)
+                .centered(true)
+                .weight_decay(0.1)
+                .into(),
+        ),
     ];
     on_each(|device| {
         for (name, algorithm) in table {
@@ -66,46 +77,6 @@ fn adam_agrees_between_dtypes_and_leaves_snapshots_alone() {
         };
         let (single, double) = (trained(DType::F32)?, trained(DType::F64)?);
         assert!(single.allclose(double, 0.0, 1e-4)? && !single.allclose(&start, 0.0, 0.1)?);
-        Ok(())
-    });
-}
-
-#[test]
-fn losses_and_their_gradients_match_pytorch() {
-    on_each(|device| {
-        let check =
-            |name, x: Tensor<AnyBackend>, loss: &dyn Fn(Tensor<AnyBackend>) -> Result<_>| {
-                let x = x.requires_grad()?;
-                let y: Tensor<AnyBackend> = loss(x.clone())?;
-                let gradient = y.clone().sum(..)?.backward()?.get(&x).unwrap().to_vec()?;
-                assert_matches(name, &[y.to_vec()?, gradient].concat());
-                Result::<_>::Ok(())
-            };
-        let vector = |values: [f64; 4]| Tensor::from_array(values, device);
-        let (p, t) = (vector([0.0, 0.0, 0.5, 1.0])?, vector([0.0, 1.0, 0.25, 1.0])?);
-        check("mse", p.clone(), &|x| loss::mse(x, &t, Reduction::Mean))?;
-        check("bce", p.clone(), &|x| loss::binary_cross_entropy(x, &t, Reduction::None))?;
-        let logits = vector([800.0, -800.0, 0.0, 2.0])?;
-        check("logits", logits.clone(), &|x| {
-            loss::binary_cross_entropy_with_logits(x, &t, Reduction::Sum)
-        })?;
-
-        let scores = Tensor::from_array([[1.0, 2.0, 0.5], [0.0, -1.0, 3.0], [2.0; 3]], device)?;
-        let (classes, options) =
-            (Tensor::from_array([2i64, 7, 0], device)?, CrossEntropyOptions::default());
-        check("ignored", scores.clone(), &|x| {
-            loss::cross_entropy(x, &classes, options.ignore_index(7))
-        })?;
-        let smoothed = options.ignore_index(7).label_smoothing(0.2).reduction(Reduction::None);
-        check("smoothed", scores.clone(), &|x| loss::cross_entropy(x, &classes, smoothed))?;
-
-        let refused = [
-            (loss::mse(p.unsqueeze(1)?, &t, Reduction::Mean), ErrorKind::Shape),
-            (loss::binary_cross_entropy(logits, &t, Reduction::Mean), ErrorKind::InvalidArgument),
-            (loss::cross_entropy(scores.clone(), &classes, options), ErrorKind::Index),
-            (loss::cross_entropy(scores, &classes.narrow(0, 0, 1)?, options), ErrorKind::Shape),
-        ];
-        refused.into_iter().for_each(|(result, kind)| assert_eq!(result.unwrap_err().kind(), kind));
         Ok(())
     });
 }
@@ -155,6 +126,109 @@ fn initialisers_have_pytorch_s_spread() {
             );
             assert_eq!(x.abs()?.max(..)?.item::<f32>()? < 1.74 * deviation, is_uniform);
         }
+        Ok(())
+    });
+}
+
+pub(super) struct Adagrad;
+
+impl<B: Backend> UpdateRule<B> for Adagrad {
+    fn name(&self) -> &str {
+        "adagrad"
+    }
+
+    fn state_names(&self) -> &[&str] {
+        &["sum"]
+    }
+
+    fn update(&self, Update { value, gradient, state, rate, .. }: Update<'_, B>) -> Result<()> {
+        state[0].add_assign(gradient.clone().square())?;
+        value.sub_assign((gradient * rate)? / (state[0].clone().sqrt()? + 1e-10))
+    }
+}
+
+#[test]
+fn each_group_follows_its_own_rule_and_rate() {
+    on_each(|device| {
+        let names = ["adamw", "momentum", "adagrad"];
+        let start = Tensor::from_array([1.0, -2.0, 0.5], device)?.requires_grad()?;
+        let [a, b, c] = names.map(|name| (name, Param::new(start.clone(), name)));
+        let mut optimizer = Optimizer::new([a.clone()], AdamW::new(0.2))?
+            .with_group([b.clone()], Sgd::new(0.2).momentum(0.9).weight_decay(0.1))?
+            .with_rule_group([c.clone()], Adagrad, 0.8)?;
+        optimizer.set_learning_rate(0.1)?;
+        assert_eq!(optimizer.learning_rates(), [0.1, 0.1, 0.4]);
+        optimizer.set_group_learning_rate(2, 0.1)?;
+        for _ in 0..5 {
+            let x = Tensor::stack([&a, &b, &c].map(|it| it.1.get()), 0)?;
+            optimizer.step(&mut (x.clone().exp()? * x)?.sum(..)?.backward()?)?;
+        }
+        for (name, param) in [&a, &b, &c] {
+            assert_matches(name, &param.get()?.to_vec()?);
+        }
+        assert!(optimizer.set_group_learning_rate(3, 0.1).is_err());
+        assert!(
+            optimizer
+                .with_group([a], Sgd::default())
+                .unwrap_err()
+                .to_string()
+                .contains("two groups")
+        );
+        Ok(())
+    });
+}
+
+/// The optimiser is made anew from its file before each step.
+#[test]
+fn lbfgs_matches_pytorch_and_resumes() {
+    let options = LbfgsOptions::default().max_iterations(4).history(3);
+    on_each(|device| {
+        for (name, options) in [("lbfgs", options.rate(0.5)), ("wolfe", options.line_search(true))]
+        {
+            let (file, mut found) =
+                (tempfile::NamedTempFile::new().unwrap().into_temp_path(), Vec::new());
+            let layer = Linear::new(3, 1, device)?.without_bias();
+            layer.weight.set(Tensor::from_array([[-1.0, 0.5, 2.0]], device)?)?;
+            layer.requires_grad(true)?;
+            for step in 0..3 {
+                let mut optimizer = Lbfgs::new(layer.parameters(), options)?;
+                if step > 0 {
+                    optimizer.load_training(&file, &layer)?;
+                }
+                found.push(optimizer.step(|| {
+                    let (x, next) = (
+                        layer.weight.get()?.narrow(1, 0, 2)?,
+                        layer.weight.get()?.narrow(1, 1, 2)?,
+                    );
+                    (((next - x.clone().square())?.square()? * 10.0)? + (x - 1.0)?.square())?
+                        .sum(..)
+                })?);
+                optimizer.save_training(&file, &layer)?;
+            }
+            assert_matches(name, &[found, layer.weight.get()?.to_vec()?].concat());
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn gradients_are_read_and_edited_by_parameter() {
+    on_each(|device| {
+        let layer = Linear::new(2, 1, device)?;
+        layer.requires_grad(true)?;
+        let (bias, x) = (layer.bias.clone().unwrap(), Tensor::from_array([1.0f32, 2.0], device)?);
+        let mut gradients =
+            sconce::no_grad(|| sconce::enable_grad(|| layer.forward(x.clone())))?.backward()?;
+        layer.weight.gradient_mut(&mut gradients).unwrap().mul_assign(3)?;
+        assert_eq!(bias.take_gradient(&mut gradients).unwrap().item::<f32>()?, 1.0);
+        assert_eq!((gradients.len(), bias.gradient(&gradients).is_none()), (1, true));
+        assert_eq!(bias.set_gradient(&mut gradients, &x).unwrap_err().kind(), ErrorKind::Shape);
+        bias.set_gradient(&mut gradients, x.narrow(0, 1, 1))?;
+        Optimizer::new(layer.parameters(), Sgd::new(1.0))?.step(&mut gradients)?;
+        assert_eq!(
+            (layer.weight.get()?.to_vec::<f32>()?, bias.get()?.item::<f32>()?),
+            (vec![-3.0, -6.0], -2.0)
+        );
         Ok(())
     });
 }

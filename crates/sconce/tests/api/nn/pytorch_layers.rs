@@ -2,7 +2,7 @@
 
 use sconce::io::Weights;
 use sconce::nn::{
-    Activation, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Forward, GroupNorm,
+    Activation, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Forward, GroupNorm, Gru,
     InstanceNorm, Linear, LoadOptions, Lstm, LstmOptions, LstmState, Module, MultiheadAttention,
     Sequential,
 };
@@ -97,6 +97,17 @@ fn a_stacked_bidirectional_lstm_matches() {
             assert_eq!(lstm.forward(x.clone(), Some(misfit)).unwrap_err().kind(), ErrorKind::Shape);
             let (output, last) = lstm.forward(x, Some(LstmState { hidden, cell }))?;
             Tensor::cat([output, last.hidden, last.cell].map(|part| part.flatten(0, -1)), 0)
+        })
+    });
+}
+
+#[test]
+fn a_stacked_bidirectional_gru_matches() {
+    on_each(|device| {
+        let gru = Gru::new(3, 2, LstmOptions::default().layers(2).bidirectional(true), device)?;
+        check_with("gru", gru, device, |gru, x| {
+            let (output, last) = gru.forward(x, Some(recorded("gru.hidden", device)?))?;
+            Tensor::cat([output, last].map(|part| part.flatten(0, -1)), 0)
         })
     });
 }

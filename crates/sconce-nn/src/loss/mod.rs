@@ -9,9 +9,16 @@
 //! # Result::<()>::Ok(())
 //! ```
 
-use sconce_core::args::IntoTensor;
-use sconce_core::{Backend, DType, Error, ErrorKind, Result, Tensor};
+mod classes;
+mod ctc;
 
+use std::ops::Bound;
+
+use sconce_core::args::IntoTensor;
+use sconce_core::{Backend, Error, ErrorKind, Result, Tensor};
+
+pub use self::classes::{CrossEntropyOptions, cross_entropy, nll, weighted_cross_entropy};
+pub use self::ctc::{CtcOptions, ctc};
 use crate::check::in_range;
 
 /// How the elements' losses become the result.
@@ -25,6 +32,8 @@ pub enum Reduction {
     Sum,
     /// Each is kept.
     None,
+    /// Their sum, over the length of the first axis.
+    BatchMean,
 }
 
 /// The squared difference. The shapes must be equal: a broadcast here is nearly always a mistake.
@@ -54,16 +63,33 @@ pub fn smooth_l1<B: Backend>(
     beta: f64,
     reduction: Reduction,
 ) -> Result<Tensor<B>> {
-    let each = |x: Tensor<B>, t: Tensor<B>| {
-        let (beta, gap) = (in_range("beta", beta, 0.0..=f64::MAX)?, (x - t)?);
-        if beta == 0.0 {
-            return gap.abs();
-        }
-        let is_far = gap.clone().abs()?.ge(beta)?;
-        let near = gap.clone().masked_fill(&is_far, 0)?.square()? / (2.0 * beta);
-        is_far.where_cond(gap.abs()? - beta / 2.0, near)
-    };
+    let each =
+        |x: Tensor<B>, t: Tensor<B>| rounded_off((x - t)?, in_range("beta", beta, 0.0..=f64::MAX)?);
     of_pairs(predictions, targets, reduction, each).map_err(|error| error.in_op("smooth_l1"))
+}
+
+/// `d² / 2` for a difference `d` under `delta`, and else `delta (|d| - delta / 2)`.
+pub fn huber<B: Backend>(
+    predictions: Tensor<B>,
+    targets: impl IntoTensor<B>,
+    delta: f64,
+    reduction: Reduction,
+) -> Result<Tensor<B>> {
+    let range = (Bound::Excluded(0.0), Bound::Included(f64::MAX));
+    let each = |x: Tensor<B>, t: Tensor<B>| {
+        rounded_off((x - t)?, in_range("delta", delta, range)?)? * delta
+    };
+    of_pairs(predictions, targets, reduction, each).map_err(|error| error.in_op("huber"))
+}
+
+/// `|gap|`, with a parabola within `beta` of its corner.
+fn rounded_off<B: Backend>(gap: Tensor<B>, beta: f64) -> Result<Tensor<B>> {
+    if beta == 0.0 {
+        return gap.abs();
+    }
+    let is_far = gap.clone().abs()?.ge(beta)?;
+    let near = gap.clone().masked_fill(&is_far, 0)?.square()? / (2.0 * beta);
+    is_far.where_cond(gap.abs()? - beta / 2.0, near)
 }
 
 /// `-(t log(p) + (1 - t) log(1 - p))`, for chances `p` and targets `t` of one shape.
@@ -114,75 +140,18 @@ pub fn binary_cross_entropy_with_logits<B: Backend>(
         .map_err(|error| error.in_op("binary_cross_entropy_with_logits"))
 }
 
-/// The options of [`cross_entropy`].
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct CrossEntropyOptions {
-    ignore_index: i64,
-    label_smoothing: f64,
-    reduction: Reduction,
-}
-
-impl Default for CrossEntropyOptions {
-    fn default() -> Self {
-        Self { ignore_index: -100, label_smoothing: 0.0, reduction: Reduction::Mean }
-    }
-}
-
-impl CrossEntropyOptions {
-    /// A target that adds no loss, and does not count in the mean. The default is -100.
-    #[must_use]
-    pub fn ignore_index(self, ignore_index: i64) -> Self {
-        Self { ignore_index, ..self }
-    }
-
-    /// The share of each target, from 0 to 1, that is spread over all classes. The default is 0.
-    #[must_use]
-    pub fn label_smoothing(self, label_smoothing: f64) -> Self {
-        Self { label_smoothing, ..self }
-    }
-
-    /// The default is the mean. That is NaN if every target is ignored.
-    #[must_use]
-    pub fn reduction(self, reduction: Reduction) -> Self {
-        Self { reduction, ..self }
-    }
-}
-
-/// [`Tensor::cross_entropy`], with options.
-pub fn cross_entropy<B: Backend>(
-    logits: Tensor<B>,
+/// `t (log(t) - x)`, for the logarithms `x` of chances and target chances `t` of one shape. A target of 0 adds
+/// nothing. [`Reduction::BatchMean`] gives the Kullback-Leibler divergence itself.
+pub fn kl_div<B: Backend>(
+    log_chances: Tensor<B>,
     targets: impl IntoTensor<B>,
-    options: CrossEntropyOptions,
+    reduction: Reduction,
 ) -> Result<Tensor<B>> {
-    let targets = &targets.into_tensor()?;
-    let loss = || {
-        let smoothing = in_range("the label smoothing", options.label_smoothing, 0.0..=1.0)?;
-        let (dtype, classes) = (logits.dtype(), logits.rank().clamp(1, 2) - 1);
-        let wanted = logits.shape().iter().enumerate().filter(|&(axis, _)| axis != classes);
-        if !wanted.map(|(_, len)| len).eq(targets.shape()) {
-            return Err(mismatch(&logits, targets));
-        }
-        if targets.dtype() != DType::I64 {
-            return Err(Error::new(
-                ErrorKind::DType,
-                format!("the targets must be I64, got {}", targets.dtype()),
-            ));
-        }
-        let ignored = targets.clone().eq(options.ignore_index)?;
-        let places = targets.clone().masked_fill(&ignored, 0)?.unsqueeze(classes)?;
-        let logs = logits.cast(dtype.widened())?.log_softmax(classes)?;
-        let mut each = logs.clone().gather(classes, places)?.squeeze(classes)?;
-        if smoothing > 0.0 {
-            each = ((each * (1.0 - smoothing))? + logs.mean(classes)? * smoothing)?;
-        }
-        let each = each.neg()?.masked_fill(&ignored, 0)?;
-        match options.reduction {
-            Reduction::Mean => each.sum(..)? / ignored.not()?.sum(..)?.cast(dtype.widened()),
-            other => other.apply(each),
-        }?
-        .cast(dtype)
+    let each = |x: Tensor<B>, t: Tensor<B>| {
+        let is_zero = t.clone().eq(0)?;
+        (t.clone().masked_fill(&is_zero, 1)?.log()? - x.masked_fill(is_zero, 0))? * t
     };
-    loss().map_err(|error| error.in_op("cross_entropy"))
+    of_pairs(log_chances, targets, reduction, each).map_err(|error| error.in_op("kl_div"))
 }
 
 impl Reduction {
@@ -191,6 +160,9 @@ impl Reduction {
             Self::Mean => each.mean(..),
             Self::Sum => each.sum(..),
             Self::None => Ok(each),
+            Self::BatchMean => {
+                each.clone().sum(..)? / each.shape().first().map_or(1.0, |&len| len as f64)
+            }
         }
     }
 }
