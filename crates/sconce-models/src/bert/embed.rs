@@ -56,6 +56,11 @@ impl<B: Backend> Embedder<B> {
         Ok(Self { encoder, tokenizer, pipeline, device: device.clone() })
     }
 
+    /// Sets the encoder's [dropout](Bert::dropout), for training.
+    pub fn dropout(self, p: f64) -> Result<Self> {
+        Ok(Self { encoder: self.encoder.dropout(p)?, ..self })
+    }
+
     /// One row of `F32` for each text. A text that is too long for the model is cut short.
     pub fn embed(&self, texts: &[impl AsRef<str>]) -> Result<Tensor<B>> {
         if texts.is_empty() {

@@ -1,6 +1,6 @@
 //! The BERT encoder.
 
-use sconce::nn::{Embedding, LayerNorm, Linear, LoadOptions, Module};
+use sconce::nn::{Dropout, Embedding, LayerNorm, Linear, LoadOptions, Module};
 use sconce::prelude::*;
 use sconce::{AttentionOptions, Error, ErrorKind};
 
@@ -19,6 +19,7 @@ pub struct Bert<B: Backend> {
     token_types: Embedding<B>,
     #[module(rename = "embeddings.LayerNorm")]
     norm: LayerNorm<B>,
+    dropout: Dropout,
     #[module(rename = "encoder.layer")]
     layers: Vec<Layer<B>>,
     width: usize,
@@ -114,7 +115,13 @@ impl<B: Backend> Bert<B> {
             }
             None => AttentionOptions::default(),
         };
-        self.layers.iter().try_fold(self.norm.forward(x)?, |x, layer| layer.forward(x, &options))
+        let x = self.dropout.forward(self.norm.forward(x)?)?;
+        self.layers.iter().try_fold(x, |x, layer| layer.forward(x, &options, &self.dropout))
+    }
+
+    /// After [`Module::train`], drops the embeddings, and what each half of a layer adds, with the chance `p`.
+    pub fn dropout(self, p: f64) -> Result<Self> {
+        Ok(Self { dropout: Dropout::new(p)?, ..self })
     }
 
     /// An encoder whose weights are yet to be loaded.
@@ -125,6 +132,7 @@ impl<B: Backend> Bert<B> {
             positions: Embedding::new(max_length, width, device)?,
             token_types: Embedding::new(config.type_vocab_size, width, device)?,
             norm: LayerNorm::new(width, config.layer_norm_eps, device)?,
+            dropout: Dropout::new(0.0)?,
             layers: (0..config.num_hidden_layers)
                 .map(|_| Layer::new(config, device))
                 .collect::<Result<_>>()?,
@@ -175,10 +183,15 @@ impl<B: Backend> Layer<B> {
         })
     }
 
-    fn forward(&self, x: Tensor<B>, options: &AttentionOptions<B>) -> Result<Tensor<B>> {
-        let x = self.attention_output.forward(self.attention.forward(&x, options)?, x)?;
+    fn forward(
+        &self,
+        x: Tensor<B>,
+        options: &AttentionOptions<B>,
+        dropout: &Dropout,
+    ) -> Result<Tensor<B>> {
+        let x = self.attention_output.forward(self.attention.forward(&x, options)?, x, dropout)?;
         let hidden = self.activation.apply(self.intermediate.forward(x.clone())?)?;
-        self.output.forward(hidden, x)
+        self.output.forward(hidden, x, dropout)
     }
 }
 
@@ -198,7 +211,7 @@ impl<B: Backend> SelfAttention<B> {
 }
 
 impl<B: Backend> Output<B> {
-    fn forward(&self, x: Tensor<B>, residual: Tensor<B>) -> Result<Tensor<B>> {
-        self.norm.forward((self.dense.forward(x) + residual)?)
+    fn forward(&self, x: Tensor<B>, residual: Tensor<B>, dropout: &Dropout) -> Result<Tensor<B>> {
+        self.norm.forward((self.dense.forward(x)?.apply(dropout) + residual)?)
     }
 }

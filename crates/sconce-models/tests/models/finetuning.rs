@@ -1,6 +1,8 @@
 //! The `finetune` command.
 
 use std::fs;
+use std::process::Stdio;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -98,4 +100,44 @@ fn a_run_that_was_killed_can_start_again_and_leaves_nothing_behind() {
     endless.wait().unwrap();
     run(&mut finetune("1")).unwrap();
     assert_eq!(Vec::from_iter(entries()), [output]);
+}
+
+#[test]
+fn a_run_that_was_killed_goes_on_to_the_same_bits() {
+    let folder = tempfile::tempdir().unwrap();
+    let pairs = folder.path().join("pairs.csv");
+    let rows: String =
+        (0..9).map(|number| format!("question {number},answer {number}\n")).collect();
+    fs::write(&pairs, format!("left,right\n{rows}")).unwrap();
+    let finetune = |output: &str, dropout: &str, save_every: &str| {
+        let mut command =
+            command("finetune", &[name(&pairs), "--batch-size", "2", "--epochs", "2", "--json"]);
+        command
+            .args(["--dropout", dropout, "--save-every", save_every, "-o"])
+            .arg(folder.path().join(output));
+        command
+    };
+    let entries = |output| {
+        fs::read_dir(folder.path().join(output)).into_iter().flatten().map(|it| it.unwrap().path())
+    };
+    let mut stopped = finetune("stopped", "0.1", "3").stdout(Stdio::null()).spawn().unwrap();
+    while !entries("stopped").any(|it| it.join("progress.safetensors").exists()) {
+        assert_eq!(stopped.try_wait().unwrap(), None);
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    stopped.kill().unwrap();
+    stopped.wait().unwrap();
+
+    let resumed = finetune("stopped", "0.1", "100").output().unwrap();
+    assert!(
+        String::from_utf8_lossy(&resumed.stderr).contains("Resuming after step"),
+        "{resumed:?}"
+    );
+    let whole = run(&mut finetune("whole", "0.1", "100")).unwrap();
+    assert_eq!(String::from_utf8_lossy(&resumed.stdout).trim(), whole.trim());
+    assert_ne!(run(&mut finetune("plain", "0", "100")).unwrap(), whole);
+    let weights =
+        |output: &str| fs::read(folder.path().join(output).join("model.safetensors")).unwrap();
+    assert!(weights("stopped") == weights("whole"));
+    assert_eq!((entries("stopped").count(), entries(".").count()), (entries("whole").count(), 4));
 }

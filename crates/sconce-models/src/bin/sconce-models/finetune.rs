@@ -1,19 +1,23 @@
 //! The `finetune` command.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use sconce::nn::{AdamW, Module, Optimizer};
+use sconce::nn::{AdamW, Module, Optimizer, SharedGenerator, TrainingExtras};
 use sconce::prelude::{DType, Device, Order, Tensor};
 use sconce::{AnyBackend, Generator};
 use sconce_models::{Embedder, ModelFiles, read_pairs};
+use sha2::{Digest, Sha256};
 
-/// A file in the staging folder, which its run keeps locked until the trained model is there.
-const RUNNING: &str = ".running";
+use crate::staging::Staging;
+
+/// The key of the losses so far, in the saved progress.
+const LOSSES: &str = "losses";
 
 #[derive(clap::Args)]
 pub(crate) struct Finetune {
@@ -37,7 +41,13 @@ pub(crate) struct Finetune {
         allow_negative_numbers = true
     )]
     learning_rate: f64,
-    /// The seed of the order of the pairs
+    /// The chance that dropout zeroes a feature
+    #[arg(long, value_name = "P", default_value_t = 0.0, allow_negative_numbers = true)]
+    dropout: f64,
+    /// How many steps pass between saves. If the run is stopped, the same command goes on from the last one
+    #[arg(long, value_name = "STEPS", default_value = "100")]
+    save_every: NonZeroU64,
+    /// The seed of the order of the pairs, and of dropout
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 }
@@ -48,23 +58,40 @@ impl Finetune {
         // Whatever can refuse the run does so before the time is spent.
         let pairs = read_pairs(&self.pairs)?;
         ensure!(pairs.len() > 1, "{} has fewer than two pairs", self.pairs.display());
-        let staging = staging_beside(&self.output)?;
-        let running = fs::File::create(staging.path().join(RUNNING))?;
-        // Where files cannot be locked, no other run can take this one for dead either.
-        _ = running.lock();
-        let model = Embedder::load(files, device)?;
+        let staging = Staging::beside(&self.output)?;
+        let model = Embedder::load(files, device)?.dropout(self.dropout)?;
         let mut optimizer = Optimizer::new(model.parameters(), AdamW::new(self.learning_rate))?;
         model.save(files, staging.path())?;
         model.requires_grad(true)?;
 
-        let (mut generator, mut losses) = (Generator::seed(self.seed), Vec::new());
+        let progress = staging.progress(&self.fingerprint(&pairs, staging.path())?);
+        let (masks, mut notes) = (SharedGenerator::seed(self.seed), BTreeMap::new());
+        if progress.exists() {
+            optimizer
+                .load_training_with(
+                    &progress,
+                    &model,
+                    &masks,
+                    TrainingExtras::default().metadata(&mut notes),
+                )
+                .with_context(|| {
+                    format!("cannot resume: to start again, delete {}", progress.display())
+                })?;
+            eprintln!("Resuming after step {}.", optimizer.steps());
+        }
+        let mut losses: Vec<f32> =
+            serde_json::from_str(notes.get(LOSSES).map_or("[]", String::as_str))?;
+        let mut generator = Generator::seed(self.seed);
+        model.train(&masks);
         // A pair that is left alone has nothing to be told apart from, so it joins the last batch.
         let (size, epochs) = (self.batch_size as usize, self.epochs.get());
         let batches = (pairs.len() - 1).div_ceil(size);
         let bar = ProgressBar::new(batches as u64 * u64::from(epochs)).with_style(
             ProgressStyle::with_template("training {wide_bar} {pos}/{len} {msg} {eta}")?,
         );
-        for _ in 0..epochs {
+        bar.set_position(optimizer.steps());
+        bar.reset_eta();
+        for epoch in 0..epochs as usize {
             let keys = Tensor::<AnyBackend>::rand(
                 [pairs.len()],
                 DType::F64,
@@ -72,7 +99,7 @@ impl Finetune {
                 &Device::default(),
             )?;
             let order = keys.argsort(0, Order::Ascending)?.into_vec::<i64>()?;
-            for number in 0..batches {
+            for number in losses.len().saturating_sub(epoch * batches)..batches {
                 let end = if number + 1 == batches { order.len() } else { (number + 1) * size };
                 let batch: Vec<_> = order[number * size..end]
                     .iter()
@@ -84,14 +111,40 @@ impl Finetune {
                 losses.push(value);
                 bar.set_message(format!("loss {value:.4}"));
                 bar.inc(1);
+                if optimizer.steps() % self.save_every == 0 {
+                    notes.insert(LOSSES.to_owned(), serde_json::to_string(&losses)?);
+                    staging.make_room_for(&progress)?;
+                    optimizer.save_training_with(
+                        &progress,
+                        &model,
+                        &masks,
+                        TrainingExtras::default().metadata(&mut notes),
+                    )?;
+                }
             }
         }
         bar.finish_and_clear();
+        model.eval();
         finite(&sconce::no_grad(|| model.pair_loss(&pairs[..2]))?)?;
         model.save(files, staging.path())?;
-        fs::remove_file(staging.path().join(RUNNING))?;
-        drop(running);
-        publish(staging, &self.output).map(|()| losses)
+        staging.publish().map(|()| losses)
+    }
+
+    /// Stands for all that decides the run's result. `untrained` is a folder with the model.
+    fn fingerprint(&self, pairs: &[[String; 2]], untrained: &Path) -> Result<String> {
+        let Self { epochs, batch_size, learning_rate, dropout, seed, .. } = self;
+        let digest = Sha256::new()
+            .chain_update(serde_json::to_vec(&(
+                epochs,
+                batch_size,
+                learning_rate,
+                dropout,
+                seed,
+                pairs,
+            ))?)
+            .chain_update(fs::read(untrained.join("model.safetensors"))?)
+            .finalize();
+        Ok(digest[..8].iter().map(|byte| format!("{byte:02x}")).collect())
     }
 
     pub(crate) fn show(&self, losses: &[f32], out: &mut impl Write) -> Result<()> {
@@ -114,44 +167,4 @@ fn finite(loss: &Tensor<AnyBackend>) -> Result<f32> {
     let value = loss.item::<f32>()?;
     ensure!(value.is_finite(), "the loss became {value}: try a lower --learning-rate");
     Ok(value)
-}
-
-/// A hidden folder to write in, which shows that `output` can be made.
-fn staging_beside(output: &Path) -> Result<tempfile::TempDir> {
-    const PREFIX: &str = ".finetune-";
-    let is_staging = |file: &fs::DirEntry| file.file_name().to_string_lossy().starts_with(PREFIX);
-    let is_free = !output.exists()
-        || fs::read_dir(output).is_ok_and(|files| files.flatten().all(|file| is_staging(&file)));
-    ensure!(is_free, "{} exists already: give --output a new or empty folder", output.display());
-    let stage = || {
-        let output = std::path::absolute(output)?;
-        let parent = if output.is_dir() { &output } else { output.parent().unwrap_or(&output) };
-        fs::create_dir_all(parent)?;
-        // A run that was killed leaves its own behind.
-        for folder in fs::read_dir(parent).into_iter().flatten().flatten().filter(is_staging) {
-            if fs::File::open(folder.path().join(RUNNING)).is_ok_and(|file| file.try_lock().is_ok())
-            {
-                _ = fs::remove_dir_all(folder.path());
-            }
-        }
-        tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)
-    };
-    stage().with_context(|| format!("cannot write in {}", output.display()))
-}
-
-/// Moves the files in, the weights last. If that fails, the trained model is kept where it is.
-fn publish(staging: tempfile::TempDir, output: &Path) -> Result<()> {
-    let staging = staging.keep();
-    let move_in = || {
-        fs::create_dir_all(output)?;
-        let mut names = fs::read_dir(&staging)?
-            .map(|it| Ok(it?.file_name()))
-            .collect::<std::io::Result<Vec<_>>>()?;
-        names.sort_by_key(|name| name == "model.safetensors");
-        names.iter().try_for_each(|name| fs::rename(staging.join(name), output.join(name)))?;
-        fs::remove_dir(&staging)
-    };
-    move_in().with_context(|| {
-        format!("cannot move the model from {} to {}", staging.display(), output.display())
-    })
 }

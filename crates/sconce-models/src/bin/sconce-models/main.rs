@@ -7,6 +7,7 @@ mod language;
 mod media;
 mod progress;
 mod show;
+mod staging;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
