@@ -1,13 +1,14 @@
 //! Running the conformance command for 64-bit ARM, under qemu.
 
+use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 
 use crate::cargo::{Cargo, output, run};
+use crate::install;
 
 const TARGET: &str = "aarch64-unknown-linux-gnu";
 const LINKER: &str = "aarch64-linux-gnu-gcc";
@@ -20,14 +21,7 @@ const CONDA_RUST: &str = "1.94.0";
 /// Builds the command, and gives what runs it. `QEMU_CPU` may name a lesser CPU than qemu's best.
 pub(crate) fn conformance(cargo: &Cargo) -> Result<Command> {
     if ![LINKER, EMULATOR].into_iter().all(is_installed) {
-        run(Command::new("apt-get").arg("update").stdout(std::io::stderr()))
-            .and_then(|()| {
-                run(Command::new("apt-get")
-                    .args(["install", "--yes"])
-                    .args(PACKAGES)
-                    .stdout(std::io::stderr()))
-            })
-            .with_context(|| format!("install {}", PACKAGES.join(", ")))?;
+        install::from_debian(&PACKAGES)?;
     }
     let (mut build, target) = (cargo.command("build"), cargo.target.join("aarch64"));
     if let Some(rustc) = other_compiler()? {
@@ -53,8 +47,7 @@ fn is_installed(program: &str) -> bool {
 fn other_compiler() -> Result<Option<PathBuf>> {
     let library =
         output(Command::new("rustc").args(["--print", "target-libdir", "--target", TARGET]))?;
-    let folder = dirs::cache_dir().context("there is no cache folder")?;
-    let folder = folder.join(format!("sconce/rust-{CONDA_RUST}-{TARGET}"));
+    let folder = install::folder(&format!("rust-{CONDA_RUST}-{TARGET}"))?;
     let is_whole =
         folder.join("lib/rustlib").join(TARGET).exists() && folder.join("bin/rustc").exists();
     if Path::new(library.trim()).exists()
@@ -66,20 +59,9 @@ fn other_compiler() -> Result<Option<PathBuf>> {
         let host = output(Command::new("rustc").args(["--print", "host-tuple"]))?;
         let packages =
             ["rust".to_owned(), format!("rust-std-{}", host.trim()), format!("rust-std-{TARGET}")];
-        _ = fs::remove_dir_all(&folder);
-        run(Command::new("micromamba")
-            .args([
-                "create",
-                "--yes",
-                "--quiet",
-                "--no-deps",
-                "--channel",
-                "conda-forge",
-                "--prefix",
-            ])
-            .arg(&folder)
-            .args(packages.map(|package| format!("{package}={CONDA_RUST}"))))
-        .with_context(|| format!("run `rustup target add {TARGET}`, or install micromamba"))?;
+        let [rust, ours, theirs] = packages.map(|package| format!("{package}={CONDA_RUST}"));
+        install::from_conda_forge(&folder, &["--no-deps", &rust, &ours, &theirs])
+            .with_context(|| format!("run `rustup target add {TARGET}`, or install micromamba"))?;
     }
     Ok(Some(folder.join("bin/rustc")))
 }

@@ -4,7 +4,9 @@
 
 mod aarch64;
 mod cargo;
+mod install;
 mod libtorch;
+mod mpi;
 mod package;
 mod semver;
 
@@ -48,6 +50,12 @@ enum Task {
     /// Time Sconce beside its peers. Try `--help`
     #[command(disable_help_flag = true)]
     Bench(Forwarded),
+    /// Install MPI, and test `sconce-mpi` with several ranks on this machine
+    Mpi {
+        /// Time two ranks beside one instead
+        #[arg(long)]
+        bench: bool,
+    },
     /// Check the public API against the released commit's, with cargo-semver-checks
     Semver,
     /// Run `semver`, package the crates, and build a new user's crates from those and from git
@@ -76,6 +84,8 @@ fn perform(Cli { tch, task }: Cli) -> Result<ExitCode> {
         Task::Libtorch => println!("{}", cargo.libtorch.display()),
         Task::Test(extra) => run(cargo.command("test").args(EVERYTHING).args(extra.args))?,
         Task::Lint => lint(&cargo)?,
+        Task::Mpi { bench: false } => mpi::test(&cargo)?,
+        Task::Mpi { bench: true } => mpi::bench(&cargo)?,
         Task::Semver => semver::check(&cargo)?,
         Task::Package => semver::check(&cargo).and_then(|()| package::check(&cargo))?,
         Task::Conformance(Forwarded { mut args }) => {
@@ -150,6 +160,7 @@ fn sanitize(cargo: &Cargo, args: &[OsString]) -> Result<ExitCode> {
 
 fn lint(cargo: &Cargo) -> Result<()> {
     run(cargo.command("fmt").args(["--all", "--check"]))?;
+    run(cargo::on_manifest("fmt", &mpi::folder(cargo)).arg("--check"))?;
     run(cargo.command("clippy").args(EVERYTHING).args([
         "--all-targets",
         "--",
@@ -162,7 +173,7 @@ fn lint(cargo: &Cargo) -> Result<()> {
         .args(["--no-deps", "--lib", "--features", "sconce-tch/doc-only"])
         .env_remove("LIBTORCH")
         .env("RUSTDOCFLAGS", "--deny warnings"))?;
-    for features in ["", "nn", "ndarray", "candle", "tch"] {
+    for features in ["", "nn,linalg", "ndarray", "candle", "tch"] {
         run(cargo.command("check").args([
             "--package",
             "sconce",
