@@ -51,7 +51,7 @@ impl Tolerance {
             Accuracy::Summed => {
                 let each = magnitudes
                     .iter()
-                    .flat_map(|value| &value.cells)
+                    .flat_map(|value| &value.elements)
                     .map(|&sum| 10.0 * unit * real(sum));
                 Self { each: each.collect(), ..Self::new(rounding, least) }
             }
@@ -72,7 +72,7 @@ impl Tolerance {
             let describe = |value: &Value| format!("{} {:?}", value.dtype, value.shape);
             return Err(format!("is {}, expected {}", describe(actual), describe(expected)));
         }
-        let mut pairs = actual.cells.iter().zip(&expected.cells).enumerate();
+        let mut pairs = actual.elements.iter().zip(&expected.elements).enumerate();
         match pairs.find(|&(at, (&actual, &expected))| !self.allows(at, actual, expected)) {
             Some((at, (actual, expected))) => {
                 Err(format!("has {actual} at element {at}, expected {expected}"))

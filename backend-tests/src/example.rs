@@ -61,8 +61,8 @@ impl Backend for Plain {
     }
 
     fn copy_into(target: ViewMut<'_, Self>, source: View<'_, Self>) -> Result<()> {
-        let (cells, storage) = (target.layout().offsets(), target.into_storage());
-        cells.zip(elements(source)).try_for_each(|(cell, value)| set(storage, cell, value?))
+        let (offsets, storage) = (target.layout().offsets(), target.into_storage());
+        offsets.zip(elements(source)).try_for_each(|(offset, value)| set(storage, offset, value?))
     }
 
     fn unary(op: UnaryOp, x: View<'_, Self>) -> Result<HostData> {
@@ -125,7 +125,7 @@ impl Backend for Plain {
     }
 
     fn gather(x: View<'_, Self>, axis: usize, indices: View<'_, Self>) -> Result<HostData> {
-        let results = places(x.layout(), axis, indices).map(|cell| get(x.storage(), cell?));
+        let results = places(x.layout(), axis, indices).map(|offset| get(x.storage(), offset?));
         collect(x.dtype(), indices.layout().numel(), results)
     }
 
@@ -136,15 +136,15 @@ impl Backend for Plain {
         indices: View<'_, Self>,
         source: View<'_, Self>,
     ) -> Result<()> {
-        let (cells, storage) = (places(target.layout(), axis, indices), target.into_storage());
-        for (cell, value) in cells.zip(elements(source)) {
-            let (cell, value) = (cell?, value?);
+        let (offsets, storage) = (places(target.layout(), axis, indices), target.into_storage());
+        for (offset, value) in offsets.zip(elements(source)) {
+            let (offset, value) = (offset?, value?);
             let value = match op {
                 ScatterOp::Assign => value,
-                ScatterOp::Add => binary(BinaryOp::Add, get(storage, cell)?, value)?,
+                ScatterOp::Add => binary(BinaryOp::Add, get(storage, offset)?, value)?,
                 _ => return Err(unsupported(op)),
             };
-            set(storage, cell, value)?;
+            set(storage, offset, value)?;
         }
         Ok(())
     }
@@ -157,17 +157,17 @@ fn collect(
     values: impl Iterator<Item = Result<Scalar>>,
 ) -> Result<HostData> {
     let mut data = HostData::zeros(dtype, len)?;
-    (0..len).zip(values).try_for_each(|(cell, value)| set(&mut data, cell, value?))?;
+    (0..len).zip(values).try_for_each(|(offset, value)| set(&mut data, offset, value?))?;
     Ok(data)
 }
 
-fn get(data: &HostData, cell: usize) -> Result<Scalar> {
-    match_dtype!(Plain::describe(data).dtype, T => Ok(data.as_slice().typed::<T>()?[cell].into()))
+fn get(data: &HostData, offset: usize) -> Result<Scalar> {
+    match_dtype!(Plain::describe(data).dtype, T => Ok(data.as_slice().typed::<T>()?[offset].into()))
 }
 
-fn set(data: &mut HostData, cell: usize, value: Scalar) -> Result<()> {
+fn set(data: &mut HostData, offset: usize, value: Scalar) -> Result<()> {
     match_dtype!(Plain::describe(data).dtype, T => {
-        data.as_mut_slice().typed::<T>()?[cell] = T::from_scalar(value);
+        data.as_mut_slice().typed::<T>()?[offset] = T::from_scalar(value);
         Ok(())
     })
 }
@@ -177,7 +177,7 @@ fn convert(value: Scalar, dtype: DType) -> Result<Scalar> {
 }
 
 fn elements(x: View<'_, Plain>) -> impl Iterator<Item = Result<Scalar>> {
-    x.layout().offsets().map(move |cell| get(x.storage(), cell))
+    x.layout().offsets().map(move |offset| get(x.storage(), offset))
 }
 
 fn operand(operand: Operand<'_, Plain>) -> Box<dyn Iterator<Item = Result<Scalar>> + '_> {
@@ -203,7 +203,7 @@ fn element(x: View<'_, Plain>, position: usize) -> Result<Scalar> {
     get(x.storage(), layout.offset() + steps.sum::<usize>())
 }
 
-/// The cell of `indexed` that each index names.
+/// The offset in `indexed` that each index names.
 fn places(
     indexed: &Layout,
     axis: usize,

@@ -17,7 +17,7 @@ pub(crate) trait Pool: Send + Sync {
     /// Another pool with a clone of each tensor.
     fn fork(&self) -> Box<dyn Pool>;
     /// From now on, keeps every tensor that a step moves alive, so that no buffer is reused.
-    fn hoard(&mut self);
+    fn retain_all(&mut self);
     fn insert(&mut self, name: &str, value: &Value) -> Result<(), Fault>;
     /// After an error, the receiver of an update is in the pool under the step's output name.
     fn run(&mut self, step: &Step) -> Result<(), Fault>;
@@ -36,7 +36,7 @@ struct Tensors<B: Backend> {
     device: Device<B>,
     calls: Arc<BTreeMap<&'static str, Call<B>>>,
     live: BTreeMap<String, Tensor<B>>,
-    hoard: Option<Vec<Tensor<B>>>,
+    retained: Option<Vec<Tensor<B>>>,
 }
 
 pub(crate) fn empty<B: Backend>(device: Device<B>) -> Box<dyn Pool> {
@@ -44,7 +44,7 @@ pub(crate) fn empty<B: Backend>(device: Device<B>) -> Box<dyn Pool> {
         device,
         calls: Arc::new(structured::calls()),
         live: BTreeMap::new(),
-        hoard: None,
+        retained: None,
     })
 }
 
@@ -59,8 +59,8 @@ impl<B: Backend> Pool for Tensors<B> {
         Box::new(self.clone())
     }
 
-    fn hoard(&mut self) {
-        self.hoard = Some(Vec::new());
+    fn retain_all(&mut self) {
+        self.retained = Some(Vec::new());
     }
 
     fn insert(&mut self, name: &str, value: &Value) -> Result<(), Fault> {
@@ -71,7 +71,7 @@ impl<B: Backend> Pool for Tensors<B> {
     fn run(&mut self, step: &Step) -> Result<(), Fault> {
         let mut fetch = |name: &str, moved: bool| {
             let tensor = if moved { self.live.remove(name) } else { self.live.get(name).cloned() }?;
-            self.hoard.iter_mut().for_each(|hoard| hoard.push(tensor.clone()));
+            self.retained.iter_mut().for_each(|retained| retained.push(tensor.clone()));
             Some(tensor)
         };
         let (mut args, mut results) = (Args::new(step, &mut fetch), Vec::new());
@@ -92,8 +92,8 @@ impl<B: Backend> Pool for Tensors<B> {
 
     fn read(&self, name: &str) -> Result<Value, Fault> {
         let tensor = self.get(name)?;
-        let cells = match_dtype!(tensor.dtype(), T => Ok(tensor.to_vec::<T>()?.into_iter().map(Into::into).collect()));
-        Ok(Value { dtype: tensor.dtype(), shape: tensor.shape().to_vec(), cells: cells? })
+        let elements = match_dtype!(tensor.dtype(), T => Ok(tensor.to_vec::<T>()?.into_iter().map(Into::into).collect()));
+        Ok(Value { dtype: tensor.dtype(), shape: tensor.shape().to_vec(), elements: elements? })
     }
 
     fn shape(&self, name: &str) -> Result<Vec<usize>, Fault> {
@@ -119,6 +119,6 @@ impl<B: Backend> Pool for Tensors<B> {
 
 fn upload<B: Backend>(value: &Value, device: &Device<B>) -> Result<Tensor<B>> {
     match_dtype!(value.dtype, T => {
-        Tensor::from_vec(value.cells.iter().copied().map(T::from_scalar).collect(), &value.shape, device)
+        Tensor::from_vec(value.elements.iter().copied().map(T::from_scalar).collect(), &value.shape, device)
     })
 }

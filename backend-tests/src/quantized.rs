@@ -125,8 +125,8 @@ fn weight<B: Backend>(
 fn products<B: Backend>(device: &Device<B>, format: BlockFormat, rng: &mut Rng) -> Outcome {
     let ((weight, values), width) = (weight(device, format, rng)?, 2 * format.block_len());
     for (rows, rounds) in [(1, false), (1, true), (6, false), (6, true), (0, true)] {
-        let (cells, bias) = (inputs(rows * width, rng), inputs(5, rng));
-        let x = Tensor::from_slice(&cells, [rows, width], device)?;
+        let (elements, bias) = (inputs(rows * width, rng), inputs(5, rng));
+        let x = Tensor::from_slice(&elements, [rows, width], device)?;
         let x = x.transpose(0, 1)?.contiguous()?.transpose(0, 1)?.unsqueeze(0)?;
         let options = QuantizedLinearOptions::default().round_activations(rounds);
         let found = x
@@ -141,8 +141,8 @@ fn products<B: Backend>(device: &Device<B>, format: BlockFormat, rng: &mut Rng) 
                 })),
             )
         };
-        against(&cells)
-            .or_else(|fault| if rounds { against(&rounded(&cells)) } else { Err(fault) })?;
+        against(&elements)
+            .or_else(|fault| if rounds { against(&rounded(&elements)) } else { Err(fault) })?;
     }
     Ok(())
 }

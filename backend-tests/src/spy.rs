@@ -41,8 +41,8 @@ thread_local! {
     static CALLED: RefCell<BTreeSet<&'static str>> = RefCell::default();
 }
 
-type Cells<'a> = View<'a, Spy>;
-type CellsMut<'a> = ViewMut<'a, Spy>;
+type Elements<'a> = View<'a, Spy>;
+type ElementsMut<'a> = ViewMut<'a, Spy>;
 
 /// Implements each method as a note of its name, and then its body.
 macro_rules! noted {
@@ -66,26 +66,26 @@ macro_rules! noted {
 noted! {
     describe(x: &HostData) -> BufferInfo = Plain::describe(x);
     upload(_: &SpyDevice, data: HostData) -> Result<HostData> = Ok(data);
-    download(x: Cells<'_>) -> Result<HostData> = Plain::download(x.project(Ok)?);
+    download(x: Elements<'_>) -> Result<HostData> = Plain::download(x.project(Ok)?);
     fill(_: &SpyDevice, dtype: DType, len: usize, value: Scalar) -> Result<HostData> =
         Plain::fill(&PlainDevice, dtype, len, value);
-    cast(x: Cells<'_>, dtype: DType) -> Result<HostData> = Plain::cast(x.project(Ok)?, dtype);
-    copy_into(to: CellsMut<'_>, from: Cells<'_>) -> Result<()> =
+    cast(x: Elements<'_>, dtype: DType) -> Result<HostData> = Plain::cast(x.project(Ok)?, dtype);
+    copy_into(to: ElementsMut<'_>, from: Elements<'_>) -> Result<()> =
         Plain::copy_into(to.project(Ok)?, from.project(Ok)?);
-    unary(op: UnaryOp, x: Cells<'_>) -> Result<HostData> = Plain::unary(op, x.project(Ok)?);
+    unary(op: UnaryOp, x: Elements<'_>) -> Result<HostData> = Plain::unary(op, x.project(Ok)?);
     binary(op: BinaryOp, a: Operand<'_, Self>, b: Operand<'_, Self>) -> Result<HostData> =
         Plain::binary(op, a.project(Ok)?, b.project(Ok)?);
-    compare(op: CompareOp, a: Cells<'_>, b: Operand<'_, Self>) -> Result<HostData> =
+    compare(op: CompareOp, a: Elements<'_>, b: Operand<'_, Self>) -> Result<HostData> =
         Plain::compare(op, a.project(Ok)?, b.project(Ok)?);
-    select(mask: Cells<'_>, a: Cells<'_>, b: Cells<'_>) -> Result<HostData> =
+    select(mask: Elements<'_>, a: Elements<'_>, b: Elements<'_>) -> Result<HostData> =
         Plain::select(mask.project(Ok)?, a.project(Ok)?, b.project(Ok)?);
-    reduce(op: ReduceOp, x: Cells<'_>, axes: usize) -> Result<HostData> =
+    reduce(op: ReduceOp, x: Elements<'_>, axes: usize) -> Result<HostData> =
         Plain::reduce(op, x.project(Ok)?, axes);
-    matmul(a: Cells<'_>, b: Cells<'_>) -> Result<HostData> =
+    matmul(a: Elements<'_>, b: Elements<'_>) -> Result<HostData> =
         Plain::matmul(a.project(Ok)?, b.project(Ok)?);
-    gather(x: Cells<'_>, axis: usize, at: Cells<'_>) -> Result<HostData> =
+    gather(x: Elements<'_>, axis: usize, at: Elements<'_>) -> Result<HostData> =
         Plain::gather(x.project(Ok)?, axis, at.project(Ok)?);
-    scatter(op: ScatterOp, to: CellsMut<'_>, axis: usize, at: Cells<'_>, from: Cells<'_>)
+    scatter(op: ScatterOp, to: ElementsMut<'_>, axis: usize, at: Elements<'_>, from: Elements<'_>)
         -> Result<()> = Plain::scatter(op, to.project(Ok)?, axis, at.project(Ok)?, from.project(Ok)?);
 
     as_host(x: &HostData) -> Option<HostSlice<'_>> = Some(x.as_slice());
@@ -97,20 +97,20 @@ noted! {
     synchronize(_: &SpyDevice) -> Result<()> = Ok(());
     reuses_storage(_: &SpyDevice) -> bool = false;
     checks_views(_: &SpyDevice) -> bool = false;
-    unary_in_place(_: UnaryOp, _: CellsMut<'_>) -> Result<bool> = Ok(false);
-    binary_in_place(_: BinaryOp, _: CellsMut<'_>, _: Side, _: Operand<'_, Self>) -> Result<bool> =
+    unary_in_place(_: UnaryOp, _: ElementsMut<'_>) -> Result<bool> = Ok(false);
+    binary_in_place(_: BinaryOp, _: ElementsMut<'_>, _: Side, _: Operand<'_, Self>) -> Result<bool> =
         Ok(false);
-    select_in_place(_: Cells<'_>, _: CellsMut<'_>, _: Side, _: Cells<'_>) -> Result<bool> = Ok(false);
-    rows(_: RowOp<'_, Self>, _: Cells<'_>) -> Result<Option<HostData>> = Ok(None);
-    rows_in_place(_: RowOp<'_, Self>, _: CellsMut<'_>) -> Result<bool> = Ok(false);
-    linear(_: Cells<'_>, _: Cells<'_>, _: Option<Cells<'_>>) -> Result<Option<HostData>> = Ok(None);
-    conv2d(_: Cells<'_>, _: Cells<'_>, _: Option<Cells<'_>>, _: Convolution)
+    select_in_place(_: Elements<'_>, _: ElementsMut<'_>, _: Side, _: Elements<'_>) -> Result<bool> = Ok(false);
+    rows(_: RowOp<'_, Self>, _: Elements<'_>) -> Result<Option<HostData>> = Ok(None);
+    rows_in_place(_: RowOp<'_, Self>, _: ElementsMut<'_>) -> Result<bool> = Ok(false);
+    linear(_: Elements<'_>, _: Elements<'_>, _: Option<Elements<'_>>) -> Result<Option<HostData>> = Ok(None);
+    conv2d(_: Elements<'_>, _: Elements<'_>, _: Option<Elements<'_>>, _: Convolution)
         -> Result<Option<HostData>> = Ok(None);
     attention(_: Attention<'_, Self>) -> Result<Option<HostData>> = Ok(None);
-    index_select(_: Cells<'_>, _: usize, _: Cells<'_>) -> Result<Option<HostData>> = Ok(None);
-    adam(_: AdamStep, _: [CellsMut<'_>; 3], _: Cells<'_>) -> Result<bool> = Ok(false);
-    scan(_: ScanOp, _: Cells<'_>) -> Result<Option<HostData>> = Ok(None);
-    argsort(_: Cells<'_>, _: Order) -> Result<Option<HostData>> = Ok(None);
+    index_select(_: Elements<'_>, _: usize, _: Elements<'_>) -> Result<Option<HostData>> = Ok(None);
+    adam(_: AdamStep, _: [ElementsMut<'_>; 3], _: Elements<'_>) -> Result<bool> = Ok(false);
+    scan(_: ScanOp, _: Elements<'_>) -> Result<Option<HostData>> = Ok(None);
+    argsort(_: Elements<'_>, _: Order) -> Result<Option<HostData>> = Ok(None);
     invoke(_: Invocation<'_, Self>) -> Result<Option<Vec<HostData>>> = Ok(None);
 }
 

@@ -7,7 +7,7 @@ use sconce_core::{DType, Element, Scalar};
 pub(crate) struct Value {
     pub(crate) dtype: DType,
     pub(crate) shape: Vec<usize>,
-    pub(crate) cells: Vec<Scalar>,
+    pub(crate) elements: Vec<Scalar>,
 }
 
 impl Value {
@@ -17,9 +17,9 @@ impl Value {
         shape: &[usize],
         mut element: impl FnMut(&[usize]) -> Scalar,
     ) -> Self {
-        let mut cells = Vec::new();
-        each_index(shape, |index| cells.push(cast(element(index), dtype)));
-        Self { dtype, shape: shape.to_vec(), cells }
+        let mut elements = Vec::new();
+        each_index(shape, |index| elements.push(cast(element(index), dtype)));
+        Self { dtype, shape: shape.to_vec(), elements }
     }
 
     pub(crate) fn rank(&self) -> usize {
@@ -43,14 +43,14 @@ impl Value {
         (0..self.shape[axis]).map(|at| self.get(&with(index, axis, at))).collect()
     }
 
-    /// The position in `cells` of `index`, which may be one into a shape that this broadcasts to.
+    /// The position in `elements` of `index`, which may be one into a shape that this broadcasts to.
     pub(crate) fn position(&self, index: &[usize]) -> usize {
         let own = &index[index.len() - self.rank()..];
         self.shape.iter().zip(own).fold(0, |at, (&len, &i)| at * len + if len == 1 { 0 } else { i })
     }
 
     pub(crate) fn get(&self, index: &[usize]) -> Scalar {
-        self.cells[self.position(index)]
+        self.elements[self.position(index)]
     }
 
     pub(crate) fn real(&self, index: &[usize]) -> f64 {
@@ -63,8 +63,9 @@ impl Value {
     }
 
     pub(crate) fn map(&self, dtype: DType, mut function: impl FnMut(Scalar) -> Scalar) -> Self {
-        let cells = self.cells.iter().map(|&cell| cast(function(cell), dtype)).collect();
-        Self { dtype, shape: self.shape.clone(), cells }
+        let elements =
+            self.elements.iter().map(|&element| cast(function(element), dtype)).collect();
+        Self { dtype, shape: self.shape.clone(), elements }
     }
 
     /// Makes one element of those that differ only on the `axes` that are true, which stay if it `keeps`.
@@ -79,9 +80,9 @@ impl Value {
         let kept: Vec<_> =
             lengths().map(|(&len, &reduced)| if reduced { 1 } else { len }).collect();
         let mut result = Self::from_fn(dtype, &kept, |_| 0.into());
-        let mut groups = vec![Vec::new(); result.cells.len()];
+        let mut groups = vec![Vec::new(); result.elements.len()];
         each_index(&self.shape, |index| groups[result.position(index)].push(self.get(index)));
-        result.cells = groups.iter().map(|group| cast(reduce(group), dtype)).collect();
+        result.elements = groups.iter().map(|group| cast(reduce(group), dtype)).collect();
         if !keeps {
             result.shape =
                 lengths().filter(|(_, reduced)| !**reduced).map(|(&len, _)| len).collect();
@@ -95,7 +96,7 @@ impl Value {
             _ => a == b,
         };
         (self.dtype, &self.shape) == (other.dtype, &other.shape)
-            && self.cells.iter().zip(&other.cells).all(same)
+            && self.elements.iter().zip(&other.elements).all(same)
     }
 }
 

@@ -47,8 +47,8 @@ pub(crate) fn verify(
     program: &Program,
     oracle: Oracle,
 ) -> Result<Counts, Mismatch> {
-    let (mut pool, mut hoarder) = (subject.fork(), subject.fork());
-    hoarder.hoard();
+    let (mut pool, mut retaining) = (subject.fork(), subject.fork());
+    retaining.retain_all();
     let (mut known, mut counts) = (Known::new(), Counts::default());
     let mut unused: Vec<_> = program.inputs.iter().collect();
     for step in &program.steps {
@@ -62,7 +62,7 @@ pub(crate) fn verify(
         for (name, value) in
             unused.extract_if(.., |input| operands.iter().any(|operand| operand.0 == input.0))
         {
-            guarded(|| pool.insert(name, value).and(hoarder.insert(name, value)))
+            guarded(|| pool.insert(name, value).and(retaining.insert(name, value)))
                 .map_err(|fault| fail(fault.into(), None))?;
             known.insert(name.clone(), value.clone());
         }
@@ -72,8 +72,8 @@ pub(crate) fn verify(
             }
             // The reference has no gradients. They must be those of a run that reuses nothing.
             _ if step.op == "grad" => guarded(|| {
-                hoarder.run(step)?;
-                step.out.iter().map(|name| hoarder.read(name)).collect()
+                retaining.run(step)?;
+                step.out.iter().map(|name| retaining.read(name)).collect()
             }),
             Oracle::Composition => composed(step, &known),
             _ => reference::apply(step, &known),
@@ -95,13 +95,13 @@ pub(crate) fn verify(
         }
 
         let (status, report) = memory::measure(|| guarded(|| pool.run(step)));
-        let hoarded = if step.op == "grad" { Ok(()) } else { guarded(|| hoarder.run(step)) };
+        let retained = if step.op == "grad" { Ok(()) } else { guarded(|| retaining.run(step)) };
         counts.reuses += report.reuses;
         let checked = check_status(status, &expected)
-            .and_then(|()| check_status(hoarded, &expected))
+            .and_then(|()| check_status(retained, &expected))
             .and_then(|()| check_untouched(&*pool, &known))
             .and_then(|()| {
-                check_results(&*pool, &*hoarder, expected.as_deref().unwrap_or_default())
+                check_results(&*pool, &*retaining, expected.as_deref().unwrap_or_default())
             });
         match checked {
             Ok(results) => known.extend(results),
@@ -139,7 +139,7 @@ fn with_tolerances(step: &Step, known: &Known, values: Vec<Value>) -> Expected {
     let accuracy = records::find(&step.op).map_or(Accuracy::Exact, |record| record.accuracy);
     let magnitudes = (accuracy == Accuracy::Summed && values[0].dtype.is_float()).then(|| {
         let magnitude = |value: &Value| match value.dtype.is_float() {
-            true => value.map(DType::F64, |cell| real(cell).abs().into()),
+            true => value.map(DType::F64, |element| real(element).abs().into()),
             false => value.clone(),
         };
         let operands =
@@ -185,13 +185,13 @@ fn check_untouched(pool: &dyn Pool, known: &Known) -> Result<(), String> {
 
 fn check_results(
     pool: &dyn Pool,
-    hoarder: &dyn Pool,
+    retaining: &dyn Pool,
     expected: &[(String, Value, Tolerance)],
 ) -> Result<Known, String> {
     let check = |(name, value, tolerance): &(String, Value, Tolerance)| {
         let actual = guarded(|| pool.read(name))?;
         tolerance.check(&actual, value).map_err(|how| format!("the result `{name}` {how}"))?;
-        if !guarded(|| hoarder.read(name))?.same_bits(&actual) {
+        if !guarded(|| retaining.read(name))?.same_bits(&actual) {
             return Err(format!("the result `{name}` has other bits when nothing is reused"));
         }
         Ok((name.clone(), actual))
@@ -238,7 +238,7 @@ pub(crate) fn explain(
         steps.iter().any(|step| step.operands().iter().any(|operand| operand.0 == name))
     });
     let case = mismatch.expect.map(|expect| to_line("shrunk", &program, &expect));
-    if program.inputs.iter().map(|(_, value)| value.cells.len()).sum::<usize>() > MOST_PRINTED {
+    if program.inputs.iter().map(|(_, value)| value.elements.len()).sum::<usize>() > MOST_PRINTED {
         let inputs = program
             .inputs
             .drain(..)

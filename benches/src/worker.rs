@@ -71,7 +71,8 @@ impl Peers {
             let answer =
                 worker.borrow_mut().ask(&request).with_context(|| format!("{name} failed"))?;
             let bytes = fs::read(folder.path().join("output"))?;
-            let output = bytes.as_chunks().0.iter().map(|&cell| f32::from_le_bytes(cell)).collect();
+            let output =
+                bytes.as_chunks().0.iter().map(|&element| f32::from_le_bytes(element)).collect();
             let timed = move |warm_ups, times| {
                 Ok(worker
                     .borrow_mut()

@@ -128,11 +128,11 @@ fn parse_value(json: &Json) -> Result<Value, Fault> {
     Ok(Value {
         dtype,
         shape,
-        cells: numbers.into_iter().map(|number| cast(number, dtype)).collect(),
+        elements: numbers.into_iter().map(|number| cast(number, dtype)).collect(),
     })
 }
 
 fn value_json(value: &Value) -> Json {
-    let data: Json = value.cells.iter().copied().map(scalar_json).collect();
+    let data: Json = value.elements.iter().copied().map(scalar_json).collect();
     json!({"dtype": value.dtype.to_string(), "shape": value.shape, "data": data})
 }

@@ -20,13 +20,13 @@ pub(crate) fn to_rust(program: &Program) -> String {
 }
 
 fn tensor(value: &Value) -> String {
-    let Value { dtype, shape, cells } = value;
+    let Value { dtype, shape, elements } = value;
     // Half precision has no literals, but `f32` holds each of its values.
-    let element = dtype.widened();
-    let cells = join(cells.iter().map(|&cell| literal(cell, element)));
+    let wide = dtype.widened();
+    let elements = join(elements.iter().map(|&element| literal(element, wide)));
     let shape = if shape.is_empty() { "()".to_owned() } else { format!("{shape:?}") };
-    let cast = if element == *dtype { String::new() } else { format!(".cast(DType::{dtype:?})?") };
-    format!("Tensor::from_vec::<{element}>(vec![{cells}], {shape}, device)?{cast}")
+    let cast = if wide == *dtype { String::new() } else { format!(".cast(DType::{dtype:?})?") };
+    format!("Tensor::from_vec::<{wide}>(vec![{elements}], {shape}, device)?{cast}")
 }
 
 fn statement(step: &Step) -> String {

@@ -83,8 +83,8 @@ pub(super) fn distributions(run: &Run<'_>) {
 }
 
 fn check_moments(drawn: &Value, [least, greatest, mean, variance]: [f64; 4]) -> Result<(), String> {
-    let values = || drawn.cells.iter().map(|&cell| real(cell));
-    let count = drawn.cells.len() as f64;
+    let values = || drawn.elements.iter().map(|&element| real(element));
+    let count = drawn.elements.len() as f64;
     let found_mean = values().sum::<f64>() / count;
     let found_variance = values().map(|value| (value - found_mean).powi(2)).sum::<f64>() / count;
     // Five standard errors.

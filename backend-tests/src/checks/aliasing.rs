@@ -11,9 +11,9 @@ use crate::verify::Oracle;
 
 #[derive(Clone, Copy, Debug)]
 enum Link {
-    /// Takes a few cells off each end, so that the rest is still large enough to be reused.
+    /// Takes a few elements off each end, so that the rest is still large enough to be reused.
     Trim(usize, usize),
-    /// Takes the cell in the middle.
+    /// Takes the element in the middle.
     Middle,
     Reshape(usize),
     Exp,

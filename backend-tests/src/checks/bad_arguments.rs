@@ -17,7 +17,7 @@ use crate::records::{self, Record};
 use crate::verify::guarded;
 
 const TRIES: usize = 120;
-/// More cells than any address space has, so that no allocation of them can succeed.
+/// More elements than any address space has, so that no allocation of them can succeed.
 const HUGE: u64 = 1 << 50;
 
 pub(super) fn check(run: &Run<'_>) {

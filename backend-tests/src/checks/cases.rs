@@ -50,8 +50,8 @@ fn check(
             *path = folder.join(&path).to_string_lossy().into_owned();
         }
     }
-    let (mut pool, mut hoarder) = (subject.fork(), subject.fork());
-    hoarder.hoard();
+    let (mut pool, mut retaining) = (subject.fork(), subject.fork());
+    retaining.retain_all();
     let values = match (execute(&mut *pool, &program)?, expect) {
         (Ok(()), Expect::Values(values)) => values,
         (Err(error), Expect::Error(kind)) if kind_name(error.kind()) == kind => return Ok(()),
@@ -63,12 +63,12 @@ fn check(
         }
         (Err(error), Expect::Values(_)) => return Err(describe(&error)),
     };
-    execute(&mut *hoarder, &program)?
+    execute(&mut *retaining, &program)?
         .map_err(|error| format!("{}, when nothing is reused", describe(&error)))?;
     for (name, expected, tolerance) in values {
         let actual = guarded(|| pool.read(&name))?;
         tolerance.check(&actual, &expected).map_err(|how| format!("`{name}` {how}"))?;
-        if !guarded(|| hoarder.read(&name))?.same_bits(&actual) {
+        if !guarded(|| retaining.read(&name))?.same_bits(&actual) {
             return Err(format!("`{name}` has other bits when nothing is reused"));
         }
     }

@@ -17,9 +17,9 @@ pub(super) enum Extent {
     GreatestRank,
     /// The last axis is a few SIMD vectors and a tail.
     Tail,
-    /// More cells than a kernel's block, in more rows than a tile.
+    /// More elements than a kernel's block, in more rows than a tile.
     Medium,
-    /// More cells than any backend handles on one thread.
+    /// More elements than any backend handles on one thread.
     Large,
 }
 
@@ -140,13 +140,13 @@ fn shape(rng: &mut Rng, record: &Record, extent: Extent) -> Vec<usize> {
             shape[rank - 1] = rng.pick(&[7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 66])
         }
         Extent::Medium | Extent::Large => {
-            let cells: usize = if extent == Extent::Large { 133_000 } else { 1200 };
+            let elements: usize = if extent == Extent::Large { 133_000 } else { 1200 };
             shape = rng.shape(rank, 2);
             if let [.., rows, _] = &mut shape[..] {
                 *rows = rng.pick(if extent == Extent::Large { &[3, 257, 1031] } else { &[2, 35] });
             }
             shape[rank - 1] =
-                cells / shape[..rank - 1].iter().product::<usize>() + rng.between(1, 2);
+                elements / shape[..rank - 1].iter().product::<usize>() + rng.between(1, 2);
         }
     }
     shape

@@ -16,7 +16,7 @@ use crate::value::Value;
 
 const MOST_INSTRUCTIONS: usize = 24;
 const MOST_LIVE: usize = 8;
-const MOST_CELLS: usize = 3000;
+const MOST_ELEMENTS: usize = 3000;
 
 pub(super) fn check(run: &Run<'_>) {
     // Each number seeds one instruction, so shrinking takes instructions out and leaves the rest.
@@ -142,7 +142,7 @@ impl Writer {
         for step in &self.builder.program.steps[steps..] {
             // A step that fails stays in: it must fail on the backend too, and harm nothing.
             let results = reference::apply(step, &live).unwrap_or_default();
-            if results.iter().any(|result| result.cells.len() > MOST_CELLS) {
+            if results.iter().any(|result| result.elements.len() > MOST_ELEMENTS) {
                 return None;
             }
             let operands = step.operands();

@@ -63,7 +63,10 @@ fn compare(run: &Run<'_>, pools: &[ThreadPool], name: &str, mut program: Program
     // One NaN would make a total the same in any order.
     for (_, value) in program.inputs.iter_mut().filter(|input| input.1.dtype.is_float()) {
         *value =
-            value.map(value.dtype, |cell| if real(cell).is_finite() { cell } else { 0.7.into() });
+            value.map(
+                value.dtype,
+                |element| if real(element).is_finite() { element } else { 0.7.into() },
+            );
     }
     let subject = run.subject();
     let results = |threads: &ThreadPool| -> Result<Vec<Value>, String> {

@@ -7,7 +7,7 @@ use super::{Rng, Values};
 use crate::case::{Program, Step};
 use crate::value::{Value, with};
 
-/// How a tensor's elements lie in its buffer.
+/// How a tensor's elements are laid out in its buffer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Arrangement {
     Dense,
@@ -45,7 +45,7 @@ impl Ownership {
         [Self::Sole, Self::CloneAlive, Self::ParentAlive, Self::ParentDropped, Self::SiblingAlive];
 }
 
-/// What the cells outside a view hold. As an index it is out of range in all but large tensors.
+/// What the elements outside a view hold. As an index it is out of range in all but large tensors.
 const SENTINEL: i64 = 77;
 
 /// A program that is being written. Each tensor gets a name of its own.
@@ -127,15 +127,15 @@ impl Builder {
             Arrangement::Offset => {
                 let (before, len) = (rng.between(1, 3), shape.iter().product());
                 let inner = values.tensor(rng, dtype, &[len]);
-                let cell = |index: &[usize]| {
-                    *inner.cells.get(index[0].wrapping_sub(before)).unwrap_or(&SENTINEL.into())
+                let element = |index: &[usize]| {
+                    *inner.elements.get(index[0].wrapping_sub(before)).unwrap_or(&SENTINEL.into())
                 };
                 let narrow = ("narrow", vec![json!(0), json!(before), json!(len)]);
-                (Value::from_fn(dtype, &[before + len + 1], cell), vec![narrow, reshape])
+                (Value::from_fn(dtype, &[before + len + 1], element), vec![narrow, reshape])
             }
             Arrangement::Stepped if rank > 0 => {
                 let (axis, inner) = (rng.between(0, rank - 1), values.tensor(rng, dtype, shape));
-                let cell = |index: &[usize]| match index[axis] % 2 {
+                let element = |index: &[usize]| match index[axis] % 2 {
                     1 => inner.get(&with(index, axis, index[axis] / 2)),
                     _ => SENTINEL.into(),
                 };
@@ -143,7 +143,7 @@ impl Builder {
                     .map(|at| if at == axis { json!([1, null, 2]) } else { json!([null, null, 1]) })
                     .collect();
                 (
-                    Value::from_fn(dtype, &with(shape, axis, 2 * shape[axis] + 1), cell),
+                    Value::from_fn(dtype, &with(shape, axis, 2 * shape[axis] + 1), element),
                     vec![("slice", vec![slices])],
                 )
             }

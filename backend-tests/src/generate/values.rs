@@ -43,27 +43,27 @@ impl Values {
         Value::from_fn(dtype, shape, |_| self.element(rng, dtype, odd, len))
     }
 
-    /// A Rust number that fits `dtype`. A float may lie between two of a half-precision type.
+    /// A Rust number that fits `dtype`. A float may fall between two of a half-precision type.
     pub(crate) fn number(self, rng: &mut Rng, dtype: DType) -> Scalar {
         cast(self.element(rng, dtype, 0.2, 1.0), dtype.widened())
     }
 
     /// Whether an op that wants these values can take `value`.
     pub(crate) fn admit(self, value: &Value) -> bool {
-        let mut cells = value.cells.iter().map(|&cell| real(cell));
+        let mut elements = value.elements.iter().map(|&element| real(element));
         let modest = |x: f64| x == 0.0 || (1e-6..=8.0).contains(&x.abs());
         match self {
-            Self::Index(len) => cells.all(|x| (0.0..len as f64).contains(&x)),
+            Self::Index(len) => elements.all(|x| (0.0..len as f64).contains(&x)),
             _ if !value.dtype.is_float() => true,
             Self::Wild | Self::Divisor | Self::Exponent => true,
-            Self::Special => cells.all(|x| modest(x) || !x.is_finite()),
-            Self::Tame | Self::Bias => cells.all(modest),
-            Self::Eighths => cells.all(|x| x.abs() <= 1.5 && (8.0 * x).fract() == 0.0),
-            Self::Chances => cells.all(|x| (0.0..=1.0).contains(&x)),
-            Self::Positive => cells.all(|x| (0.25..=8.0).contains(&x)),
+            Self::Special => elements.all(|x| modest(x) || !x.is_finite()),
+            Self::Tame | Self::Bias => elements.all(modest),
+            Self::Eighths => elements.all(|x| x.abs() <= 1.5 && (8.0 * x).fract() == 0.0),
+            Self::Chances => elements.all(|x| (0.0..=1.0).contains(&x)),
+            Self::Positive => elements.all(|x| (0.25..=8.0).contains(&x)),
             Self::Factors => {
                 let octaves = |x: f64| if x == 0.0 { 0.0 } else { x.abs().log2().abs() };
-                value.cells.len() <= 64 && cells.map(octaves).sum::<f64>() <= 12.0
+                value.elements.len() <= 64 && elements.map(octaves).sum::<f64>() <= 12.0
             }
         }
     }

@@ -62,7 +62,7 @@ fn projection<B: Backend>(device: &Device<B>, dtype: DType) -> Result<(), Fault>
     if reads || writes { Err(wrong("a view reaches past its buffer")) } else { Ok(()) }
 }
 
-/// A buffer of no cells may be refused. If it is made, its slice must still be a valid one.
+/// A buffer of no elements may be refused. If it is made, its slice must still be a valid one.
 fn empty_buffers<B: Backend>(device: &Device<B>, dtype: DType) -> Result<(), Fault> {
     let device = device.inner();
     let made = [
@@ -71,11 +71,11 @@ fn empty_buffers<B: Backend>(device: &Device<B>, dtype: DType) -> Result<(), Fau
         B::allocate_on_host(device, dtype, 0).ok().flatten(),
     ];
     for storage in made.into_iter().flatten() {
-        let info = B::as_host(&storage).map(|cells| cells.info());
+        let info = B::as_host(&storage).map(|elements| elements.info());
         if info.is_some_and(|it| {
             it.len > 0 || it.address == 0 || !it.address.is_multiple_of(dtype.size())
         }) {
-            return Err(wrong(&format!("an empty buffer has the cells {info:?}")));
+            return Err(wrong(&format!("an empty buffer has the elements {info:?}")));
         }
         B::into_host(storage)?.as_slice().info().check(dtype, 0)?;
     }

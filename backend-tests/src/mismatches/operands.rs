@@ -7,7 +7,7 @@ use sconce_core::{Backend, DType, Device, Result, Tensor, backend::unsupported};
 /// | Letter | Elements |
 /// |---|---|
 /// | `f` | Floats of `dtype`, which differ from tensor to tensor |
-/// | `t` | The same, with the axes lying in reverse order |
+/// | `t` | The same, with the axes stored in reverse order |
 /// | `b`, `u` | `Bool` and `U8` |
 /// | `i` | Indices that are in range |
 /// | `x`, `y` | Indices that are too large, and negative |

@@ -19,8 +19,8 @@ pub(super) fn product(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
             Ok(Value::from_fn(x.dtype, &[&x.shape[..last], &weight.shape[..1]].concat(), |index| {
                 let (row, out) = (x.position(&[&index[..last], &[0]].concat()), index[last]);
                 (0..x.shape[last])
-                    .for_each(|at| total.add(&[x.cells[row + at], weight.get(&[out, at])]));
-                bias.iter().for_each(|bias| total.add(&[bias.cells[out]]));
+                    .for_each(|at| total.add(&[x.elements[row + at], weight.get(&[out, at])]));
+                bias.iter().for_each(|bias| total.add(&[bias.elements[out]]));
                 total.take()
             }))
         }

@@ -76,32 +76,32 @@ pub(super) fn by_chance(op: &str, args: &mut Values<'_>) -> Result<Value, Fault>
         "dropout" => {
             let (x, p, mut rng) = (args.tensor()?, args.real()?, seeded(args)?);
             let scale = real(computed(1.0 / (1.0 - p), x.dtype));
-            Ok(x.map(x.dtype, |cell| {
+            Ok(x.map(x.dtype, |element| {
                 if fraction(&mut rng, 53) < p {
                     0.into()
                 } else {
-                    computed(real(cell) * scale, x.dtype)
+                    computed(real(element) * scale, x.dtype)
                 }
             }))
         }
         "multinomial" => {
             let (weights, count, mut rng) = (args.tensor()?, args.count()?, seeded(args)?);
             let last = weights.rank() - 1;
-            let mut cells = Vec::new();
-            for row in weights.cells.chunks(weights.shape[last]) {
+            let mut elements = Vec::new();
+            for row in weights.elements.chunks(weights.shape[last]) {
                 let mut arrivals: Vec<_> = row
                     .iter()
                     .map(|&weight| exponential(&mut rng) / real(weight))
                     .zip(0i64..)
                     .collect();
                 arrivals.sort_by(|a, b| a.0.total_cmp(&b.0));
-                cells.extend(
+                elements.extend(
                     arrivals[..count]
                         .iter()
                         .map(|&(_, position)| cast(position.into(), DType::I64)),
                 );
             }
-            Ok(Value { dtype: DType::I64, shape: with(&weights.shape, last, count), cells })
+            Ok(Value { dtype: DType::I64, shape: with(&weights.shape, last, count), elements })
         }
         _ => Err(unknown(op)),
     }

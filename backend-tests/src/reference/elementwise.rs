@@ -17,11 +17,11 @@ pub(super) fn unary(op: &str, x: &Value) -> Result<Value, Fault> {
         _ => None,
     };
     if let Some(test) = test {
-        return Ok(x.map(DType::Bool, |cell| test(real(cell)).into()));
+        return Ok(x.map(DType::Bool, |element| test(real(element)).into()));
     }
     if x.dtype.is_float() {
         let function = real_function(op).ok_or_else(|| unknown(op))?;
-        return Ok(x.map(x.dtype, |cell| computed(function(real(cell)), x.dtype)));
+        return Ok(x.map(x.dtype, |element| computed(function(real(element)), x.dtype)));
     }
     let function: fn(i128) -> i128 = match op {
         "not" if x.dtype == DType::Bool => |x| 1 - x,
@@ -34,7 +34,7 @@ pub(super) fn unary(op: &str, x: &Value) -> Result<Value, Fault> {
         "floor" | "ceil" | "round" | "trunc" => |x| x,
         _ => return Err(unknown(op)),
     };
-    Ok(x.map(x.dtype, |cell| (function(integer(cell).into()) as i64).into()))
+    Ok(x.map(x.dtype, |element| (function(integer(element).into()) as i64).into()))
 }
 
 fn real_function(op: &str) -> Option<fn(f64) -> f64> {
@@ -137,7 +137,7 @@ pub(super) fn binary(op: &str, x: &Value, y: Operand<Value>) -> Result<Value, Fa
         }));
     }
     let found = |bad: fn(i64) -> bool| {
-        !shape.contains(&0) && y.cells.iter().any(|&cell| bad(integer(cell)))
+        !shape.contains(&0) && y.elements.iter().any(|&element| bad(integer(element)))
     };
     match op {
         "div" | "floor_div" | "rem" | "fmod" if found(|b| b == 0) => {

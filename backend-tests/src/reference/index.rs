@@ -11,30 +11,30 @@ use crate::value::{Value, each_index, integer, real, with};
 
 pub(super) fn read(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
     let x = args.tensor()?;
-    let mut cells = Vec::new();
+    let mut elements = Vec::new();
     match op {
         "nonzero" => {
             each_index(&x.shape, |index| {
-                cells.extend(
+                elements.extend(
                     index.iter().filter(|_| x.real(index) != 0.0).map(|&at| Scalar::from(at)),
                 )
             });
-            let count = x.cells.iter().filter(|&&cell| real(cell) != 0.0).count();
-            return Ok(Value { dtype: DType::I64, shape: vec![count, x.rank()], cells });
+            let count = x.elements.iter().filter(|&&element| real(element) != 0.0).count();
+            return Ok(Value { dtype: DType::I64, shape: vec![count, x.rank()], elements });
         }
         "masked_select" => {
             let mask = args.tensor()?;
             each_index(&broadcast(&x.shape, &mask.shape), |index| {
-                cells.extend((mask.real(index) == 1.0).then(|| x.get(index)))
+                elements.extend((mask.real(index) == 1.0).then(|| x.get(index)))
             });
-            return Ok(Value { dtype: x.dtype, shape: vec![cells.len()], cells });
+            return Ok(Value { dtype: x.dtype, shape: vec![elements.len()], elements });
         }
         _ => {}
     }
     let axis = axis(args.int()?, x.rank());
     match op {
         "index_select" => {
-            let indices = args.tensor()?.cells;
+            let indices = args.tensor()?.elements;
             let shape = with(&x.shape, axis, indices.len());
             Ok(x.remap(&shape, |index| with(index, axis, integer(indices[index[axis]]) as usize)))
         }
@@ -68,9 +68,10 @@ pub(super) fn update(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
     }
     for (place, value) in writes {
         let at = x.position(&place);
-        x.cells[at] = if op.ends_with("_add") { combine("sum", x.cells[at], value) } else { value };
+        x.elements[at] =
+            if op.ends_with("_add") { combine("sum", x.elements[at], value) } else { value };
     }
-    Ok(x.map(x.dtype, |cell| cell))
+    Ok(x.map(x.dtype, |element| element))
 }
 
 pub(crate) fn gather(x: &Value, axis: usize, indices: &Value) -> Value {

@@ -47,7 +47,7 @@ pub(super) fn layer(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
 
 fn rows(x: &Value, axis: usize, dtype: DType, function: impl Fn(&[f64]) -> Vec<f64>) -> Value {
     map_lanes(x, axis, dtype, |lane| {
-        function(&lane.iter().map(|&cell| real(cell)).collect::<Vec<_>>())
+        function(&lane.iter().map(|&element| real(element)).collect::<Vec<_>>())
             .into_iter()
             .map(Scalar::Float)
             .collect()

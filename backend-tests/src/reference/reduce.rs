@@ -24,22 +24,24 @@ pub(super) fn reduce(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
         "sum" | "prod" => total_dtype,
         _ => x.dtype,
     };
-    let one = |cells: &[Scalar]| {
-        let reals = || cells.iter().map(|&cell| real(cell));
+    let one = |elements: &[Scalar]| {
+        let reals = || elements.iter().map(|&element| real(element));
         let variance = || {
             let mean = mean(reals());
             reals().map(|value| (value - mean).powi(2)).sum::<f64>()
-                / cells.len().saturating_sub(correction) as f64
+                / elements.len().saturating_sub(correction) as f64
         };
         match stem {
-            "sum" | "prod" => cells
-                .iter()
-                .fold(identity(stem, dtype.is_float()), |total, &cell| combine(stem, total, cell)),
+            "sum" | "prod" => {
+                elements.iter().fold(identity(stem, dtype.is_float()), |total, &element| {
+                    combine(stem, total, element)
+                })
+            }
             "mean" => mean(reals()).into(),
-            "max" => cells[first_extreme(cells, Ordering::Greater)],
-            "min" => cells[first_extreme(cells, Ordering::Less)],
-            "argmax" => first_extreme(cells, Ordering::Greater).into(),
-            "argmin" => first_extreme(cells, Ordering::Less).into(),
+            "max" => elements[first_extreme(elements, Ordering::Greater)],
+            "min" => elements[first_extreme(elements, Ordering::Less)],
+            "argmax" => first_extreme(elements, Ordering::Greater).into(),
+            "argmin" => first_extreme(elements, Ordering::Less).into(),
             "any" => reals().any(|value| value != 0.0).into(),
             "all" => reals().all(|value| value != 0.0).into(),
             "logsumexp" => reals().map(f64::exp).sum::<f64>().ln().into(),
@@ -70,10 +72,13 @@ pub(crate) fn map_lanes(
     each_index(&with(&x.shape, axis, 1), |start| {
         let places: Vec<_> =
             (0..x.shape[axis]).map(|at| x.position(&with(start, axis, at))).collect();
-        let lane: Vec<_> = places.iter().map(|&place| x.cells[place]).collect();
-        places.iter().zip(function(&lane)).for_each(|(&place, cell)| result.cells[place] = cell);
+        let lane: Vec<_> = places.iter().map(|&place| x.elements[place]).collect();
+        places
+            .iter()
+            .zip(function(&lane))
+            .for_each(|(&place, element)| result.elements[place] = element);
     });
-    result.map(dtype, |cell| cell)
+    result.map(dtype, |element| element)
 }
 
 pub(crate) fn identity(kind: &str, floats: bool) -> Scalar {
@@ -82,12 +87,12 @@ pub(crate) fn identity(kind: &str, floats: bool) -> Scalar {
 }
 
 /// The next `"sum"` or `"prod"`, exact for integers but for wrapping, and in `f64` for floats.
-pub(crate) fn combine(kind: &str, total: Scalar, cell: Scalar) -> Scalar {
+pub(crate) fn combine(kind: &str, total: Scalar, element: Scalar) -> Scalar {
     match (kind, total) {
-        ("sum", Scalar::Float(total)) => (total + real(cell)).into(),
-        ("sum", _) => integer(total).wrapping_add(integer(cell)).into(),
-        (_, Scalar::Float(total)) => (total * real(cell)).into(),
-        _ => integer(total).wrapping_mul(integer(cell)).into(),
+        ("sum", Scalar::Float(total)) => (total + real(element)).into(),
+        ("sum", _) => integer(total).wrapping_add(integer(element)).into(),
+        (_, Scalar::Float(total)) => (total * real(element)).into(),
+        _ => integer(total).wrapping_mul(integer(element)).into(),
     }
 }
 
@@ -96,12 +101,12 @@ pub(crate) fn mean(values: impl Iterator<Item = f64> + Clone) -> f64 {
 }
 
 /// The position of the first NaN, or else of the first element that no other is `beyond`.
-pub(crate) fn first_extreme(cells: &[Scalar], beyond: Ordering) -> usize {
+pub(crate) fn first_extreme(elements: &[Scalar], beyond: Ordering) -> usize {
     let further = |best: usize, at: usize| {
-        if order(cells[at], cells[best]) == Some(beyond) { at } else { best }
+        if order(elements[at], elements[best]) == Some(beyond) { at } else { best }
     };
-    cells
+    elements
         .iter()
-        .position(|&cell| real(cell).is_nan())
-        .unwrap_or_else(|| (0..cells.len()).fold(0, further))
+        .position(|&element| real(element).is_nan())
+        .unwrap_or_else(|| (0..elements.len()).fold(0, further))
 }

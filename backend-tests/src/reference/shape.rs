@@ -11,7 +11,7 @@ pub(super) fn view(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
     let (rank, mut shape) = (x.rank(), x.shape.clone());
     match op {
         "contiguous" | "compact" | "to_device" | "to_backend" => {}
-        "cast" => return Ok(x.map(args.dtype()?, |cell| cell)),
+        "cast" => return Ok(x.map(args.dtype()?, |element| element)),
         "slice" | "slice_clamped" => {
             let region = Region::new(&x.shape, &args.slices()?);
             return Ok(x.remap(&region.shape, |index| region.source(index)));
@@ -58,7 +58,7 @@ pub(super) fn view(op: &str, args: &mut Values<'_>) -> Result<Value, Fault> {
             let known = wanted.iter().filter(|&&len| len >= 0).product::<i64>() as usize;
             shape = wanted
                 .iter()
-                .map(|&len| if len < 0 { x.cells.len() / known } else { len as usize })
+                .map(|&len| if len < 0 { x.elements.len() / known } else { len as usize })
                 .collect();
         }
         "flatten" if rank == 0 => shape = vec![1],

@@ -78,7 +78,7 @@ fn reuse_that_changes_one_bit_is_caught() {
 
 #[test]
 fn a_result_of_the_wrong_length_is_an_error() {
-    assert_caught(Fault::ReturnsTooFewCells, "op_cases", "the backend returned");
+    assert_caught(Fault::ReturnsTooFewElements, "op_cases", "the backend returned");
 }
 
 #[test]

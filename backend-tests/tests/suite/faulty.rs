@@ -27,7 +27,7 @@ pub(crate) enum Fault {
     SumsF16InF16,
     /// In place, `exp` is one bit off.
     ReusesWithOtherBits,
-    ReturnsTooFewCells,
+    ReturnsTooFewElements,
     PanicsInMatmul,
     /// A sum is cut into as many parts as there are threads.
     SumsByThread,
@@ -76,29 +76,29 @@ pub(crate) struct Faulty;
 /// A window on memory that other buffers can share, as an engine's tensors can.
 pub(crate) struct Window {
     memory: Arc<RwLock<HostData>>,
-    cells: Range<usize>,
+    elements: Range<usize>,
     fault: Fault,
 }
 
 impl Window {
     fn new(data: HostData, fault: Fault) -> Self {
-        Self { cells: 0..Plain::describe(&data).len, memory: Arc::new(RwLock::new(data)), fault }
+        Self { elements: 0..Plain::describe(&data).len, memory: Arc::new(RwLock::new(data)), fault }
     }
 
     fn read(&self) -> HostData {
         let memory = self.memory.read().unwrap();
         let copy = match_dtype!(Plain::describe(&memory).dtype, T => {
-            Ok(memory.as_slice().typed::<T>().unwrap()[self.cells.clone()].to_vec().into())
+            Ok(memory.as_slice().typed::<T>().unwrap()[self.elements.clone()].to_vec().into())
         });
         copy.unwrap()
     }
 
-    /// Writes the elements of `data` to the cells of `layout`.
-    fn write(&self, cells: impl Iterator<Item = usize>, data: &HostData) -> Result<()> {
+    /// Writes `data` at the offsets of `layout`.
+    fn write(&self, elements: impl Iterator<Item = usize>, data: &HostData) -> Result<()> {
         let mut memory = self.memory.write().unwrap();
         match_dtype!(Plain::describe(data).dtype, T => {
-            let to = &mut memory.as_mut_slice().typed::<T>()?[self.cells.clone()];
-            cells.zip(data.as_slice().typed::<T>()?).for_each(|(cell, &value)| to[cell] = value);
+            let to = &mut memory.as_mut_slice().typed::<T>()?[self.elements.clone()];
+            elements.zip(data.as_slice().typed::<T>()?).for_each(|(element, &value)| to[element] = value);
             Ok(())
         })
     }
@@ -140,8 +140,8 @@ impl Backend for Faulty {
         let whole = Plain::describe(&storage.memory.read().unwrap());
         BufferInfo::new(
             whole.dtype,
-            storage.cells.len(),
-            whole.address + storage.cells.start * whole.dtype.size(),
+            storage.elements.len(),
+            whole.address + storage.elements.start * whole.dtype.size(),
         )
     }
 
@@ -156,21 +156,21 @@ impl Backend for Faulty {
 
     fn fill(fault: &Fault, dtype: DType, len: usize, value: Scalar) -> Result<Window> {
         fault.refuses(dtype)?;
-        let len = len - usize::from(*fault == Fault::ReturnsTooFewCells);
+        let len = len - usize::from(*fault == Fault::ReturnsTooFewElements);
         Ok(Window::new(Plain::fill(&PlainDevice, dtype, len, value)?, *fault))
     }
 
     fn cast(x: View<'_, Self>, dtype: DType) -> Result<Window> {
         let (storage, layout) = (x.storage(), x.layout());
         storage.fault.refuses(dtype)?;
-        let is_whole = layout.numel() == storage.cells.len();
+        let is_whole = layout.numel() == storage.elements.len();
         let aliasing = if is_whole { Fault::ReturnsItsInput } else { Fault::ReturnsAliasAtOffset };
         if storage.fault == aliasing && dtype == x.dtype() && layout.is_contiguous() {
             ALIASES[usize::from(!is_whole)].fetch_add(1, Ordering::Relaxed);
-            let start = storage.cells.start + layout.offset();
+            let start = storage.elements.start + layout.offset();
             return Ok(Window {
                 memory: storage.memory.clone(),
-                cells: start..start + layout.numel(),
+                elements: start..start + layout.numel(),
                 fault: storage.fault,
             });
         }
@@ -185,13 +185,13 @@ impl Backend for Faulty {
         x.storage().fault.knows(op)?;
         let mut copy = x.storage().read();
         if x.storage().fault == Fault::IgnoresOffset {
-            match_dtype!(x.dtype(), T => copy.as_mut_slice().typed::<T>().map(|cells| cells.rotate_right(x.layout().offset())))?;
+            match_dtype!(x.dtype(), T => copy.as_mut_slice().typed::<T>().map(|elements| elements.rotate_right(x.layout().offset())))?;
         }
         let mut result = Plain::unary(op, x.project(|_| Ok(&copy))?)?;
-        if let (Fault::LacksF64AndCosIsOff, UnaryOp::Cos, HostData::F32(cells)) =
+        if let (Fault::LacksF64AndCosIsOff, UnaryOp::Cos, HostData::F32(elements)) =
             (x.storage().fault, op, &mut result)
         {
-            cells.iter_mut().for_each(|cell| *cell *= 1.01);
+            elements.iter_mut().for_each(|element| *element *= 1.01);
         }
         if x.storage().fault == Fault::WritesThroughSharedView && op.output(x.dtype()) == x.dtype()
         {
@@ -269,11 +269,11 @@ impl Backend for Faulty {
         let mut result = Self::unary(op, x)?.read();
         match (x.storage().fault, op, &mut result) {
             (Fault::DeclaresReuseAndCopies, ..) => return Ok(false),
-            (Fault::ReusesWithOtherBits, UnaryOp::Exp, HostData::F32(cells)) => {
-                cells
+            (Fault::ReusesWithOtherBits, UnaryOp::Exp, HostData::F32(elements)) => {
+                elements
                     .iter_mut()
-                    .filter(|cell| cell.is_normal())
-                    .for_each(|cell| *cell = cell.next_down());
+                    .filter(|element| element.is_normal())
+                    .for_each(|element| *element = element.next_down());
             }
             _ => {}
         }

@@ -68,9 +68,9 @@ fn prepare(work: &str, folder: &Path) -> Result<Repeat> {
 
 fn input<const D: usize>(inputs: &SafeTensors<'_>, name: &str) -> Result<Tensor<D>> {
     let stored = inputs.tensor(name)?;
-    let cells: Vec<_> =
+    let elements: Vec<_> =
         stored.data().as_chunks().0.iter().map(|&it| f32::from_le_bytes(it)).collect();
-    Ok(Tensor::from_data(TensorData::new(cells, stored.shape().to_vec()), &Device::flex()))
+    Ok(Tensor::from_data(TensorData::new(elements, stored.shape().to_vec()), &Device::flex()))
 }
 
 /// Writes the result of `work`, to be checked.
@@ -78,10 +78,10 @@ fn checked<const D: usize>(
     folder: &Path,
     work: impl Fn() -> Tensor<D> + 'static,
 ) -> Result<Repeat> {
-    let cells: Vec<f32> = work().try_into_vec_as().map_err(|cause| anyhow!("{cause:?}"))?;
+    let elements: Vec<f32> = work().try_into_vec_as().map_err(|cause| anyhow!("{cause:?}"))?;
     fs::write(
         folder.join("output"),
-        cells.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>(),
+        elements.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>(),
     )?;
     Ok(Box::new(move |times| (0..times).for_each(|_| drop(black_box(work())))))
 }

@@ -102,8 +102,8 @@ pub(super) fn ndarray(op: Op, inputs: &[Input]) -> Result<Contender> {
 
 fn softmax(mut x: Array2<f32>) -> Array2<f32> {
     for mut row in x.rows_mut() {
-        let max = row.fold(f32::NEG_INFINITY, |max, &cell| max.max(cell));
-        row.mapv_inplace(|cell| (cell - max).exp());
+        let max = row.fold(f32::NEG_INFINITY, |max, &element| max.max(element));
+        row.mapv_inplace(|element| (element - max).exp());
         row *= row.sum().recip();
     }
     x

@@ -68,7 +68,7 @@ impl Element for bf16 {
     }
 }
 
-/// Narrows to `f32`, choosing the neighbour with an odd last bit when the value lies between two.
+/// Narrows to `f32`, choosing the neighbour with an odd last bit when the value is between two.
 ///
 /// Rounding to nearest twice can be wrong: 1 + 2⁻¹¹ + 2⁻⁴⁰ would become a tie in `f32` and then
 /// go down in `f16`. An odd last bit is never a tie, so the second rounding is the right one.

@@ -1,4 +1,4 @@
-//! Cells in host memory whose dtype is known only at run time.
+//! Elements in host memory whose dtype is known only at run time.
 
 use std::ops::Range;
 
@@ -10,36 +10,36 @@ use crate::{DType, Element, Error, Result, Scalar, ensure, error, match_dtype, r
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BufferInfo {
-    /// The type of the cells.
+    /// The type of the elements.
     pub dtype: DType,
-    /// The number of cells.
+    /// The number of elements.
     pub len: usize,
-    /// Where the first cell is, in the device's address space.
+    /// Where the first element is, in the device's address space.
     pub address: usize,
 }
 
 impl BufferInfo {
-    /// Describes `len` cells of `dtype` from `address` on.
+    /// Describes `len` elements of `dtype` from `address` on.
     #[inline]
     pub fn new(dtype: DType, len: usize, address: usize) -> Self {
         Self { dtype, len, address }
     }
 
-    /// Checks that a backend returned the `len` cells of `dtype` that it was asked for.
+    /// Checks that a backend returned the `len` elements of `dtype` that it was asked for.
     #[doc(hidden)]
     #[inline]
     pub fn check(&self, dtype: DType, len: usize) -> Result<()> {
         ensure!(
             (self.dtype, self.len) == (dtype, len),
             Backend,
-            "the backend returned {} cells of {} where {len} of {dtype} were due",
+            "the backend returned {} elements of {} where {len} of {dtype} were due",
             self.len,
             self.dtype
         );
         Ok(())
     }
 
-    /// The addresses of the cells.
+    /// The addresses of the elements.
     #[doc(hidden)]
     #[inline]
     pub fn bytes(&self) -> Range<usize> {
@@ -49,9 +49,9 @@ impl BufferInfo {
 
 /// The link from an element type to its variant of each enum here. It also seals [`Element`].
 pub trait Stored: bytemuck::Zeroable + Sized {
-    fn wrap(cells: Vec<Self>) -> HostData;
-    fn wrap_ref(cells: &[Self]) -> HostSlice<'_>;
-    fn wrap_mut(cells: &mut [Self]) -> HostSliceMut<'_>;
+    fn wrap(elements: Vec<Self>) -> HostData;
+    fn wrap_ref(elements: &[Self]) -> HostSlice<'_>;
+    fn wrap_mut(elements: &mut [Self]) -> HostSliceMut<'_>;
     fn unwrap(data: HostData) -> Result<Vec<Self>>;
     fn unwrap_ref(data: HostSlice<'_>) -> Result<&[Self]>;
     fn unwrap_mut(data: HostSliceMut<'_>) -> Result<&mut [Self]>;
@@ -78,43 +78,43 @@ macro_rules! host_enums {
         pub enum HostSliceMut<'a> { $($variant(&'a mut [$element])),+ }
 
         impl HostData {
-            /// Borrows the cells.
+            /// Borrows the elements.
             #[inline]
             pub fn as_slice(&self) -> HostSlice<'_> {
-                match self { $(Self::$variant(cells) => HostSlice::$variant(cells)),+ }
+                match self { $(Self::$variant(elements) => HostSlice::$variant(elements)),+ }
             }
 
             #[inline]
             pub(crate) fn capacity_bytes(&self) -> usize {
-                match self { $(Self::$variant(cells) => cells.capacity() * size_of::<$element>()),+ }
+                match self { $(Self::$variant(elements) => elements.capacity() * size_of::<$element>()),+ }
             }
 
-            /// Borrows the cells to write.
+            /// Borrows the elements to write.
             #[inline]
             pub fn as_mut_slice(&mut self) -> HostSliceMut<'_> {
-                match self { $(Self::$variant(cells) => HostSliceMut::$variant(cells)),+ }
+                match self { $(Self::$variant(elements) => HostSliceMut::$variant(elements)),+ }
             }
         }
 
         impl HostSlice<'_> {
-            /// The dtype, length and address of the cells.
+            /// The dtype, length and address of the elements.
             #[inline]
             pub fn info(&self) -> BufferInfo {
                 match self {$(
-                    Self::$variant(cells) => {
-                        BufferInfo::new(DType::$variant, cells.len(), cells.as_ptr().addr())
+                    Self::$variant(elements) => {
+                        BufferInfo::new(DType::$variant, elements.len(), elements.as_ptr().addr())
                     }
                 )+}
             }
 
             #[doc(hidden)]
-            pub fn scalar(&self, cell: usize) -> Scalar {
-                match self { $(Self::$variant(cells) => cells[cell].into()),+ }
+            pub fn scalar(&self, element: usize) -> Scalar {
+                match self { $(Self::$variant(elements) => elements[element].into()),+ }
             }
         }
 
         impl HostSliceMut<'_> {
-            /// The type of the cells.
+            /// The type of the elements.
             #[inline]
             pub fn dtype(&self) -> DType {
                 match self { $(Self::$variant(_) => DType::$variant),+ }
@@ -123,24 +123,24 @@ macro_rules! host_enums {
 
         $(impl Stored for $element {
             #[inline]
-            fn wrap(cells: Vec<Self>) -> HostData {
-                HostData::$variant(cells)
+            fn wrap(elements: Vec<Self>) -> HostData {
+                HostData::$variant(elements)
             }
 
             #[inline]
-            fn wrap_ref(cells: &[Self]) -> HostSlice<'_> {
-                HostSlice::$variant(cells)
+            fn wrap_ref(elements: &[Self]) -> HostSlice<'_> {
+                HostSlice::$variant(elements)
             }
 
             #[inline]
-            fn wrap_mut(cells: &mut [Self]) -> HostSliceMut<'_> {
-                HostSliceMut::$variant(cells)
+            fn wrap_mut(elements: &mut [Self]) -> HostSliceMut<'_> {
+                HostSliceMut::$variant(elements)
             }
 
             #[inline]
             fn unwrap(data: HostData) -> Result<Vec<Self>> {
                 match data {
-                    HostData::$variant(cells) => Ok(cells),
+                    HostData::$variant(elements) => Ok(elements),
                     other => Err(wrong_type(other.as_slice().info().dtype, DType::$variant)),
                 }
             }
@@ -148,7 +148,7 @@ macro_rules! host_enums {
             #[inline]
             fn unwrap_ref(data: HostSlice<'_>) -> Result<&[Self]> {
                 match data {
-                    HostSlice::$variant(cells) => Ok(cells),
+                    HostSlice::$variant(elements) => Ok(elements),
                     other => Err(wrong_type(other.info().dtype, DType::$variant)),
                 }
             }
@@ -156,7 +156,7 @@ macro_rules! host_enums {
             #[inline]
             fn unwrap_mut(data: HostSliceMut<'_>) -> Result<&mut [Self]> {
                 match data {
-                    HostSliceMut::$variant(cells) => Ok(cells),
+                    HostSliceMut::$variant(elements) => Ok(elements),
                     other => Err(wrong_type(other.dtype(), DType::$variant)),
                 }
             }
@@ -175,51 +175,51 @@ impl HostData {
         match_dtype!(dtype, T => zeros::<T>(len).map(Self::from))
     }
 
-    /// The cells, or a `DType` error if they are not of type `T`.
+    /// The elements, or a `DType` error if they are not of type `T`.
     pub fn into_vec<T: Element>(self) -> Result<Vec<T>> {
         T::unwrap(self)
     }
 }
 
 impl<'a> HostSlice<'a> {
-    /// The cells, or a `DType` error if they are not of type `T`.
+    /// The elements, or a `DType` error if they are not of type `T`.
     pub fn typed<T: Element>(self) -> Result<&'a [T]> {
         T::unwrap_ref(self)
     }
 }
 
 impl<'a> HostSliceMut<'a> {
-    /// The cells, or a `DType` error if they are not of type `T`.
+    /// The elements, or a `DType` error if they are not of type `T`.
     pub fn typed<T: Element>(self) -> Result<&'a mut [T]> {
         T::unwrap_mut(self)
     }
 }
 
 impl<T: Element> From<Vec<T>> for HostData {
-    fn from(cells: Vec<T>) -> Self {
-        T::wrap(cells)
+    fn from(elements: Vec<T>) -> Self {
+        T::wrap(elements)
     }
 }
 
 impl<'a, T: Element> From<&'a [T]> for HostSlice<'a> {
-    fn from(cells: &'a [T]) -> Self {
-        T::wrap_ref(cells)
+    fn from(elements: &'a [T]) -> Self {
+        T::wrap_ref(elements)
     }
 }
 
 impl<'a, T: Element> From<&'a mut [T]> for HostSliceMut<'a> {
-    fn from(cells: &'a mut [T]) -> Self {
-        T::wrap_mut(cells)
+    fn from(elements: &'a mut [T]) -> Self {
+        T::wrap_mut(elements)
     }
 }
 
-/// The error for `len` cells of `dtype` that could not be allocated.
+/// The error for `len` elements of `dtype` that could not be allocated.
 pub fn out_of_memory(dtype: DType, len: usize) -> Error {
     let bytes = len as u128 * dtype.size() as u128;
     error!(OutOfMemory, "cannot allocate {bytes} bytes for {len} elements of {dtype}")
 }
 
-/// The size of `len` cells of `dtype`, or an `OutOfMemory` error if no allocation is that large.
+/// The size of `len` elements of `dtype`, or an `OutOfMemory` error if no allocation is that large.
 #[inline]
 pub fn checked_bytes(dtype: DType, len: usize) -> Result<usize> {
     let bytes = len.checked_mul(dtype.size()).filter(|&bytes| isize::try_from(bytes).is_ok());
@@ -231,8 +231,8 @@ pub(crate) fn zeros<T: Element>(len: usize) -> Result<Vec<T>> {
         release_pool();
         bytemuck::try_zeroed_vec(len)
     };
-    let cells = bytemuck::try_zeroed_vec(len).or_else(after_release);
-    cells.map_err(|()| out_of_memory(T::DTYPE, len))
+    let elements = bytemuck::try_zeroed_vec(len).or_else(after_release);
+    elements.map_err(|()| out_of_memory(T::DTYPE, len))
 }
 
 /// An empty `Vec` with room for `len` items, or an `OutOfMemory` error.

@@ -141,7 +141,7 @@ growing_enums! {
         Prod,
     }
 
-    /// What a scatter does to the cell that it reaches.
+    /// What a scatter does to the element that it reaches.
     pub enum ScatterOp {
         /// Replaces it. The last write wins.
         Assign,

@@ -102,7 +102,7 @@ pub fn set_pool_limit(bytes: usize) {
 
 /// The pool, for a backend whose buffers are `Vec`s.
 impl HostData {
-    /// `len` cells that may hold any values, from the pool if it has them.
+    /// `len` elements that may hold any values, from the pool if it has them.
     #[inline]
     pub fn pooled(dtype: DType, len: usize) -> Result<Self> {
         match_dtype!(dtype, T => from_pool::<T>(len, false).map(Self::from))
@@ -135,19 +135,19 @@ fn from_pool<T: Element>(len: usize, clears: bool) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
     if bytes < SMALLEST {
         // glibc has no fast path for a small `calloc`.
-        let mut cells = host::with_capacity(len)?;
-        cells.extend(std::iter::repeat_n(T::default(), len));
-        return Ok(cells);
+        let mut elements = host::with_capacity(len)?;
+        elements.extend(std::iter::repeat_n(T::default(), len));
+        return Ok(elements);
     }
     let waiting = pool().take(T::DTYPE, bytes);
-    let Some(mut cells) = waiting.map(HostData::into_vec).transpose()? else {
+    let Some(mut elements) = waiting.map(HostData::into_vec).transpose()? else {
         return host::zeros(len);
     };
     if clears {
-        cells.clear();
+        elements.clear();
     }
-    cells.resize(len, T::default());
-    Ok(cells)
+    elements.resize(len, T::default());
+    Ok(elements)
 }
 
 #[cfg(test)]

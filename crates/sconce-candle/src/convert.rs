@@ -39,7 +39,7 @@ impl Candle {
     }
 
     /// Gives candle the tensor's buffer, or a copy if another tensor holds that, or if its elements
-    /// have gaps or share cells. It stays on its device. `Bool` becomes `U8`, and `I8` is an error.
+    /// have gaps or overlap. It stays on its device. `Bool` becomes `U8`, and `I8` is an error.
     pub fn into_native(tensor: Tensor<Self>) -> Result<candle_core::Tensor> {
         let convert = || {
             if tensor.dtype() == DType::I8 {
@@ -90,10 +90,10 @@ fn copy(
         tensor = on_host.and_then(|it| it.to_device(&ours)).map_err(failed)?;
     }
     match (gpu::gathered(&tensor, tensor.layout()).map_err(failed)?, device.0) {
-        (Storage::Cpu(cells), None) => CandleStorage::new(cells, dtype),
-        (cells, Some(gpu)) => {
+        (Storage::Cpu(elements), None) => CandleStorage::new(elements, dtype),
+        (elements, Some(gpu)) => {
             let flat = candle_core::Tensor::from_storage(
-                cells,
+                elements,
                 tensor.elem_count(),
                 BackpropOp::none(),
                 false,

@@ -61,12 +61,12 @@ impl Backend for Candle {
 
     #[inline]
     fn as_host(storage: &CandleStorage) -> Option<HostSlice<'_>> {
-        storage.cells()
+        storage.elements()
     }
 
     #[inline]
     fn as_host_mut(storage: &mut CandleStorage) -> Option<HostSliceMut<'_>> {
-        storage.cells_mut()
+        storage.elements_mut()
     }
 
     // candle has no call for a GPU's free memory.

@@ -51,7 +51,7 @@ pub(crate) fn index_select(
     }
 }
 
-/// A small copy whose rows are consecutive cells on both sides.
+/// A small copy whose rows are consecutive elements on both sides.
 struct Rows {
     count: usize,
     len: usize,

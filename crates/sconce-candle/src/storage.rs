@@ -12,7 +12,7 @@ use crate::gpu::Resident;
 // Invariant: under `DType::Bool` every byte is 0 or 1.
 pub struct CandleStorage {
     /// They are empty if the buffer is on a GPU.
-    cells: CpuStorage,
+    elements: CpuStorage,
     resident: Option<Box<Resident>>,
     info: BufferInfo,
     /// Whether it goes back to the pool. A caller's `Vec` or a loaded weight does not.
@@ -37,13 +37,13 @@ macro_rules! same_variant {
     ($value:expr, $From:ident => $To:ident, |$bytes:pat_param| $u8:expr, $($rest:tt)+) => {
         match $value {
             $From::U8($bytes) => $u8,
-            $From::I16(cells) => $To::I16(cells),
-            $From::I32(cells) => $To::I32(cells),
-            $From::I64(cells) => $To::I64(cells),
-            $From::F16(cells) => $To::F16(cells),
-            $From::BF16(cells) => $To::BF16(cells),
-            $From::F32(cells) => $To::F32(cells),
-            $From::F64(cells) => $To::F64(cells),
+            $From::I16(elements) => $To::I16(elements),
+            $From::I32(elements) => $To::I32(elements),
+            $From::I64(elements) => $To::I64(elements),
+            $From::F16(elements) => $To::F16(elements),
+            $From::BF16(elements) => $To::BF16(elements),
+            $From::F32(elements) => $To::F32(elements),
+            $From::F64(elements) => $To::F64(elements),
             $($rest)+
         }
     };
@@ -62,37 +62,37 @@ impl CandleStorage {
     #[inline(always)]
     fn of(pooled: bool, data: HostData) -> Result<Self> {
         let info = data.as_slice().info();
-        let cells = same_variant!(data, HostData => CpuStorage, |bytes| CpuStorage::U8(bytes),
-            HostData::Bool(cells) => CpuStorage::U8(cast_vec(cells)),
-            HostData::I8(cells) => CpuStorage::U8(cast_vec(cells)),
+        let elements = same_variant!(data, HostData => CpuStorage, |bytes| CpuStorage::U8(bytes),
+            HostData::Bool(elements) => CpuStorage::U8(cast_vec(elements)),
+            HostData::I8(elements) => CpuStorage::U8(cast_vec(elements)),
             _ => return Err(unsupported(info.dtype)),
         );
-        Ok(Self { cells, resident: None, info, pooled })
+        Ok(Self { elements, resident: None, info, pooled })
     }
 
-    /// Takes cells that were made or copied from those of a buffer of `dtype`.
-    pub(crate) fn new(cells: CpuStorage, dtype: DType) -> Result<Self> {
+    /// Takes elements that were made or copied from those of a buffer of `dtype`.
+    pub(crate) fn new(elements: CpuStorage, dtype: DType) -> Result<Self> {
         let mut storage =
-            Self { cells, resident: None, info: BufferInfo::new(dtype, 0, 0), pooled: false };
-        storage.info = storage.cells().ok_or_else(|| unsupported(dtype))?.info();
+            Self { elements, resident: None, info: BufferInfo::new(dtype, 0, 0), pooled: false };
+        storage.info = storage.elements().ok_or_else(|| unsupported(dtype))?.info();
         Ok(storage)
     }
 
     pub(crate) fn on_gpu(resident: Resident, info: BufferInfo) -> Self {
         Self {
-            cells: CpuStorage::U8(Vec::new()),
+            elements: CpuStorage::U8(Vec::new()),
             resident: Some(Box::new(resident)),
             info,
             pooled: false,
         }
     }
 
-    /// Takes the downloaded cells of the buffer that `info` describes.
-    pub(crate) fn from_gpu(mut cells: CpuStorage, info: BufferInfo) -> Result<Self> {
-        if let (CpuStorage::U8(bytes), DType::Bool) = (&mut cells, info.dtype) {
+    /// Takes the downloaded elements of the buffer that `info` describes.
+    pub(crate) fn from_gpu(mut elements: CpuStorage, info: BufferInfo) -> Result<Self> {
+        if let (CpuStorage::U8(bytes), DType::Bool) = (&mut elements, info.dtype) {
             bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
-        Self::new(cells, info.dtype)
+        Self::new(elements, info.dtype)
     }
 
     #[inline]
@@ -106,18 +106,18 @@ impl CandleStorage {
     }
 
     pub(crate) fn native(&self) -> Result<&CpuStorage> {
-        self.resident.is_none().then_some(&self.cells).ok_or_else(on_a_gpu)
+        self.resident.is_none().then_some(&self.elements).ok_or_else(on_a_gpu)
     }
 
-    /// For a candle kernel that copies in cells of the same dtype.
+    /// For a candle kernel that copies in elements of the same dtype.
     pub(crate) fn native_mut(&mut self) -> Result<&mut CpuStorage> {
-        self.resident.is_none().then_some(&mut self.cells).ok_or_else(on_a_gpu)
+        self.resident.is_none().then_some(&mut self.elements).ok_or_else(on_a_gpu)
     }
 
     #[inline]
-    pub(crate) fn cells(&self) -> Option<HostSlice<'_>> {
+    pub(crate) fn elements(&self) -> Option<HostSlice<'_>> {
         self.resident.is_none().then_some(())?;
-        Some(same_variant!(&self.cells, CpuStorage => HostSlice,
+        Some(same_variant!(&self.elements, CpuStorage => HostSlice,
             |bytes| match self.info.dtype {
                 // SAFETY: `bool` has the layout of `u8`, and by the invariant each byte is valid.
                 DType::Bool => HostSlice::Bool(unsafe {
@@ -131,11 +131,11 @@ impl CandleStorage {
     }
 
     #[inline]
-    pub(crate) fn cells_mut(&mut self) -> Option<HostSliceMut<'_>> {
+    pub(crate) fn elements_mut(&mut self) -> Option<HostSliceMut<'_>> {
         self.resident.is_none().then_some(())?;
-        Some(same_variant!(&mut self.cells, CpuStorage => HostSliceMut,
+        Some(same_variant!(&mut self.elements, CpuStorage => HostSliceMut,
             |bytes| match self.info.dtype {
-                // SAFETY: as in `cells`. Only a `bool` can be written, which keeps the invariant.
+                // SAFETY: as in `elements`. Only a `bool` can be written, which keeps the invariant.
                 DType::Bool => HostSliceMut::Bool(unsafe {
                     std::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len())
                 }),
@@ -146,10 +146,10 @@ impl CandleStorage {
         ))
     }
 
-    /// Moves the cells out. The buffer may only be dropped afterwards.
+    /// Moves the elements out. The buffer may only be dropped afterwards.
     #[inline]
     pub(crate) fn take_native(&mut self) -> CpuStorage {
-        std::mem::replace(&mut self.cells, CpuStorage::U8(Vec::new()))
+        std::mem::replace(&mut self.elements, CpuStorage::U8(Vec::new()))
     }
 
     /// As [`take_native`](Self::take_native).

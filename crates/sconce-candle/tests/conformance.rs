@@ -28,7 +28,7 @@ fn a_sole_owner_moves_out_with_no_copy() -> Result<()> {
     let native = Candle::into_native(x)?;
     let (storage, _) = native.storage_and_layout();
     assert!(
-        matches!(&*storage, Storage::Cpu(CpuStorage::F32(cells)) if Some(cells.as_ptr().addr()) == address)
+        matches!(&*storage, Storage::Cpu(CpuStorage::F32(elements)) if Some(elements.as_ptr().addr()) == address)
     );
     Ok(())
 }

@@ -41,13 +41,13 @@ impl<B: Backend> fmt::Display for Tensor<B> {
         if let Err(error) = self.read_shown(&axes, &mut values) {
             return write!(f, "{self:?} cannot be read: {error}");
         }
-        let cells = format_cells(
+        let elements = format_elements(
             &values,
             self.dtype,
             f.precision().map(|decimals| decimals.min(MOST_DECIMALS)),
         );
-        let width = cells.iter().map(String::len).max().unwrap_or(0);
-        write_nested(f, &axes, 0, width, &mut cells.iter())
+        let width = elements.iter().map(String::len).max().unwrap_or(0);
+        write_nested(f, &axes, 0, width, &mut elements.iter())
     }
 }
 
@@ -62,7 +62,7 @@ impl<B: Backend> Tensor<B> {
     fn read_shown(&self, axes: &[Shown], values: &mut Vec<Scalar>) -> Result<()> {
         if axes.iter().all(|axis| axis.head == axis.len) {
             let data = self.download()?;
-            values.extend((0..self.numel()).map(|cell| data.as_slice().scalar(cell)));
+            values.extend((0..self.numel()).map(|element| data.as_slice().scalar(element)));
             return Ok(());
         }
         let Shown { len, head, tail } = axes[0];
@@ -89,7 +89,7 @@ fn shown_axes(shape: &[usize]) -> Vec<Shown> {
     axes
 }
 
-fn format_cells(values: &[Scalar], dtype: DType, decimals: Option<usize>) -> Vec<String> {
+fn format_elements(values: &[Scalar], dtype: DType, decimals: Option<usize>) -> Vec<String> {
     if !dtype.is_float() {
         return values.iter().map(Scalar::to_string).collect();
     }
@@ -115,10 +115,10 @@ fn write_nested(
     axes: &[Shown],
     depth: usize,
     width: usize,
-    cells: &mut std::slice::Iter<'_, String>,
+    elements: &mut std::slice::Iter<'_, String>,
 ) -> fmt::Result {
     let Some((axis, inner)) = axes.split_first() else {
-        return write!(f, "{:>width$}", cells.next().map_or("", String::as_str));
+        return write!(f, "{:>width$}", elements.next().map_or("", String::as_str));
     };
     let indent = depth + 1;
     let per_line = (LINE_WIDTH.saturating_sub(indent) / (width + 2)).max(1);
@@ -134,7 +134,7 @@ fn write_nested(
         if gap == 1 && item == axis.head {
             f.write_str("...")?;
         } else {
-            write_nested(f, inner, indent, width, cells)?;
+            write_nested(f, inner, indent, width, elements)?;
         }
     }
     f.write_str("]")

@@ -12,6 +12,7 @@ pub trait Forward<B: Backend> {
     fn forward(&self, x: Tensor<B>) -> Result<Tensor<B>>;
 }
 
+/// # Applying layers
 impl<B: Backend> Tensor<B> {
     /// `layer.forward(self)`, so that a model reads from left to right.
     ///

@@ -136,10 +136,10 @@ thread_local! {
 
 #[inline]
 fn record(change: impl FnOnce(&mut Ledger)) {
-    LEDGER.with(|cell| {
-        let mut ledger = cell.get();
+    LEDGER.with(|element| {
+        let mut ledger = element.get();
         change(&mut ledger);
-        cell.set(ledger);
+        element.set(ledger);
     });
 }
 

@@ -59,32 +59,32 @@ impl<'de, B: Backend> Deserialize<'de> for Tensor<B> {
 impl Data {
     fn new(data: HostData) -> Result<Self> {
         Ok(match data {
-            HostData::Bool(cells) => Self::Bool(cells),
-            HostData::U8(cells) => Self::U8(cells),
-            HostData::I8(cells) => Self::I8(cells),
-            HostData::I16(cells) => Self::I16(cells),
-            HostData::I32(cells) => Self::I32(cells),
-            HostData::I64(cells) => Self::I64(cells),
-            HostData::F16(cells) => Self::F16(map(cells, |cell| Real(cell.into()))?),
-            HostData::BF16(cells) => Self::BF16(map(cells, |cell| Real(cell.into()))?),
-            HostData::F32(cells) => Self::F32(map(cells, Real)?),
-            HostData::F64(cells) => Self::F64(map(cells, Real)?),
+            HostData::Bool(elements) => Self::Bool(elements),
+            HostData::U8(elements) => Self::U8(elements),
+            HostData::I8(elements) => Self::I8(elements),
+            HostData::I16(elements) => Self::I16(elements),
+            HostData::I32(elements) => Self::I32(elements),
+            HostData::I64(elements) => Self::I64(elements),
+            HostData::F16(elements) => Self::F16(map(elements, |element| Real(element.into()))?),
+            HostData::BF16(elements) => Self::BF16(map(elements, |element| Real(element.into()))?),
+            HostData::F32(elements) => Self::F32(map(elements, Real)?),
+            HostData::F64(elements) => Self::F64(map(elements, Real)?),
             other => return Err(unsupported(other.as_slice().info().dtype)),
         })
     }
 
     fn into_host(self) -> Result<HostData> {
         Ok(match self {
-            Self::Bool(cells) => cells.into(),
-            Self::U8(cells) => cells.into(),
-            Self::I8(cells) => cells.into(),
-            Self::I16(cells) => cells.into(),
-            Self::I32(cells) => cells.into(),
-            Self::I64(cells) => cells.into(),
-            Self::F16(cells) => map(cells, |cell| f16::from_f32(cell.0))?.into(),
-            Self::BF16(cells) => map(cells, |cell| bf16::from_f32(cell.0))?.into(),
-            Self::F32(cells) => map(cells, |cell| cell.0)?.into(),
-            Self::F64(cells) => map(cells, |cell| cell.0)?.into(),
+            Self::Bool(elements) => elements.into(),
+            Self::U8(elements) => elements.into(),
+            Self::I8(elements) => elements.into(),
+            Self::I16(elements) => elements.into(),
+            Self::I32(elements) => elements.into(),
+            Self::I64(elements) => elements.into(),
+            Self::F16(elements) => map(elements, |element| f16::from_f32(element.0))?.into(),
+            Self::BF16(elements) => map(elements, |element| bf16::from_f32(element.0))?.into(),
+            Self::F32(elements) => map(elements, |element| element.0)?.into(),
+            Self::F64(elements) => map(elements, |element| element.0)?.into(),
         })
     }
 }

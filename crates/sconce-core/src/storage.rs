@@ -43,7 +43,7 @@ impl Drop for Charge {
 }
 
 impl<B: Backend> Shared<B> {
-    /// The freshness gate: takes a backend's result, which should be `len` new cells of `dtype`.
+    /// The freshness gate: takes a backend's result, which should be `len` new elements of `dtype`.
     ///
     /// Engines return aliases from surprising places, and an alias would look to the write gate
     /// like a buffer with one owner. So a result that overlaps an input is copied.
@@ -73,7 +73,7 @@ impl<B: Backend> Shared<B> {
         Ok(Self::Buffer(Arc::new(Buffer { storage, device: device.clone(), id, charge })))
     }
 
-    /// Whether a result, which must be `len` cells of `dtype`, overlaps one of `inputs`.
+    /// Whether a result, which must be `len` elements of `dtype`, overlaps one of `inputs`.
     #[inline(always)]
     fn is_alias<'a>(
         storage: &B::Storage,

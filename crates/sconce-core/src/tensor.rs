@@ -28,6 +28,70 @@ use crate::{Backend, DType, Device};
 /// assert_eq!(two.storage_id(), buffer);
 /// # Result::<()>::Ok(())
 /// ```
+///
+/// # Contents
+///
+/// The search box also finds methods by their names in PyTorch and NumPy.
+///
+/// - **Basics:** [Shape, dtype and device](#shape-dtype-and-device),
+///   [Creating tensors](#creating-tensors),
+///   [Random tensors](#random-tensors),
+///   [Reading values](#reading-values),
+///   [Copies and casts](#copies-and-casts),
+///   [Kernels of your own](#kernels-of-your-own),
+///   [Applying layers](#applying-layers)
+/// - **Shapes:** [Views](#views),
+///   [Splitting and moving axes](#splitting-and-moving-axes),
+///   [Joining](#joining),
+///   [Rearranging](#rearranging),
+///   [Padding](#padding)
+/// - **Element-wise:** [Functions of one element](#functions-of-one-element),
+///   [Arithmetic and logic](#arithmetic-and-logic),
+///   [Comparisons](#comparisons),
+///   [Arithmetic in place](#arithmetic-in-place),
+///   [Clamping and blending](#clamping-and-blending),
+///   [Selecting by a mask](#selecting-by-a-mask),
+///   [Activations with parameters](#activations-with-parameters)
+/// - **Reductions:** [Reductions](#reductions),
+///   [Extremes and quantiles](#extremes-and-quantiles),
+///   [Counting](#counting),
+///   [Cumulative sums and products](#cumulative-sums-and-products),
+///   [Differences and running extremes](#differences-and-running-extremes),
+///   [Vector norms and distances](#vector-norms-and-distances)
+/// - **Indexing:** [Gathering](#gathering),
+///   [Advanced indexing](#advanced-indexing),
+///   [Updates](#updates),
+///   [Scattering with a reduction](#scattering-with-a-reduction),
+///   [Sorting](#sorting),
+///   [Searching](#searching)
+/// - **Linear algebra:** [Matrix products](#matrix-products),
+///   [Einstein summation](#einstein-summation),
+///   [Other products](#other-products),
+///   [Triangular systems](#triangular-systems),
+///   [Factorisations and solvers](#factorisations-and-solvers),
+///   [The matrix exponential](#the-matrix-exponential)
+/// - **Neural networks:** [Softmax and layer norms](#softmax-and-layer-norms),
+///   [Batch normalisation](#batch-normalisation),
+///   [Group normalisation](#group-normalisation),
+///   [Convolution](#convolution),
+///   [Patches](#patches),
+///   [Pooling](#pooling),
+///   [Attention](#attention),
+///   [Rotary positions](#rotary-positions),
+///   [Quantising](#quantising),
+///   [Quantised products](#quantised-products)
+/// - **Images and signals:** [Resizing](#resizing),
+///   [Sampling at points](#sampling-at-points),
+///   [Object detection](#object-detection),
+///   [Fourier transforms](#fourier-transforms),
+///   [Spectrograms](#spectrograms),
+///   [Window functions](#window-functions),
+///   [Complex numbers](#complex-numbers)
+/// - **Gradients:** [Tracking gradients](#tracking-gradients),
+///   [Computing gradients](#computing-gradients),
+///   [Jacobians and Hessians](#jacobians-and-hessians),
+///   [Custom gradients](#custom-gradients)
+#[doc(alias("array", "ndarray"))]
 pub struct Tensor<B: Backend> {
     pub(crate) storage: Shared<B>,
     pub(crate) layout: Layout,
@@ -44,9 +108,11 @@ impl<B: Backend> Clone for Tensor<B> {
     }
 }
 
+/// # Shape, dtype and device
 impl<B: Backend> Tensor<B> {
     /// The length of each axis.
     #[doc = example!(x = [[1, 2], [3, 4]] => x.shape(), [2, 2])]
+    #[doc(alias("size"))]
     pub fn shape(&self) -> &[usize] {
         self.layout.shape()
     }
@@ -69,12 +135,14 @@ impl<B: Backend> Tensor<B> {
 
     /// The number of axes. A scalar has none.
     #[doc = example!(x = [[1, 2], [3, 4]] => x.rank(), 2)]
+    #[doc(alias("ndim", "dim"))]
     pub fn rank(&self) -> usize {
         self.layout.rank()
     }
 
     /// The number of elements.
     #[doc = example!(x = [[1, 2], [3, 4]] => x.numel(), 4)]
+    #[doc(alias("nelement"))]
     pub fn numel(&self) -> usize {
         self.layout.numel()
     }
@@ -106,7 +174,7 @@ impl<B: Backend> Tensor<B> {
         Self { storage: Shared::Empty(device.clone()), layout, dtype, node: None }
     }
 
-    /// The same buffer under another layout, which reaches no cell that this one does not.
+    /// The same buffer under another layout, which reaches no element that this one does not.
     #[inline]
     pub(crate) fn with_layout(self, layout: Layout) -> Self {
         let node = recorder([&self]).map(Node::without_rule);
@@ -190,17 +258,17 @@ impl<B: Backend> Tensor<B> {
         Ok(())
     }
 
-    /// What `kernel` makes of `cells` of this tensor, and of `other`: as many elements of `dtype`.
+    /// Runs `kernel` on this tensor under the layout `elements`, and on `other`. The result has `dtype`.
     #[inline(always)]
     pub(crate) fn new_buffer(
         &self,
         other: Option<&Self>,
-        (cells, dtype): (&Layout, DType),
+        (elements, dtype): (&Layout, DType),
         kernel: impl FnOnce(View<'_, B>, &B::Device) -> Result<B::Storage>,
     ) -> Result<Shared<B>> {
-        let (device, len) = (self.storage.device(), cells.numel());
+        let (device, len) = (self.storage.device(), elements.numel());
         checked_bytes(dtype, len)?;
-        let view = self.view(cells)?;
+        let view = self.view(elements)?;
         let storage = memory::isolated(|| kernel(view, device))?;
         let inputs = [self].into_iter().chain(other).map(|input| &input.storage);
         Shared::admit(storage, device, dtype, len, inputs)
@@ -225,18 +293,18 @@ impl<B: Backend> Tensor<B> {
 
     /// Offers this tensor's buffer to an in-place kernel, which says whether it ran.
     ///
-    /// `cells` lists the elements in the result's order. They must lie in that order too.
+    /// `elements` is the layout in the result's order, which must also be the order in memory.
     #[inline(always)]
     pub(crate) fn overwrite(
         &mut self,
-        cells: &Layout,
+        elements: &Layout,
         kernel: impl FnOnce(&B::Device, ViewMut<'_, B>) -> Result<bool>,
     ) -> Result<Result<(), Refusal>> {
-        let (storage, device) = match self.reusable(cells) {
+        let (storage, device) = match self.reusable(elements) {
             Ok(lent) => lent,
             Err(why) => return Ok(Err(why)),
         };
-        let view = ViewMut::new(storage, cells)?;
+        let view = ViewMut::new(storage, elements)?;
         if !memory::isolated(|| kernel(device, view))? {
             return Ok(Err(Refusal::Declined));
         }
@@ -244,12 +312,13 @@ impl<B: Backend> Tensor<B> {
         Ok(Ok(()))
     }
 
-    /// This tensor's buffer and its device, if a result that lies as `cells` may take it.
+    /// This tensor's buffer and its device, if a result with the layout `elements` may take it.
     #[inline]
-    pub(crate) fn reusable(&mut self, cells: &Layout) -> Result<Lent<'_, B>, Refusal> {
-        let oversized = self.storage.bytes() / 2 > cells.numel().saturating_mul(self.dtype.size());
+    pub(crate) fn reusable(&mut self, elements: &Layout) -> Result<Lent<'_, B>, Refusal> {
+        let oversized =
+            self.storage.bytes() / 2 > elements.numel().saturating_mul(self.dtype.size());
         match self.storage.write(&self.layout) {
-            _ if !cells.is_contiguous() => Err(Refusal::Layout),
+            _ if !elements.is_contiguous() => Err(Refusal::Layout),
             Ok(_) if oversized => Err(Refusal::Oversized),
             lent => lent,
         }

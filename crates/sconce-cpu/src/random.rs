@@ -9,7 +9,7 @@ use std::f64::consts::TAU;
 use sconce_base::{DType, HostSliceMut, Result, match_dtype, unsupported, with_capacity};
 
 use crate::elementwise::series::{ln, sin_cos};
-use crate::memory::cell::{Cell, convert, zeros};
+use crate::memory::element::{Numeric, convert, zeros};
 use crate::parallel::{self, BLOCK, POLYNOMIAL, SCALAR};
 use crate::simd::{self, vectorized};
 
@@ -52,20 +52,20 @@ pub fn normal_pair([first, second]: [u64; 2]) -> [f64; 2] {
     [radius * cos, radius * sin]
 }
 
-/// Replaces each cell with `function` of its draw. The first comes after `start` others.
+/// Replaces each element with `function` of its draw. The first comes after `start` others.
 #[inline(always)]
-fn draw_each<T>(state: u64, start: usize, cells: &mut [T], function: impl Fn(u64) -> T) {
+fn draw_each<T>(state: u64, start: usize, elements: &mut [T], function: impl Fn(u64) -> T) {
     vectorized(
         #[inline(always)]
         || {
-            for (at, cell) in cells.iter_mut().enumerate() {
-                *cell = function(bits_at(state, start + at));
+            for (at, element) in elements.iter_mut().enumerate() {
+                *element = function(bits_at(state, start + at));
             }
         },
     );
 }
 
-/// Fills `out` with a [`unit()`] for each cell.
+/// Fills `out` with a [`unit()`] for each element.
 pub fn uniform(state: u64, digits: u32, out: HostSliceMut<'_>) -> Result<()> {
     match_dtype!(out.dtype(), T,
         bool => Err(unsupported("uniform bools")),
@@ -96,7 +96,7 @@ pub fn normal(state: u64, out: HostSliceMut<'_>) -> Result<()> {
     )
 }
 
-fn normal_block<T: Cell>(state: u64, out: &mut [T]) {
+fn normal_block<T: Numeric>(state: u64, out: &mut [T]) {
     /// Far more than the relative error of the quick functions.
     const MARGIN: f64 = 1e-13;
     let draws = |pair: usize| [bits_at(state, 2 * pair), bits_at(state, 2 * pair + 1)];
@@ -128,7 +128,7 @@ fn normal_block<T: Cell>(state: u64, out: &mut [T]) {
     }
 }
 
-/// Fills each `count` cells of `out` with different positions in a row of `weights`.
+/// Fills each `count` elements of `out` with different positions in a row of `weights`.
 ///
 /// Each category gets an exponential waiting time with its weight as the rate, and the first to
 /// arrive are taken. That is the same as drawing them one by one without replacement.

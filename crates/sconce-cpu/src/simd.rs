@@ -22,36 +22,36 @@ pub(crate) fn vectorized<R>(body: impl FnOnce() -> R) -> R {
     Body(body).dispatch()
 }
 
-/// Replaces each cell with `function` of it.
+/// Replaces each element with `function` of it.
 #[inline(always)]
-pub(crate) fn map<T: Copy>(cells: &mut [T], function: impl Fn(T) -> T) {
+pub(crate) fn map<T: Copy>(elements: &mut [T], function: impl Fn(T) -> T) {
     vectorized(
         #[inline(always)]
         || {
-            for cell in cells {
-                *cell = function(*cell);
+            for element in elements {
+                *element = function(*element);
             }
         },
     );
 }
 
-/// Replaces each cell with `function` of it and its partner in `other`.
+/// Replaces each element with `function` of it and its partner in `other`.
 #[inline(always)]
-pub(crate) fn zip<T: Copy, U: Copy>(cells: &mut [T], other: &[U], function: impl Fn(T, U) -> T) {
+pub(crate) fn zip<T: Copy, U: Copy>(elements: &mut [T], other: &[U], function: impl Fn(T, U) -> T) {
     vectorized(
         #[inline(always)]
         || {
-            for (cell, &other) in cells.iter_mut().zip(other) {
-                *cell = function(*cell, other);
+            for (element, &other) in elements.iter_mut().zip(other) {
+                *element = function(*element, other);
             }
         },
     );
 }
 
-/// Replaces each cell with `function` of it and its partners in `a` and `b`.
+/// Replaces each element with `function` of it and its partners in `a` and `b`.
 #[inline(always)]
 pub(crate) fn zip2<T: Copy, A: Copy, B: Copy>(
-    cells: &mut [T],
+    elements: &mut [T],
     a: &[A],
     b: &[B],
     function: impl Fn(T, A, B) -> T,
@@ -59,9 +59,35 @@ pub(crate) fn zip2<T: Copy, A: Copy, B: Copy>(
     vectorized(
         #[inline(always)]
         || {
-            for ((cell, &a), &b) in cells.iter_mut().zip(a).zip(b) {
-                *cell = function(*cell, a, b);
+            for ((element, &a), &b) in elements.iter_mut().zip(a).zip(b) {
+                *element = function(*element, a, b);
             }
         },
     );
+}
+
+/// Transposes four rows of four 32-bit words.
+#[cfg(target_arch = "aarch64")]
+#[inline(always)]
+pub(crate) fn transposed<Row: bytemuck::Pod>(rows: [Row; 4]) -> [Row; 4] {
+    use std::arch::aarch64::vzipq_u32;
+    let [a, b, c, d] = bytemuck::cast(rows);
+    // SAFETY: every aarch64 target with a standard library has NEON.
+    unsafe {
+        let (ac, bd) = (vzipq_u32(a, c), vzipq_u32(b, d));
+        let (low, high) = (vzipq_u32(ac.0, bd.0), vzipq_u32(ac.1, bd.1));
+        bytemuck::cast([low.0, low.1, high.0, high.1])
+    }
+}
+
+/// Transposes four rows of four 32-bit words.
+#[cfg(target_feature = "simd128")]
+#[inline(always)]
+pub(crate) fn transposed<Row: bytemuck::Pod>(rows: [Row; 4]) -> [Row; 4] {
+    use std::arch::wasm32::u32x4_shuffle;
+    let zip = |x, y| (u32x4_shuffle::<0, 4, 1, 5>(x, y), u32x4_shuffle::<2, 6, 3, 7>(x, y));
+    let [a, b, c, d] = bytemuck::cast(rows);
+    let (ac, bd) = (zip(a, c), zip(b, d));
+    let (low, high) = (zip(ac.0, bd.0), zip(ac.1, bd.1));
+    bytemuck::cast([low.0, low.1, high.0, high.1])
 }

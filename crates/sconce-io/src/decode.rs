@@ -80,25 +80,26 @@ fn read<T: Element>(name: &str, data: &Data, count: usize) -> Result<Vec<T>> {
     let mut checksum = crc.map(|_| Crc::new());
     checksum.iter_mut().for_each(|checksum| checksum.update(&header));
 
-    let (mut cells, mut buffer) = (Vec::new(), vec![0; BUFFER_BYTES.min(count * size)]);
-    while cells.len() < count {
-        let (left, next) = (count - cells.len(), (count - cells.len()).min(BUFFER_BYTES / size));
+    let (mut elements, mut buffer) = (Vec::new(), vec![0; BUFFER_BYTES.min(count * size)]);
+    while elements.len() < count {
+        let (left, next) =
+            (count - elements.len(), (count - elements.len()).min(BUFFER_BYTES / size));
         let bytes = &mut buffer[..next * size];
         reader.read_exact(bytes).map_err(failed)?;
         checksum.iter_mut().for_each(|checksum| checksum.update(bytes));
-        if cells.capacity() - cells.len() < next {
+        if elements.capacity() - elements.len() < next {
             // Compressed data gets room only as it proves to be there.
             let room = if region.compressed_len.is_some() {
-                left.min(cells.len().max(next))
+                left.min(elements.len().max(next))
             } else {
                 left
             };
-            cells.try_reserve_exact(room).map_err(|_| out_of_memory(T::DTYPE, count))?;
+            elements.try_reserve_exact(room).map_err(|_| out_of_memory(T::DTYPE, count))?;
             // They are filled sooner, and a product that streams them misses the TLB less.
-            let filled = HostSlice::from(cells.as_slice()).info();
+            let filled = HostSlice::from(elements.as_slice()).info();
             sconce_cpu::advise_huge_pages(BufferInfo::new(
                 filled.dtype,
-                cells.capacity(),
+                elements.capacity(),
                 filled.address,
             ));
         }
@@ -114,51 +115,51 @@ fn read<T: Element>(name: &str, data: &Data, count: usize) -> Result<Vec<T>> {
                 ),
             )
         };
-        append(&mut cells, data.stored, bytes, too_large)?;
+        append(&mut elements, data.stored, bytes, too_large)?;
     }
     checksum.map_or(Ok(()), |checksum| region.check_sum(name, checksum.sum()))?;
-    Ok(cells)
+    Ok(elements)
 }
 
 fn append<T: Element>(
-    cells: &mut Vec<T>,
+    elements: &mut Vec<T>,
     stored: Stored,
     bytes: &[u8],
     too_large: impl Fn(u64) -> Error,
 ) -> Result<()> {
     match stored {
         Stored::Native(dtype) => match_dtype!(dtype, S,
-            bool => convert(cells, bytes, |[byte]| byte != 0),
-            integer => convert(cells, bytes, S::from_le_bytes),
-            float => convert(cells, bytes, S::from_le_bytes),
+            bool => convert(elements, bytes, |[byte]| byte != 0),
+            integer => convert(elements, bytes, S::from_le_bytes),
+            float => convert(elements, bytes, S::from_le_bytes),
         ),
         Stored::Float8(kind) => {
             let table = kind.table();
-            convert(cells, bytes, |[byte]| table[usize::from(byte)])
+            convert(elements, bytes, |[byte]| table[usize::from(byte)])
         }
-        Stored::U16 => convert(cells, bytes, |bytes| i32::from(u16::from_le_bytes(bytes))),
-        Stored::U32 => convert(cells, bytes, |bytes| i64::from(u32::from_le_bytes(bytes))),
+        Stored::U16 => convert(elements, bytes, |bytes| i32::from(u16::from_le_bytes(bytes))),
+        Stored::U32 => convert(elements, bytes, |bytes| i64::from(u32::from_le_bytes(bytes))),
         Stored::U64 => {
             let mut values = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes);
             values
                 .find(|&value| i64::try_from(value).is_err())
                 .map_or(Ok(()), |value| Err(too_large(value)))?;
-            convert(cells, bytes, i64::from_le_bytes)
+            convert(elements, bytes, i64::from_le_bytes)
         }
     }
 }
 
 fn convert<S: Element, T: Element, const N: usize>(
-    cells: &mut Vec<T>,
+    elements: &mut Vec<T>,
     bytes: &[u8],
     element: impl Fn([u8; N]) -> S,
 ) -> Result<()> {
     let stored = bytes.as_chunks().0.iter().copied().map(element);
     if S::DTYPE == T::DTYPE {
         // Not through a cast, which would change the bits of a signalling NaN.
-        cells.append(&mut HostData::from(stored.collect::<Vec<_>>()).into_vec()?);
+        elements.append(&mut HostData::from(stored.collect::<Vec<_>>()).into_vec()?);
     } else {
-        cells.extend(stored.map(|value| T::from_scalar(value.into())));
+        elements.extend(stored.map(|value| T::from_scalar(value.into())));
     }
     Ok(())
 }

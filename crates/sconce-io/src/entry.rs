@@ -69,7 +69,7 @@ pub(crate) struct Data {
 }
 
 impl Entry {
-    /// Checks that every element lies inside the region, so that later arithmetic cannot overflow.
+    /// Checks that every element is inside the region, so that later arithmetic cannot overflow.
     pub(crate) fn new(shape: Vec<usize>, mut data: Data) -> io::Result<Self> {
         if shape.len() > MAX_RANK {
             let kind = format!("a tensor of {} axes (the limit is {MAX_RANK})", shape.len());

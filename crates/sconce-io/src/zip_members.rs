@@ -1,4 +1,4 @@
-//! Listing the members of a zip archive, and where the bytes of each lie.
+//! Listing the members of a zip archive, and where the bytes of each are.
 
 use std::collections::BTreeMap;
 use std::io::BufReader;

@@ -12,7 +12,7 @@ pub trait HostBackend: Backend {
     /// A new buffer of `len` zeros on the host.
     fn zeros(dtype: DType, len: usize) -> Result<Self::Storage>;
 
-    /// A buffer of `len` cells on the host, for a kernel that writes them all. They may hold any
+    /// A buffer of `len` elements on the host, for a kernel that writes them all. They may hold any
     /// values, so this can be [`HostData::pooled`].
     fn uncleared(dtype: DType, len: usize) -> Result<Self::Storage> {
         Self::zeros(dtype, len)

@@ -23,15 +23,15 @@ impl NdArray {
         reversed.iter().for_each(|&axis| array.invert_axis(Axis(axis)));
         let shape = array.shape().to_vec();
         let strides: Vec<_> = array.strides().iter().map(|stride| stride.unsigned_abs()).collect();
-        let (cells, offset) = array.into_raw_vec_and_offset();
-        let storage = NdArrayStorage { data: cells.into(), pooled: false };
+        let (elements, offset) = array.into_raw_vec_and_offset();
+        let storage = NdArrayStorage { data: elements.into(), pooled: false };
         let tensor =
             from_storage(storage, &Device::default(), &shape, &strides, offset.unwrap_or(0));
         tensor.and_then(|tensor| tensor.flip(reversed)).map_err(|error| error.in_op("from_native"))
     }
 
     /// Gives an array the tensor's buffer, or a copy if another tensor holds that, or if elements
-    /// share cells. `T` must be the type of the dtype, and `D` the rank or `IxDyn`.
+    /// overlap. `T` must be the type of the dtype, and `D` the rank or `IxDyn`.
     pub fn into_native<T: Element, D: Dimension>(tensor: Tensor<Self>) -> Result<Array<T, D>> {
         let convert = || {
             let (shape, nothing) = (
@@ -54,15 +54,15 @@ impl NdArray {
     }
 }
 
-fn laid_out<T>(mut cells: Vec<T>, layout: &Layout) -> Result<ArrayD<T>, ShapeError> {
+fn laid_out<T>(mut elements: Vec<T>, layout: &Layout) -> Result<ArrayD<T>, ShapeError> {
     let (start, shape) = (layout.offset(), layout.shape());
     if start > 0 && layout.is_contiguous() {
-        let mut flat = Array1::from(cells);
+        let mut flat = Array1::from(elements);
         flat.slice_axis_inplace(Axis(0), (start..start + layout.numel()).into());
         return flat.into_shape_with_order(shape);
     }
     // An array with strides of its own starts, and ends, where its `Vec` does.
-    cells.truncate(start + layout.span());
-    cells.drain(..start);
-    ArrayD::from_shape_vec(shape.strides(layout.strides()), cells)
+    elements.truncate(start + layout.span());
+    elements.drain(..start);
+    ArrayD::from_shape_vec(shape.strides(layout.strides()), elements)
 }

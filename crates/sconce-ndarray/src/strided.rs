@@ -9,11 +9,11 @@ use crate::NdArray;
 pub(crate) fn assign(target: ViewMut<'_, NdArray>, source: View<'_, NdArray>) -> Result<()> {
     sconce_kernels::check::copy_into(&target, source)?;
     let (to, from) = (target.layout(), source.layout());
-    let (to_cells, from_cells) =
+    let (to_elements, from_elements) =
         (target.into_storage().data.as_mut_slice(), source.storage().data.as_slice());
     match_dtype!(source.dtype(), T => {
-        let source = ArrayViewD::from_shape(strided(from), &from_cells.typed::<T>()?[from.offset()..]);
-        let target = ArrayViewMutD::from_shape(strided(to), &mut to_cells.typed::<T>()?[to.offset()..]);
+        let source = ArrayViewD::from_shape(strided(from), &from_elements.typed::<T>()?[from.offset()..]);
+        let target = ArrayViewMutD::from_shape(strided(to), &mut to_elements.typed::<T>()?[to.offset()..]);
         target.map_err(refused)?.assign(&source.map_err(refused)?);
         Ok(())
     })

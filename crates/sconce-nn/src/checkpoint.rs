@@ -1,6 +1,6 @@
 //! The format of a checkpoint: safetensors, with a version in its metadata.
 //!
-//! Version 1 has each saved cell once, under the first of its dotted names.
+//! Version 1 has each saved slot once, under the first of its dotted names.
 //!
 //! Version 2 may also have quantised weights. Each is the `U8` tensor of its blocks, and the metadata has
 //! its format under `sconce.quantized.NAME`. A file with none is written as version 1.
@@ -10,8 +10,8 @@ use std::path::Path;
 use sconce_core::{Backend, Error, ErrorKind, Result, Tensor};
 use sconce_io::{QUANTIZED_KEY_PREFIX, Weights, save_safetensors};
 
-use crate::cell::Value;
 use crate::member::Member;
+use crate::slot::Value;
 
 pub(crate) const VERSION_KEY: &str = "sconce.format_version";
 pub(crate) const VERSIONS: [&str; 2] = ["1", "2"];
@@ -26,7 +26,7 @@ pub(crate) fn save<B: Backend>(
     let (mut tensors, mut formats) = (Vec::new(), Vec::new());
     for member in members {
         let name = member.names[0].clone();
-        tensors.push(match member.cell().value()? {
+        tensors.push(match member.slot().value()? {
             Value::Plain(tensor) => (name, tensor),
             Value::Quantized(weight) => {
                 formats

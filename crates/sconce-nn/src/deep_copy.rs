@@ -63,8 +63,8 @@ impl Drop for Restore {
 
 pub(crate) fn deep_copy<B: Backend, M: Module<B> + Clone>(module: &M) -> Result<M> {
     let (original, mut copies) = (visit(module), Copies::new());
-    for cell in original.members.iter().map(|member| member.cell()) {
-        copies.insert(cell.address(), Arc::new(cell.duplicate()?));
+    for slot in original.members.iter().map(|member| member.slot()) {
+        copies.insert(slot.address(), Arc::new(slot.duplicate()?));
     }
     for mode in &original.modes {
         copies.insert(mode.0.address(), Arc::new(mode.duplicate()));
@@ -74,7 +74,7 @@ pub(crate) fn deep_copy<B: Backend, M: Module<B> + Clone>(module: &M) -> Result<
         module.clone()
     };
     let found = visit(&copy);
-    let member = found.members.iter().find(|member| copies.contains_key(&member.cell().address()));
+    let member = found.members.iter().find(|member| copies.contains_key(&member.slot().address()));
     let mode = found.modes.iter().find(|mode| copies.contains_key(&mode.0.address()));
     match member.map(|member| format!("{:?}", member.names[0])).or(mode.map(|_| "a mode".into())) {
         None => Ok(copy),

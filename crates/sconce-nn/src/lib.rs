@@ -23,7 +23,6 @@ pub mod distributions;
 pub mod loss;
 
 mod batcher;
-mod cell;
 mod check;
 mod checkpoint;
 mod containers;
@@ -42,12 +41,12 @@ mod options;
 mod prefix_hint;
 mod recompute;
 mod shared_model;
+mod slot;
 mod state;
 mod training_format;
 mod warning;
 
 pub use batcher::Batcher;
-pub use cell::StateId;
 pub use init::Init;
 pub use kv_cache::KvCache;
 pub use layers::{
@@ -71,4 +70,5 @@ pub use sconce_core::Backend as __Backend;
 pub use sconce_core::Forward;
 pub use sconce_derive::Module;
 pub use shared_model::SharedModel;
+pub use slot::StateId;
 pub use state::{Buffer, Param};

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use sconce_core::{Backend, DType, Device, Error, ErrorKind, QuantizedTensor, Result};
 use sconce_io::Weights;
 
-use crate::cell::Description;
 use crate::member::{Member, State};
 use crate::options::Floats;
 use crate::prefix_hint::prefix_hint;
+use crate::slot::Description;
 use crate::warning::warn;
 use crate::{LoadOptions, checkpoint, training_format};
 
@@ -34,7 +34,7 @@ pub(crate) fn load<B: Backend>(
     let Matches { sources, twins, mut report } = match_names(members, weights, options)?;
     check_complete(&report, sources.iter().all(Option::is_none), weights, options)?;
 
-    // Cells that take the same tensor share one copy of it.
+    // Slots that take the same tensor share one copy of it.
     let (mut wanted, mut positions, mut targets) = (Vec::new(), HashMap::new(), Vec::new());
     for (member, stored) in
         members.iter().zip(sources).filter_map(|(member, stored)| Some((member, stored?)))
@@ -43,17 +43,17 @@ pub(crate) fn load<B: Backend>(
         let key = (stored, dtype, device.to_string(), is_transposed(member, options));
         let position = *positions.entry(key).or_insert(wanted.len());
         wanted.extend((position == wanted.len()).then_some((stored, dtype, device)));
-        targets.push((member.cell(), position));
+        targets.push((member.slot(), position));
     }
     let mut tensors = weights.get_all_or_blocks(&wanted, options.budget)?;
     for (_, position) in positions.into_iter().filter(|((.., transposed), _)| *transposed) {
         tensors[position] = tensors[position].take().transpose(0, 1)?.contiguous()?;
     }
-    for (cell, position) in targets {
+    for (slot, position) in targets {
         let ((stored, dtype, _), tensor) = (&wanted[position], tensors[position].clone());
         match weights.block_format(stored).filter(|_| dtype.is_none()) {
-            Some(format) => cell.set_quantized(QuantizedTensor::from_blocks(tensor, format)?)?,
-            None => cell.set(tensor)?,
+            Some(format) => slot.set_quantized(QuantizedTensor::from_blocks(tensor, format)?)?,
+            None => slot.set(tensor)?,
         }
     }
     for (loaded, other) in twins {
@@ -77,9 +77,9 @@ pub(crate) fn bytes_needed<B: Backend>(members: &[Member<B>]) -> u64 {
     let bytes = |Description { shape, dtype, .. }| {
         (shape.iter().product::<usize>() as u64).saturating_mul(dtype.size() as u64)
     };
-    let sizes = members.iter().map(|member| match member.cell().quantized() {
+    let sizes = members.iter().map(|member| match member.slot().quantized() {
         Some(weight) => weight.blocks().numel() as u64,
-        None => bytes(member.cell().describe()),
+        None => bytes(member.slot().describe()),
     });
     sizes.clone().chain(sizes.max()).fold(0, u64::saturating_add)
 }
@@ -175,7 +175,7 @@ fn check_complete(
 
 fn is_transposed<B: Backend>(member: &Member<B>, options: &LoadOptions) -> bool {
     member.names.iter().any(|name| options.transposes(name))
-        && member.cell().describe().shape.len() == 2
+        && member.slot().describe().shape.len() == 2
 }
 
 /// The dtype and the device that `member` takes the file's tensor `stored` as, if it fits. With no
@@ -186,8 +186,8 @@ fn destination<B: Backend>(
     stored: &str,
     options: &LoadOptions,
 ) -> Result<(Option<DType>, Device<B>)> {
-    // This fails inside the cell's own update, as `set` would when it is too late to turn back.
-    let (is_tracked, present) = (member.cell().leaf()?.is_tracked(), member.cell().describe());
+    // This fails inside the slot's own update, as `set` would when it is too late to turn back.
+    let (is_tracked, present) = (member.slot().leaf()?.is_tracked(), member.slot().describe());
     let (shape, dtype) = (weights.shape(stored)?, weights.dtype(stored)?);
     let transposed = is_transposed(member, options);
     let misfit = |kind| {

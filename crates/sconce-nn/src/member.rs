@@ -2,11 +2,11 @@
 
 use sconce_core::Backend;
 
-use crate::cell::Cell;
 use crate::deep_copy::Shared;
+use crate::slot::Slot;
 use crate::{Buffer, Param};
 
-/// One cell of a module, with each path that reaches it. There is at least one.
+/// One slot of a module, with each path that reaches it. There is at least one.
 pub(crate) struct Member<B: Backend> {
     pub(crate) names: Vec<String>,
     pub(crate) state: State<B>,
@@ -18,10 +18,10 @@ pub(crate) enum State<B: Backend> {
 }
 
 impl<B: Backend> Member<B> {
-    pub(crate) fn cell(&self) -> &Shared<Cell<B>> {
+    pub(crate) fn slot(&self) -> &Shared<Slot<B>> {
         match &self.state {
-            State::Param(param) => &param.cell,
-            State::Buffer(buffer) => &buffer.cell,
+            State::Param(param) => &param.slot,
+            State::Buffer(buffer) => &buffer.slot,
         }
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use sconce_core::{Backend, Gradients, Result};
 
-use crate::cell::Origin;
+use crate::slot::Origin;
 use crate::{Param, warning};
 
 /// A parameter that does not learn. See [`Module::check_training`](crate::Module::check_training).
@@ -56,8 +56,8 @@ pub(crate) fn find<'a, B: Backend>(
 ) -> Result<Vec<TrainingMistake>> {
     let mut found = Vec::new();
     for (name, param) in parameters {
-        let value = param.cell.leaf()?;
-        let kind = match (param.cell.origin(), value.is_tracked()) {
+        let value = param.slot.leaf()?;
+        let kind = match (param.slot.origin(), value.is_tracked()) {
             (Origin::Placeholder, _) => MistakeKind::Uninitialized,
             (Origin::Initialized, false) => MistakeKind::FrozenNew,
             (_, true) if gradients.get(&value).is_none() => MistakeKind::NoGradient,

@@ -6,8 +6,8 @@ use std::path::Path;
 use sconce_core::{Backend, DType, Device, Error, ErrorKind, Generator, Gradients, Result, Tensor};
 use sconce_io::Weights;
 
-use crate::cell::StateId;
 use crate::member::{Member, State};
+use crate::slot::StateId;
 use crate::{
     Buffer, LoadOptions, LoadReport, Mode, Param, SharedGenerator, TrainingMistake, checkpoint,
     deep_copy, load, mistakes,
@@ -49,7 +49,7 @@ pub trait Module<B: Backend> {
     /// Says whether gradients are found for the parameters that are floats, and not quantised. They
     /// start as not.
     fn requires_grad(&self, requires_grad: bool) -> Result<()> {
-        let mut floats = self.parameters().into_iter().filter(|(_, it)| it.cell.has_floats());
+        let mut floats = self.parameters().into_iter().filter(|(_, it)| it.slot.has_floats());
         floats.try_for_each(|(_, parameter)| parameter.requires_grad(requires_grad))
     }
 
@@ -85,7 +85,7 @@ pub trait Module<B: Backend> {
 
     /// Moves every parameter and buffer. After an error, some may have moved.
     fn to_device(&self, device: &Device<B>) -> Result<()> {
-        members(self).iter().try_for_each(|member| member.cell().move_to(device))
+        members(self).iter().try_for_each(|member| member.slot().move_to(device))
     }
 
     /// Casts every parameter and buffer of floats to the float type `dtype`. What is quantised stays so.
@@ -94,8 +94,8 @@ pub trait Module<B: Backend> {
             let message = format!("to_dtype: a module's floats cannot become {dtype}");
             return Err(Error::new(ErrorKind::DType, message));
         }
-        let floats = |member: &Member<B>| member.cell().has_floats();
-        members(self).into_iter().filter(floats).try_for_each(|member| member.cell().cast(dtype))
+        let floats = |member: &Member<B>| member.slot().has_floats();
+        members(self).into_iter().filter(floats).try_for_each(|member| member.slot().cast(dtype))
     }
 
     /// A module with the same values, whose parameters, buffers and mode are its own. Weights that
@@ -162,8 +162,8 @@ impl<B: Backend> Visitor<B> {
 
     fn add(&mut self, state: State<B>) {
         let mut member = Member { names: Vec::new(), state };
-        let name = if self.path.is_empty() { &member.cell().name } else { &self.path }.clone();
-        match self.positions.get(&member.cell().id).map(|&position| &mut self.members[position]) {
+        let name = if self.path.is_empty() { &member.slot().name } else { &self.path }.clone();
+        match self.positions.get(&member.slot().id).map(|&position| &mut self.members[position]) {
             Some(earlier) => {
                 earlier.names.push(name);
                 if !earlier.is_saved() {
@@ -172,7 +172,7 @@ impl<B: Backend> Visitor<B> {
             }
             None => {
                 member.names.push(name);
-                self.positions.insert(member.cell().id, self.members.len());
+                self.positions.insert(member.slot().id, self.members.len());
                 self.members.push(member);
             }
         }

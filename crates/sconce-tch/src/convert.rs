@@ -31,7 +31,7 @@ impl LibTorch {
             };
             copy.f_copy_(&values).map(|()| copy)
         };
-        // SAFETY: the copy is new, and each of its cells was written with a valid value.
+        // SAFETY: the copy is new, and each of its elements was written with a valid value.
         let taken = copy().or_error().and_then(|copy| unsafe { Self::take_native(copy) });
         taken.map_err(|error| error.in_op("from_native"))
     }
@@ -60,15 +60,15 @@ impl LibTorch {
             let offset = (tensor.data_ptr().addr() - first.data_ptr().addr()) / dtype.size();
             let last: usize =
                 shape.iter().zip(&strides).map(|(len, stride)| (len - 1) * stride).sum();
-            let cells =
+            let elements =
                 LibTorchStorage::adopt(tensor.f_as_strided([(offset + last + 1) as i64], [1], 0))?;
-            from_storage(cells, &device, &shape, &strides, offset)
+            from_storage(elements, &device, &shape, &strides, offset)
         };
         take().map_err(|error| error.in_op("take_native"))
     }
 
-    /// Gives tch the tensor's buffer, or a copy if another tensor holds that, or if elements share
-    /// cells. It stays on its device.
+    /// Gives tch the tensor's buffer, or a copy if another tensor holds that, or if elements
+    /// overlap. It stays on its device.
     pub fn into_native(tensor: Tensor<Self>) -> Result<tch::Tensor> {
         let convert = || {
             let (shape, options) =

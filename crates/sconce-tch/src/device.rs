@@ -12,6 +12,15 @@ use sconce_core::{Error, ErrorKind, Result};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LibTorchDevice(tch::Device);
 
+/// In this crate's unit tests, a GPU whose buffers are really the CPU's. The adapter cannot read them, and takes
+/// every branch that it would for a GPU. It borrows the name of a device that Sconce does not support.
+pub(crate) const EMULATED: tch::Device = tch::Device::Vulkan;
+
+/// The device whose memory and kernels LibTorch uses for `device`.
+pub(crate) fn actual(device: tch::Device) -> tch::Device {
+    if cfg!(test) && device == EMULATED { tch::Device::Cpu } else { device }
+}
+
 impl LibTorchDevice {
     /// tch's name for this device.
     pub fn native(&self) -> tch::Device {
@@ -37,6 +46,7 @@ impl fmt::Display for LibTorchDevice {
         match self.0 {
             tch::Device::Cuda(index) => write!(f, "tch:cuda:{index}"),
             tch::Device::Mps => f.write_str("tch:mps"),
+            EMULATED => f.write_str("tch:emulated"),
             _ => f.write_str("tch"),
         }
     }
@@ -49,6 +59,7 @@ impl FromStr for LibTorchDevice {
         let cuda_index = text.strip_prefix("tch:cuda:").and_then(|index| index.parse().ok());
         let device = match (text, cuda_index) {
             ("tch", _) => Ok(tch::Device::Cpu),
+            ("tch:emulated", _) if cfg!(test) => Ok(EMULATED),
             ("tch:mps", _) if tch::utils::has_mps() => Ok(tch::Device::Mps),
             ("tch:mps", _) => {
                 Err("tch:mps is not available: it needs LibTorch on an Apple GPU".to_owned())

@@ -10,6 +10,7 @@ use sconce_core::{DType, Result};
 use sconce_kernels::{self as kernels, check};
 use tch::{Device, Tensor};
 
+use crate::device::actual;
 use crate::error::OrError;
 use crate::host::{Staged, update_on_host};
 use crate::storage::{Handle, handle, number, strided, strided_mut};
@@ -109,7 +110,9 @@ fn operand(operand: Operand<'_, LibTorch>, dtype: DType, device: Device) -> Resu
         Operand::Scalar(value) if faults::is_half(dtype) || device == Device::Cpu => {
             number(value, dtype.widened()).map(Handle::Made)
         }
-        Operand::Scalar(value) => number(value, dtype)?.f_to(device).or_error().map(Handle::Made),
+        Operand::Scalar(value) => {
+            number(value, dtype)?.f_to(actual(device)).or_error().map(Handle::Made)
+        }
     }
 }
 

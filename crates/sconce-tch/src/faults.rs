@@ -4,6 +4,8 @@ use sconce_core::DType;
 use sconce_core::backend::{BinaryOp, ReduceOp, ScatterOp, UnaryOp};
 use tch::Device;
 
+use crate::device::actual;
+
 pub(crate) fn in_cast(from: DType, to: DType) -> bool {
     // NaN and values out of range give `MIN` or wrap, where they should give 0 or saturate.
     let must_saturate = from.is_float() && to.is_integer();
@@ -13,29 +15,29 @@ pub(crate) fn in_cast(from: DType, to: DType) -> bool {
 }
 
 pub(crate) fn in_unary(op: UnaryOp, dtype: DType, device: Device) -> bool {
-    let is_wrong = match op {
+    let has_cpu_kernels = actual(device) == Device::Cpu;
+    match op {
         // These take `exp` before they halve it, and so overflow early.
-        UnaryOp::Sinh | UnaryOp::Cosh => true,
+        UnaryOp::Sinh | UnaryOp::Cosh => has_cpu_kernels,
         // It multiplies before it divides by 6, and so does too.
-        UnaryOp::Hardswish => true,
+        UnaryOp::Hardswish => device == Device::Cpu,
         // In half precision its error is absolute, so small values give 0.
-        UnaryOp::Erf => is_half(dtype),
+        UnaryOp::Erf => has_cpu_kernels && is_half(dtype),
         // With AVX-512, oneDNN's kernel overflows early, and gives NaN for infinity.
-        UnaryOp::Gelu => dtype != DType::F64,
+        UnaryOp::Gelu => has_cpu_kernels && dtype != DType::F64,
         // Sconce promises a relative accuracy for these, and LibTorch none.
         UnaryOp::Exp2
         | UnaryOp::Erfc
         | UnaryOp::Erfinv
         | UnaryOp::Lgamma
         | UnaryOp::Digamma
-        | UnaryOp::Logit => true,
+        | UnaryOp::Logit => device == Device::Cpu,
         _ => false,
-    };
-    is_wrong && device == Device::Cpu
+    }
 }
 
 pub(crate) fn in_binary(op: BinaryOp, dtype: DType, has_number: bool, device: Device) -> bool {
-    let on_cpu = device == Device::Cpu;
+    let on_cpu = actual(device) == Device::Cpu;
     match op {
         // With integers, `MIN / -1` kills the process with SIGFPE.
         BinaryOp::Div if dtype.is_integer() => on_cpu,
@@ -48,7 +50,9 @@ pub(crate) fn in_binary(op: BinaryOp, dtype: DType, has_number: bool, device: De
             is_half(dtype) && has_number && on_cpu
         }
         // They take several passes, each of which rounds.
-        BinaryOp::LeakyRelu | BinaryOp::Elu | BinaryOp::Xlogy => on_cpu || is_half(dtype),
+        BinaryOp::LeakyRelu | BinaryOp::Elu | BinaryOp::Xlogy => {
+            device == Device::Cpu || is_half(dtype)
+        }
         BinaryOp::Maximum | BinaryOp::Minimum => false,
         // The others always do.
         _ => is_half(dtype) && has_number,

@@ -8,6 +8,8 @@
 mod convert;
 mod device;
 mod elementwise;
+#[cfg(test)]
+mod emulated;
 mod error;
 mod faults;
 mod host;
@@ -26,7 +28,7 @@ use sconce_core::backend::*;
 use sconce_core::{DType, Order, Result, Scalar};
 use sconce_kernels::{self as kernels, HostBackend, check};
 pub use storage::LibTorchStorage;
-use storage::{runs_gpu_code, strided, strided_mut};
+use storage::{is_on_gpu, strided, strided_mut};
 pub use tch;
 use threads::lent;
 
@@ -54,11 +56,11 @@ impl Backend for LibTorch {
     }
 
     fn as_host(storage: &LibTorchStorage) -> Option<HostSlice<'_>> {
-        storage.cells()
+        storage.elements()
     }
 
     fn as_host_mut(storage: &mut LibTorchStorage) -> Option<HostSliceMut<'_>> {
-        storage.cells_mut()
+        storage.elements_mut()
     }
 
     // A copy to the host waits for the device's queue. tch has no call for MPS, and its call for
@@ -99,7 +101,7 @@ impl Backend for LibTorch {
     }
 
     fn download(x: View<'_, Self>) -> Result<HostData> {
-        match x.storage().cells() {
+        match x.storage().elements() {
             Some(_) => lent(|| kernels::download(x)),
             None => Self::cast(x, x.dtype())?.moved_to(tch::Device::Cpu)?.to_host(),
         }
@@ -332,7 +334,7 @@ impl Backend for LibTorch {
 
 /// On a GPU, LibTorch answers a bad index by refusing all further work, if it notices.
 fn check_indices(x: View<'_, LibTorch>, axis: usize, indices: View<'_, LibTorch>) -> Result<()> {
-    if !runs_gpu_code(indices) {
+    if !is_on_gpu(indices) {
         return Ok(());
     }
     let all = strided(indices)?;

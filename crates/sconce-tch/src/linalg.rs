@@ -5,6 +5,7 @@ use sconce_core::{DType, Result};
 use sconce_kernels as kernels;
 use tch::{Device, Tensor};
 
+use crate::device::actual;
 use crate::error::OrError;
 use crate::host::Staged;
 use crate::reduce::{rounded, widened};
@@ -131,7 +132,7 @@ fn native_attention(op: &Attention<'_, LibTorch>) -> Result<Option<LibTorchStora
     .or_error()?;
     // It masks by adding `-inf`, which leaves a hidden NaN in. On the CPU it also gives zeros for
     // some rows that should be NaN. Either shows in a row's first element.
-    if on_cpu || mask.is_some() {
+    if actual(queries.storage().device()) == Device::Cpu || mask.is_some() {
         let least = || result.f_select(3, 0)?.f_abs()?.f_min()?.f_double_value(&[]);
         if least().map(|least| least == 0.0 || least.is_nan()).or_error()? {
             return Ok(None);
@@ -156,9 +157,9 @@ fn factor(view: View<'_, LibTorch>) -> Result<Tensor> {
     let tensor = if (layout.offset() * view.dtype().size()).is_multiple_of(ALIGNMENT) {
         strided(view)?
     } else {
-        let cells = view.storage().window(&[layout.span()], &[1], layout.offset())?;
-        let mut copy = cells.f_empty_like().or_error()?;
-        copy.f_copy_(&cells).or_error()?;
+        let elements = view.storage().window(&[layout.span()], &[1], layout.offset())?;
+        let mut copy = elements.f_empty_like().or_error()?;
+        copy.f_copy_(&elements).or_error()?;
         copy.f_as_strided(&*signed(layout.shape()), &*signed(layout.strides()), 0).or_error()?
     };
     widened(view, tensor)

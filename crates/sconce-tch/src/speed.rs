@@ -6,10 +6,10 @@ use sconce_core::DType;
 use sconce_core::backend::{Attention, BinaryOp, View};
 
 use crate::LibTorch;
-use crate::storage::{FEW_CELLS, is_single_on_cpu, runs_gpu_code};
+use crate::storage::{FEW_ELEMENTS, is_on_gpu, is_single_on_cpu};
 
 /// LibTorch rearranges a weight on every call. From this size on, that takes longer than a small
-/// input's arithmetic, and `sconce-kernels` reads it as it lies.
+/// input's arithmetic, and `sconce-kernels` reads it in place.
 const LARGE_WEIGHT: usize = 1 << 16;
 
 /// The most rows that make a small input for `linear`.
@@ -17,7 +17,7 @@ const FEW_ROWS: usize = 32;
 
 /// Ops that move, pick or reduce elements. LibTorch walks many layouts one element at a time.
 pub(crate) fn in_walk(x: View<'_, LibTorch>) -> bool {
-    !runs_gpu_code(x)
+    !is_on_gpu(x)
 }
 
 /// Functions that are computed in `F32`.
@@ -25,10 +25,10 @@ pub(crate) fn in_function(x: View<'_, LibTorch>) -> bool {
     in_walk(x) && x.dtype().widened() == DType::F32
 }
 
-/// With few cells, a pass over them is done before LibTorch has begun.
+/// With few elements, a pass over them is done before LibTorch has begun.
 pub(crate) fn in_binary(op: BinaryOp, x: View<'_, LibTorch>) -> bool {
     let is_exact = matches!(op, BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div);
-    in_function(x) || (in_walk(x) && is_exact && x.layout().numel() <= FEW_CELLS)
+    in_function(x) || (in_walk(x) && is_exact && x.layout().numel() <= FEW_ELEMENTS)
 }
 
 /// A product with so few columns and terms that BLAS spends its time in getting ready.

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use tch::{Device, Kind, TchError, Tensor};
 
 use crate::LibTorch;
+use crate::device::{EMULATED, actual};
 use crate::error::OrError;
 
 const KINDS: [(DType, Kind); 10] = [
@@ -26,11 +27,11 @@ const KINDS: [(DType, Kind); 10] = [
     (DType::F64, Kind::Double),
 ];
 
-/// Up to this many cells, a pass over them takes less time than a call to LibTorch.
-pub(crate) const FEW_CELLS: usize = 1 << 12;
+/// Up to this many elements, a pass over them takes less time than a call to LibTorch.
+pub(crate) const FEW_ELEMENTS: usize = 1 << 12;
 
 /// A buffer of [`LibTorch`].
-// Invariant: `tensor` is contiguous from the start of its storage, `info` describes it, its cells
+// Invariant: `tensor` is contiguous from the start of its storage, `info` describes it, its elements
 // are valid values, and no handle to it outlives a backend call.
 pub struct LibTorchStorage {
     tensor: Tensor,
@@ -58,7 +59,7 @@ impl Deref for Handle<'_> {
 }
 
 // SAFETY: tch does not promise `Sync` because its `_out` functions write through `&Tensor`. Here a
-// buffer is written only through `strided_mut` and `cells_mut`, which need it borrowed mutably.
+// buffer is written only through `strided_mut` and `elements_mut`, which need it borrowed mutably.
 // LibTorch allows any number of threads to read one tensor.
 unsafe impl Sync for LibTorchStorage {}
 
@@ -69,7 +70,7 @@ impl LibTorchStorage {
         let tensor =
             if tensor.is_contiguous() { tensor } else { tensor.f_contiguous().or_error()? };
         let dtype = dtype_of(tensor.f_kind().or_error()?)?;
-        let device = tensor.device();
+        let device = if cfg!(test) { EMULATED } else { tensor.device() };
         let info = BufferInfo::new(dtype, tensor.numel(), address(&tensor, device));
         Ok(Self { tensor, is_flat: false, info, device })
     }
@@ -91,13 +92,13 @@ impl LibTorchStorage {
     }
 
     pub(crate) fn zeros_on_cpu(dtype: DType, len: usize) -> Result<Self> {
-        if len > FEW_CELLS {
+        if len > FEW_ELEMENTS {
             return Self::filled(Device::Cpu, dtype, len, Scalar::Int(0));
         }
         let storage = Self::unwritten(Device::Cpu, dtype, &[len])?;
         // SAFETY: the tensor is new, is on the CPU, and has this many bytes. Cleared, they are a
         // valid zero of every dtype.
-        unsafe { storage.first_cell::<u8>().write_bytes(0, len * dtype.size()) };
+        unsafe { storage.first_element::<u8>().write_bytes(0, len * dtype.size()) };
         Ok(storage)
     }
 
@@ -110,9 +111,9 @@ impl LibTorchStorage {
         }
     }
 
-    /// Bools are valid only once the caller has written every cell, which restores the invariant.
+    /// Bools are valid only once the caller has written every element, which restores the invariant.
     fn unwritten(device: Device, dtype: DType, shape: &[usize]) -> Result<Self> {
-        let tensor = Tensor::f_empty(&*signed(shape), (kind(dtype)?, device)).or_error()?;
+        let tensor = Tensor::f_empty(&*signed(shape), (kind(dtype)?, actual(device))).or_error()?;
         let info = BufferInfo::new(dtype, shape.iter().product(), address(&tensor, device));
         if device == Device::Cpu {
             sconce_kernels::advise_huge_pages(info);
@@ -121,22 +122,22 @@ impl LibTorchStorage {
     }
 
     /// Copies bytes under an explicit kind: `Tensor::from_slice` labels `bf16` as `f16`.
-    pub(crate) fn from_host(cells: HostSlice<'_>) -> Result<Self> {
-        let info = cells.info();
+    pub(crate) fn from_host(elements: HostSlice<'_>) -> Result<Self> {
+        let info = elements.info();
         let storage = Self::unwritten(Device::Cpu, info.dtype, &[info.len])?;
         match_dtype!(info.dtype, T => {
-            let from = cells.typed::<T>()?;
-            // SAFETY: the tensor is new, is on the CPU, and has room for as many cells of `T`.
-            unsafe { ptr::copy_nonoverlapping(from.as_ptr(), storage.first_cell(), from.len()) };
+            let from = elements.typed::<T>()?;
+            // SAFETY: the tensor is new, is on the CPU, and has room for as many elements of `T`.
+            unsafe { ptr::copy_nonoverlapping(from.as_ptr(), storage.first_element(), from.len()) };
             Ok(storage)
         })
     }
 
     pub(crate) fn to_host(&self) -> Result<HostData> {
-        let cells = self.cells().ok_or_else(|| unsupported("reading a device's buffer"))?;
+        let elements = self.elements().ok_or_else(|| unsupported("reading a device's buffer"))?;
         let mut data = HostData::zeros(self.info.dtype, self.info.len)?;
         match_dtype!(self.info.dtype, T => {
-            data.as_mut_slice().typed::<T>()?.copy_from_slice(cells.typed()?);
+            data.as_mut_slice().typed::<T>()?.copy_from_slice(elements.typed()?);
             Ok(data)
         })
     }
@@ -145,12 +146,18 @@ impl LibTorchStorage {
         if device == self.device { Ok(self) } else { self.copied_to(device) }
     }
 
-    /// `device` is not the one that this is on, or the result would be an alias.
     pub(crate) fn copied_to(&self, device: Device) -> Result<Self> {
-        Self::adopt(self.tensor.f_to(device))
+        let (is_asynchronous, always_copies) = (false, true);
+        let copy = Self::adopt(self.tensor.f_to_device_(
+            actual(device),
+            kind(self.info.dtype)?,
+            is_asynchronous,
+            always_copies,
+        ))?;
+        Ok(Self { device, ..copy })
     }
 
-    /// Overwrites every cell with those of `other`, which may be on another device.
+    /// Overwrites every element with those of `other`, which may be on another device.
     pub(crate) fn copy_from(&mut self, other: &Self) -> Result<()> {
         self.tensor.f_copy_(&other.tensor).or_error()
     }
@@ -164,30 +171,30 @@ impl LibTorchStorage {
         self.device
     }
 
-    pub(crate) fn cells(&self) -> Option<HostSlice<'_>> {
+    pub(crate) fn elements(&self) -> Option<HostSlice<'_>> {
         if self.device != Device::Cpu {
             return None;
         }
-        let cells: Result<_> = match_dtype!(self.info.dtype, T => {
-            // SAFETY: by the invariant these are valid cells of `T` in host memory, and nothing
+        let elements: Result<_> = match_dtype!(self.info.dtype, T => {
+            // SAFETY: by the invariant these are valid elements of `T` in host memory, and nothing
             // writes them while `self` is borrowed.
-            Ok(unsafe { std::slice::from_raw_parts(self.first_cell::<T>(), self.info.len) }.into())
+            Ok(unsafe { std::slice::from_raw_parts(self.first_element::<T>(), self.info.len) }.into())
         });
-        cells.ok()
+        elements.ok()
     }
 
-    pub(crate) fn cells_mut(&mut self) -> Option<HostSliceMut<'_>> {
+    pub(crate) fn elements_mut(&mut self) -> Option<HostSliceMut<'_>> {
         if self.device != Device::Cpu {
             return None;
         }
-        let cells: Result<_> = match_dtype!(self.info.dtype, T => {
-            // SAFETY: as in `cells`, and nothing else reads them while `self` is borrowed mutably.
-            Ok(unsafe { std::slice::from_raw_parts_mut(self.first_cell::<T>(), self.info.len) }.into())
+        let elements: Result<_> = match_dtype!(self.info.dtype, T => {
+            // SAFETY: as in `elements`, and nothing else reads them while `self` is borrowed mutably.
+            Ok(unsafe { std::slice::from_raw_parts_mut(self.first_element::<T>(), self.info.len) }.into())
         });
-        cells.ok()
+        elements.ok()
     }
 
-    /// A tensor over some of this buffer's cells. LibTorch checks its bounds again.
+    /// A tensor over some of this buffer's elements. LibTorch checks its bounds again.
     pub(crate) fn window(
         &self,
         shape: &[usize],
@@ -201,8 +208,8 @@ impl LibTorchStorage {
         self.window(layout.shape(), layout.strides(), layout.offset())
     }
 
-    /// LibTorch's pointer to no cells is null, which that of a slice must never be.
-    fn first_cell<T>(&self) -> *mut T {
+    /// LibTorch's pointer to no elements is null, which that of a slice must never be.
+    fn first_element<T>(&self) -> *mut T {
         if self.info.len == 0 {
             return ptr::dangling_mut();
         }
@@ -240,9 +247,8 @@ pub(crate) fn strided_mut(view: ViewMut<'_, LibTorch>) -> Result<Tensor> {
     view.into_storage().under(layout)
 }
 
-/// Whether `x` is on a GPU. This crate's unit tests run what depends on this on the CPU too.
-pub(crate) fn runs_gpu_code(x: View<'_, LibTorch>) -> bool {
-    x.storage().device() != Device::Cpu || cfg!(test)
+pub(crate) fn is_on_gpu(x: View<'_, LibTorch>) -> bool {
+    x.storage().device() != Device::Cpu
 }
 
 pub(crate) fn is_single_on_cpu(x: View<'_, LibTorch>) -> bool {

@@ -8,12 +8,12 @@ use sconce_core::{Order, Result};
 
 use crate::linalg::small_pairs;
 use crate::reduce::{ordered, rounded, widened};
-use crate::storage::{runs_gpu_code, strided};
+use crate::storage::{is_on_gpu, strided};
 use crate::{LibTorch, LibTorchStorage};
 
 pub(crate) fn invoke(call: &Invocation<'_, LibTorch>) -> Result<Option<Vec<LibTorchStorage>>> {
     let x = call.inputs()[0];
-    if !runs_gpu_code(x) || !x.dtype().is_float() {
+    if !is_on_gpu(x) || !x.dtype().is_float() {
         return Ok(None);
     }
     let result = match call.op() {
@@ -35,7 +35,7 @@ pub(crate) fn invoke(call: &Invocation<'_, LibTorch>) -> Result<Option<Vec<LibTo
 }
 
 pub(crate) fn scan(op: ScanOp, x: View<'_, LibTorch>) -> Result<Option<LibTorchStorage>> {
-    if !runs_gpu_code(x) {
+    if !is_on_gpu(x) {
         return Ok(None);
     }
     let totals = match op.exhaustive() {
@@ -46,39 +46,9 @@ pub(crate) fn scan(op: ScanOp, x: View<'_, LibTorch>) -> Result<Option<LibTorchS
 }
 
 pub(crate) fn argsort(x: View<'_, LibTorch>, order: Order) -> Result<Option<LibTorchStorage>> {
-    if !runs_gpu_code(x) {
+    if !is_on_gpu(x) {
         return Ok(None);
     }
     LibTorchStorage::adopt(ordered(x)?.f_argsort_stable(true, -1, order == Order::Descending))
         .map(Some)
-}
-
-#[cfg(test)]
-mod tests {
-    use sconce_backend_tests::Suite;
-    use sconce_core::Device;
-
-    use crate::LibTorch;
-
-    #[test]
-    fn the_kernels_for_gpus_conform_on_the_cpu() {
-        let suite = Suite::new(Device::<LibTorch>::default());
-        for check in [
-            "creation",
-            "rearrangement",
-            "unary",
-            "binary",
-            "selection",
-            "reductions",
-            "indexing",
-            "updates",
-            "algebra",
-            "neural",
-            "gradients",
-            "bad_arguments",
-            "mismatched_views",
-        ] {
-            suite.assert(check);
-        }
-    }
 }

@@ -73,10 +73,10 @@ mod tests {
 
     #[test]
     fn each_of_libtorchs_threads_comes_once() {
-        let (threads, seats) = (OPEN_MP.as_ref().unwrap(), Mutex::new(Vec::new()));
-        threads.run(&|seat| seats.lock().unwrap().push(seat));
-        let mut seats = seats.into_inner().unwrap();
-        seats.sort_unstable();
-        assert_eq!(seats, Vec::from_iter(0..threads.count()));
+        let (threads, indices) = (OPEN_MP.as_ref().unwrap(), Mutex::new(Vec::new()));
+        threads.run(&|index| indices.lock().unwrap().push(index));
+        let mut indices = indices.into_inner().unwrap();
+        indices.sort_unstable();
+        assert_eq!(indices, Vec::from_iter(0..threads.count()));
     }
 }

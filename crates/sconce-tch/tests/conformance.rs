@@ -54,15 +54,15 @@ fn arithmetic_is_correctly_rounded_at_every_size() -> Result<()> {
     type T = Tensor<LibTorch>;
     const VALUES: [f32; 9] =
         [0.0, -0.0, 0.1, -3.0, 1e-40, 7e37, f32::MAX, f32::NEG_INFINITY, f32::NAN];
-    let bits = |cell: f32| (!cell.is_nan()).then(|| cell.to_bits());
+    let bits = |element: f32| (!element.is_nan()).then(|| element.to_bits());
     for len in [81, 4096, 4097, 40_000] {
         let [a, b] = [1, VALUES.len()]
             .map(|run| Vec::from_iter((0..len).map(|at| VALUES[at / run % VALUES.len()])));
-        let new = |cells: &[f32]| T::from_vec(cells.to_vec(), [len], &Device::default());
+        let new = |elements: &[f32]| T::from_vec(elements.to_vec(), [len], &Device::default());
         let (x, y) = (new(&a)?, new(&b)?);
         let check = |result: Result<T>, rule: &dyn Fn(f32, f32) -> f32| -> Result<()> {
             let expected = a.iter().zip(&b).map(|(&a, &b)| bits(rule(a, b)));
-            assert!(result?.to_vec::<f32>()?.into_iter().map(bits).eq(expected), "{len} cells");
+            assert!(result?.to_vec::<f32>()?.into_iter().map(bits).eq(expected), "{len} elements");
             Ok(())
         };
         macro_rules! check {

@@ -73,13 +73,15 @@ impl Loss<'_> {
         let mut moved = self.program.clone();
         for &(direction, distance) in moves {
             for (input, way) in direction {
-                let cells = moved.inputs[*input].1.cells.iter_mut().zip(&way.cells);
-                cells.for_each(|(cell, &way)| *cell = (real(*cell) + distance * real(way)).into());
+                let elements = moved.inputs[*input].1.elements.iter_mut().zip(&way.elements);
+                elements.for_each(|(element, &way)| {
+                    *element = (real(*element) + distance * real(way)).into()
+                });
             }
         }
         let term = |(y, weight): (&Value, &Value)| {
             terms(y, weight)
-                .zip(&y.cells)
+                .zip(&y.elements)
                 .map(|(term, &y)| if self.squares { term * real(y) } else { term })
                 .sum::<f64>()
         };
@@ -104,5 +106,5 @@ pub(super) fn evaluate(program: &Program) -> Option<Vec<Value>> {
 
 /// The terms of a dot product.
 pub(super) fn terms(a: &Value, b: &Value) -> impl Iterator<Item = f64> {
-    a.cells.iter().zip(&b.cells).map(|(&a, &b)| real(a) * real(b))
+    a.elements.iter().zip(&b.elements).map(|(&a, &b)| real(a) * real(b))
 }

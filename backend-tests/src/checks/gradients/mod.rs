@@ -127,7 +127,7 @@ impl Case {
                     "along a direction of `{name}` the slope is {found}, expected {expected}"
                 )));
             }
-            compared += usize::from(!input.cells.is_empty());
+            compared += usize::from(!input.elements.is_empty());
         }
         Ok(compared)
     }
@@ -154,8 +154,8 @@ impl Case {
             }
             results = evaluate(&self.program)?;
             // An empty result does not show whether the op is defined here.
-            let mut cells = results.iter().flat_map(|result| &result.cells).peekable();
-            if cells.peek().is_some() && cells.all(|&cell| real(cell).is_finite()) {
+            let mut elements = results.iter().flat_map(|result| &result.elements).peekable();
+            if elements.peek().is_some() && elements.all(|&element| real(element).is_finite()) {
                 break;
             }
         }

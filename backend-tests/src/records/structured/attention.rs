@@ -81,7 +81,7 @@ fn reference(args: &mut Values<'_>) -> Results {
     let (queries, keys, width) = (q.shape[2], k.shape[2], q.shape[3]);
     let scale = options.real("scale")?.unwrap_or(1.0 / (width as f64).sqrt());
     let (p, seed) = dropout(&options)?.unwrap_or_default();
-    let (mut rng, mut cells) = (Rng::new(Rng::new(seed).bits()), Vec::new());
+    let (mut rng, mut elements) = (Rng::new(Rng::new(seed).bits()), Vec::new());
     each_index(&q.shape[..3], |index| {
         let (batch, head, query) = (index[0], index[1], index[2]);
         let key_head = head / (q.shape[1] / k.shape[1]);
@@ -109,7 +109,7 @@ fn reference(args: &mut Values<'_>) -> Results {
         let mix = |at| {
             (0..seen).map(|key| weights[key] * v.real(&[batch, key_head, key, at])).sum::<f64>()
         };
-        cells.extend((0..v.shape[3]).map(mix).map(Scalar::Float));
+        elements.extend((0..v.shape[3]).map(mix).map(Scalar::Float));
     });
-    Ok(vec![Value { dtype: DType::F64, shape, cells }.map(q.dtype, |cell| cell)])
+    Ok(vec![Value { dtype: DType::F64, shape, elements }.map(q.dtype, |element| element)])
 }

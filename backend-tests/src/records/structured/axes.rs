@@ -158,7 +158,7 @@ fn draw_meshgrid(d: &mut Draw<'_>) -> Json {
 
 fn meshgrid(args: &mut Values<'_>) -> Results {
     let vectors = args.tensors()?;
-    let shape: Vec<_> = vectors.iter().map(|vector| vector.cells.len()).collect();
+    let shape: Vec<_> = vectors.iter().map(|vector| vector.elements.len()).collect();
     let grid = |(axis, vector): (usize, &Value)| vector.remap(&shape, |index| vec![index[axis]]);
     Ok(vectors.iter().enumerate().map(grid).collect())
 }

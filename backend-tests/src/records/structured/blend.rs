@@ -76,7 +76,7 @@ fn below_zero(curve: fn(f64) -> f64, args: &mut Values<'_>) -> Results {
     let x = args.tensor()?;
     let factor = real(computed(args.real()?, x.dtype));
     let function = |x: f64| if x > 0.0 { x } else { factor * curve(x) };
-    Ok(vec![x.map(x.dtype, |cell| computed(function(real(cell)), x.dtype))])
+    Ok(vec![x.map(x.dtype, |element| computed(function(real(element)), x.dtype))])
 }
 
 fn draw_prelu(d: &mut Draw<'_>) -> Json {
@@ -119,11 +119,11 @@ fn lerp(args: &mut Values<'_>) -> Results {
 
 fn nan_to_num(args: &mut Values<'_>) -> Results {
     let (x, nan, high, low) = (args.tensor()?, args.scalar()?, args.scalar()?, args.scalar()?);
-    Ok(vec![x.map(x.dtype, |cell| match real(cell) {
+    Ok(vec![x.map(x.dtype, |element| match real(element) {
         f64::INFINITY => high,
         f64::NEG_INFINITY => low,
         value if value.is_nan() => nan,
-        _ => cell,
+        _ => element,
     })])
 }
 

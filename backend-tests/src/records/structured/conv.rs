@@ -172,7 +172,7 @@ fn draw(d: &mut Draw<'_>, spatial: usize) -> Json {
     json!([d.x(), d.tensor(&weight), d.bias(weight[0]), options])
 }
 
-/// How windows lie on each of their axes.
+/// How windows are placed along each axis.
 struct Geometry {
     size: Vec<usize>,
     stride: Vec<usize>,
@@ -228,7 +228,7 @@ impl Geometry {
             self.place(window, tap).enumerate().map(unpadded).collect::<Option<Vec<_>>>()
         {
             let at = sums.position(&[leading, &place].concat());
-            sums.cells[at] = (real(sums.cells[at]) + term).into();
+            sums.elements[at] = (real(sums.elements[at]) + term).into();
         }
     }
 }
@@ -251,10 +251,11 @@ fn convolve(args: &mut Values<'_>) -> Results {
             place.extend(geometry.place(&index[channel + 1..], &tap[2..]));
             total.add(&[
                 padded.get(&place),
-                weight.cells[weight.position(tap) + out * weight.cells.len() / weight.shape[0]],
+                weight.elements
+                    [weight.position(tap) + out * weight.elements.len() / weight.shape[0]],
             ]);
         });
-        bias.iter().for_each(|bias| total.add(&[bias.cells[out]]));
+        bias.iter().for_each(|bias| total.add(&[bias.elements[out]]));
         total.take()
     })])
 }
@@ -295,7 +296,7 @@ fn transposed(args: &mut Values<'_>) -> Results {
     let lengths: Vec<_> = geometry.place(&window, &tap).enumerate().map(len).collect();
     let shape = [&x.shape[..channel], &[weight.shape[1] * groups], &lengths].concat();
     let mut sums = Value::from_fn(DType::F64, &shape, |index| {
-        bias.as_ref().map_or(0.into(), |bias| bias.cells[index[channel]])
+        bias.as_ref().map_or(0.into(), |bias| bias.elements[index[channel]])
     });
     each_index(&x.shape, |index| {
         each_index(&with(&weight.shape, 0, 1), |tap| {
@@ -309,7 +310,7 @@ fn transposed(args: &mut Values<'_>) -> Results {
             );
         });
     });
-    Ok(vec![sums.map(x.dtype, |cell| cell)])
+    Ok(vec![sums.map(x.dtype, |element| element)])
 }
 
 fn draw_im2col(d: &mut Draw<'_>) -> Json {
@@ -366,5 +367,5 @@ fn col2im(args: &mut Values<'_>) -> Results {
             x.real(index),
         );
     });
-    Ok(vec![sums.map(x.dtype, |cell| cell)])
+    Ok(vec![sums.map(x.dtype, |element| element)])
 }

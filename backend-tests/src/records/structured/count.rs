@@ -86,7 +86,7 @@ fn search_among(sorted: Value, values: Value, right: bool) -> Results {
     let last = sorted.rank() - 1;
     Ok(vec![Value::from_fn(DType::I64, &values.shape, |index| {
         let row = sorted.lane(last, if last == 0 { &[0] } else { index });
-        let is_before = |cell: &&Scalar| match order(**cell, values.get(index)) {
+        let is_before = |element: &&Scalar| match order(**element, values.get(index)) {
             None => values.real(index).is_nan(),
             Some(found) => found == Ordering::Less || (right && found == Ordering::Equal),
         };
@@ -111,23 +111,26 @@ fn draw_isin(d: &mut Draw<'_>) -> Json {
 
 fn isin(args: &mut Values<'_>) -> Results {
     let (x, set) = (args.tensor()?, args.tensor()?);
-    Ok(vec![x.map(DType::Bool, |cell| set.cells.contains(&cell).into())])
+    Ok(vec![x.map(DType::Bool, |element| set.elements.contains(&element).into())])
 }
 
 fn count_nonzero(args: &mut Values<'_>) -> Results {
     let x = args.tensor()?;
     let axes = chosen(args.axes()?, x.rank());
-    Ok(vec![x.reduced(&axes, false, DType::I64, |cells| {
-        cells.iter().filter(|&&cell| real(cell) != 0.0).count().into()
+    Ok(vec![x.reduced(&axes, false, DType::I64, |elements| {
+        elements.iter().filter(|&&element| real(element) != 0.0).count().into()
     })])
 }
 
 fn bincount(args: &mut Values<'_>) -> Results {
     let x = args.tensor()?;
-    let len =
-        x.cells.iter().map(|&cell| integer(cell) as usize + 1).fold(args.count()?, usize::max);
+    let len = x
+        .elements
+        .iter()
+        .map(|&element| integer(element) as usize + 1)
+        .fold(args.count()?, usize::max);
     Ok(vec![Value::from_fn(DType::I64, &[len], |at| {
-        x.cells.iter().filter(|&&cell| integer(cell) == at[0] as i64).count().into()
+        x.elements.iter().filter(|&&element| integer(element) == at[0] as i64).count().into()
     })])
 }
 
@@ -138,8 +141,8 @@ fn draw_histc(d: &mut Draw<'_>) -> Json {
 
 fn histc(args: &mut Values<'_>) -> Results {
     let (x, bins, mut low, mut high) = (args.tensor()?, args.count()?, args.real()?, args.real()?);
-    let values = || x.cells.iter().map(|&cell| real(cell));
-    if low == high && !x.cells.is_empty() {
+    let values = || x.elements.iter().map(|&element| real(element));
+    if low == high && !x.elements.is_empty() {
         (low, high) = (values().fold(f64::MAX, f64::min), values().fold(f64::MIN, f64::max));
     }
     let (low, high) = if low == high { (low - 1.0, high + 1.0) } else { (low, high) };
@@ -155,11 +158,11 @@ fn histc(args: &mut Values<'_>) -> Results {
 
 fn unique(sorts: bool, args: &mut Values<'_>) -> Results {
     let x = args.tensor()?;
-    let flat = Value { shape: vec![x.cells.len()], ..x.clone() };
-    let mut turns: Vec<_> = (0..flat.cells.len()).collect();
+    let flat = Value { shape: vec![x.elements.len()], ..x.clone() };
+    let mut turns: Vec<_> = (0..flat.elements.len()).collect();
     if sorts {
         turns = argsort(&flat, 0, Order::Ascending)
-            .cells
+            .elements
             .into_iter()
             .map(|at| integer(at) as usize)
             .collect();
@@ -167,8 +170,8 @@ fn unique(sorts: bool, args: &mut Values<'_>) -> Results {
     let (mut runs, mut inverse) = (Vec::<(Scalar, usize)>::new(), vec![0; turns.len()]);
     for at in turns {
         match runs.last_mut() {
-            Some((value, count)) if *value == x.cells[at] => *count += 1,
-            _ => runs.push((x.cells[at], 1)),
+            Some((value, count)) if *value == x.elements[at] => *count += 1,
+            _ => runs.push((x.elements[at], 1)),
         }
         inverse[at] = runs.len() - 1;
     }

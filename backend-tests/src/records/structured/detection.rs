@@ -92,11 +92,11 @@ fn suppress(has_classes: bool, args: &mut Values<'_>) -> Results {
             .map(|axis| (p[axis + 2].min(q[axis + 2]) - p[axis].max(q[axis])).max(0.0))
             .product();
         shared / (area(p) + area(q) - shared) > threshold
-            && classes.as_ref().is_none_or(|it| it.cells[a] == it.cells[b])
+            && classes.as_ref().is_none_or(|it| it.elements[a] == it.elements[b])
     };
     let mut kept = Vec::new();
     for at in
-        argsort(&scores, 0, Order::Descending).cells.into_iter().map(|at| integer(at) as usize)
+        argsort(&scores, 0, Order::Descending).elements.into_iter().map(|at| integer(at) as usize)
     {
         kept.extend((!kept.iter().any(|&better| drops(better, at))).then_some(at));
     }

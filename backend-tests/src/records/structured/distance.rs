@@ -71,21 +71,21 @@ fn norm(keeps: bool, args: &mut Values<'_>) -> Results {
     if p.is_infinite() && x.shape.iter().zip(&axes).any(|(&len, &reduced)| reduced && len == 0) {
         return Err(Fault::of(ErrorKind::Shape));
     }
-    Ok(vec![x.reduced(&axes, keeps, x.dtype, |cells| {
-        length(p, cells.iter().map(|&cell| real(cell))).into()
+    Ok(vec![x.reduced(&axes, keeps, x.dtype, |elements| {
+        length(p, elements.iter().map(|&element| real(element))).into()
     })])
 }
 
 fn unit(x: &Value, p: f64, axis: usize, eps: f64) -> Value {
     map_lanes(x, axis, DType::F64, |lane| {
-        let length = length(p, lane.iter().map(|&cell| real(cell))).max(eps);
-        lane.iter().map(|&cell| (real(cell) / length).into()).collect()
+        let length = length(p, lane.iter().map(|&element| real(element))).max(eps);
+        lane.iter().map(|&element| (real(element) / length).into()).collect()
     })
 }
 
 fn normalize(args: &mut Values<'_>) -> Results {
     let (x, p) = (args.tensor()?, args.real()?);
-    Ok(vec![unit(&x, p, axis(args.int()?, x.rank()), args.real()?).map(x.dtype, |cell| cell)])
+    Ok(vec![unit(&x, p, axis(args.int()?, x.rank()), args.real()?).map(x.dtype, |element| element)])
 }
 
 fn draw_cosine(d: &mut Draw<'_>) -> Json {
@@ -99,7 +99,7 @@ fn cosine(args: &mut Values<'_>) -> Results {
         .map(|it| unit(&it.remap(&x.shape, <[_]>::to_vec), 2.0, axis(named, x.rank()), eps));
     let products =
         Value::from_fn(DType::F64, &x.shape, |index| (a.real(index) * b.real(index)).into());
-    let sum = |cells: &[_]| cells.iter().map(|&cell| real(cell)).sum::<f64>().into();
+    let sum = |elements: &[_]| elements.iter().map(|&element| real(element)).sum::<f64>().into();
     Ok(vec![products.reduced(&chosen(Some(vec![named]), x.rank()), false, x.dtype, sum)])
 }
 
@@ -122,7 +122,7 @@ fn cdist(args: &mut Values<'_>) -> Results {
         length(
             p,
             (0..a.shape[a.rank() - 1])
-                .map(|at| real(a.cells[ours + at]) - real(b.cells[theirs + at])),
+                .map(|at| real(a.elements[ours + at]) - real(b.elements[theirs + at])),
         )
         .into()
     })])

@@ -80,7 +80,7 @@ fn turned_sum(terms: impl Iterator<Item = [f64; 2]>, turns: f64, part: usize) ->
 /// The complex number of `x` at `index`, but for `at` on `axis`. `index` has a last axis, which is not read.
 fn number(x: &Value, index: &[usize], axis: usize, at: usize) -> [f64; 2] {
     let first = x.position(&with(&with(index, axis, at), x.rank() - 1, 0));
-    [0, 1].map(|part| real(x.cells[first + part]))
+    [0, 1].map(|part| real(x.elements[first + part]))
 }
 
 fn fft(sign: f64, args: &mut Values<'_>) -> Results {
@@ -122,7 +122,7 @@ fn samples(x: &Value, len: usize, axis: usize) -> Value {
 
 fn irfft(args: &mut Values<'_>) -> Results {
     let (x, len) = (args.tensor()?, args.count()?);
-    Ok(vec![samples(&x, len, axis(args.int()?, x.rank() - 1)).map(x.dtype, |cell| cell)])
+    Ok(vec![samples(&x, len, axis(args.int()?, x.rank() - 1)).map(x.dtype, |element| element)])
 }
 
 fn options<T>(args: &mut Args<'_, T>) -> Result<StftOptions, Fault> {

@@ -62,7 +62,7 @@ fn draw_list(d: &mut Draw<'_>) -> (i64, Vec<Json>, Vec<usize>) {
     (written, list, [&shape[..first], &middle, &shape[end..]].concat())
 }
 
-/// For each element that the next two arguments pick of `x`, its position in the cells.
+/// For each element that the next two arguments pick of `x`, its row-major position.
 fn picked(x: &Value, args: &mut Values<'_>) -> Result<Value, Fault> {
     let (first, mut list) = (axis(args.int()?, x.rank()), args.tensors()?);
     if let [mask @ Value { dtype: DType::Bool, .. }] = &list[..] {
@@ -91,7 +91,7 @@ fn draw_index(d: &mut Draw<'_>) -> Json {
 
 fn index(args: &mut Values<'_>) -> Results {
     let x = args.tensor()?;
-    Ok(vec![picked(&x, args)?.map(x.dtype, |place| x.cells[integer(place) as usize])])
+    Ok(vec![picked(&x, args)?.map(x.dtype, |place| x.elements[integer(place) as usize])])
 }
 
 fn draw_index_put(d: &mut Draw<'_>) -> Json {
@@ -104,7 +104,7 @@ fn index_put(args: &mut Values<'_>) -> Results {
     let mut x = args.tensor()?;
     let (places, values) = (picked(&x, args)?, tensor(args.operand()?, x.dtype));
     each_index(&places.shape, |index| {
-        x.cells[integer(places.get(index)) as usize] = values.get(index)
+        x.elements[integer(places.get(index)) as usize] = values.get(index)
     });
     Ok(vec![x])
 }
@@ -118,8 +118,8 @@ fn index_copy(args: &mut Values<'_>) -> Results {
     let mut x = args.tensor()?;
     let (axis, indices, source) = (axis(args.int()?, x.rank()), args.tensor()?, args.tensor()?);
     each_index(&source.shape, |index| {
-        let place = x.position(&with(index, axis, integer(indices.cells[index[axis]]) as usize));
-        x.cells[place] = source.get(index);
+        let place = x.position(&with(index, axis, integer(indices.elements[index[axis]]) as usize));
+        x.elements[place] = source.get(index);
     });
     Ok(vec![x])
 }
@@ -131,7 +131,8 @@ fn draw_masked_scatter(d: &mut Draw<'_>) -> Json {
 }
 
 fn masked_scatter(args: &mut Values<'_>) -> Results {
-    let (x, mask, mut source) = (args.tensor()?, args.tensor()?, args.tensor()?.cells.into_iter());
+    let (x, mask, mut source) =
+        (args.tensor()?, args.tensor()?, args.tensor()?.elements.into_iter());
     Ok(vec![Value::from_fn(x.dtype, &x.shape, |index| {
         (mask.real(index) == 1.0).then(|| source.next()).flatten().unwrap_or(x.get(index))
     })])
@@ -154,21 +155,23 @@ fn scatter_reduce(args: &mut Values<'_>) -> Results {
     let x = args.tensor()?;
     let (axis, indices, source, how) =
         (axis(args.int()?, x.rank()), args.tensor()?, args.tensor()?, args.text()?);
-    let mut groups: Vec<_> = x.cells.iter().map(|&cell| vec![cell]).collect();
+    let mut groups: Vec<_> = x.elements.iter().map(|&element| vec![element]).collect();
     each_index(&indices.shape, |index| {
         groups[x.position(&with(index, axis, integer(indices.get(index)) as usize))]
             .push(source.get(index));
     });
     let floats = x.dtype.is_float();
-    let total = |kind, cells: &[Scalar]| {
-        cells.iter().fold(identity(kind, floats), |total, &cell| combine(kind, total, cell))
+    let total = |kind, elements: &[Scalar]| {
+        elements
+            .iter()
+            .fold(identity(kind, floats), |total, &element| combine(kind, total, element))
     };
-    let reduce = |cells: &[Scalar]| match how {
-        "max" => cells[first_extreme(cells, Ordering::Greater)],
-        "min" => cells[first_extreme(cells, Ordering::Less)],
-        "mean" if floats => (real(total("sum", cells)) / cells.len() as f64).into(),
-        "mean" => integer(total("sum", cells)).div_euclid(cells.len() as i64).into(),
-        kind => total(kind, cells),
+    let reduce = |elements: &[Scalar]| match how {
+        "max" => elements[first_extreme(elements, Ordering::Greater)],
+        "min" => elements[first_extreme(elements, Ordering::Less)],
+        "mean" if floats => (real(total("sum", elements)) / elements.len() as f64).into(),
+        "mean" => integer(total("sum", elements)).div_euclid(elements.len() as i64).into(),
+        kind => total(kind, elements),
     };
     Ok(vec![Value::from_fn(x.dtype, &x.shape, |index| reduce(&groups[x.position(index)]))])
 }

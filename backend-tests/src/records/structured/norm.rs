@@ -84,7 +84,7 @@ fn draw(d: &mut Draw<'_>, names_axes: bool, centers: bool) -> Json {
     args.into_iter().flatten().collect()
 }
 
-/// Normalises each run of `len` cells, and applies the parameters at the index that `place` gives.
+/// Normalises each run of `len` elements, and applies the parameters at the index that `place` gives.
 fn normalized(
     x: &Value,
     len: usize,
@@ -94,11 +94,11 @@ fn normalized(
     place: fn(&[usize]) -> &[usize],
 ) -> Results {
     let statistics = |run: &[_]| {
-        let values = run.iter().map(|&cell| real(cell));
+        let values = run.iter().map(|&element| real(element));
         let center = if centers { mean(values.clone()) } else { 0.0 };
         (center, (mean(values.map(|value| (value - center).powi(2))) + eps).sqrt())
     };
-    let runs: Vec<_> = x.cells.chunks(len.max(1)).map(statistics).collect();
+    let runs: Vec<_> = x.elements.chunks(len.max(1)).map(statistics).collect();
     Ok(vec![Value::from_fn(x.dtype, &x.shape, |index| {
         let (center, spread) = runs[x.position(index) / len];
         let of = |parameter: &Option<Value>, none| {

@@ -112,12 +112,12 @@ type Window = (Vec<usize>, usize);
 /// Makes one element of a window's, given how many a mean counts.
 type Reduce = fn(&[Scalar], usize) -> Scalar;
 
-fn most(cells: &[Scalar], _: usize) -> Scalar {
-    cells[first_extreme(cells, Ordering::Greater)]
+fn most(elements: &[Scalar], _: usize) -> Scalar {
+    elements[first_extreme(elements, Ordering::Greater)]
 }
 
-pub(super) fn mean(cells: &[Scalar], count: usize) -> Scalar {
-    (cells.iter().map(|&cell| real(cell)).sum::<f64>() / count as f64).into()
+pub(super) fn mean(elements: &[Scalar], count: usize) -> Scalar {
+    (elements.iter().map(|&element| real(element)).sum::<f64>() / count as f64).into()
 }
 
 fn sliding(spatial: usize, args: &mut Values<'_>, reduce: Reduce) -> Results {
@@ -186,11 +186,11 @@ fn pooled(x: &Value, axes: &[Vec<Window>], reduce: Reduce) -> Results {
     Ok(vec![Value::from_fn(x.dtype, &shape, |index| {
         let windows: Vec<_> =
             axes.iter().zip(&index[first..]).map(|(axis, &number)| &axis[number]).collect();
-        let (mut place, mut cells) = (index.to_vec(), Vec::new());
+        let (mut place, mut elements) = (index.to_vec(), Vec::new());
         each_index(&Vec::from_iter(windows.iter().map(|window| window.0.len())), |tap| {
             (0..axes.len()).for_each(|axis| place[first + axis] = windows[axis].0[tap[axis]]);
-            cells.push(x.get(&place));
+            elements.push(x.get(&place));
         });
-        reduce(&cells, windows.iter().map(|window| window.1).product())
+        reduce(&elements, windows.iter().map(|window| window.1).product())
     })])
 }

@@ -73,7 +73,7 @@ fn draw_outer(d: &mut Draw<'_>) -> Json {
 fn outer(args: &mut Values<'_>) -> Results {
     let (a, b) = (args.tensor()?, args.tensor()?);
     Ok(vec![Value::from_fn(a.dtype, &[a.shape[0], b.shape[0]], |at| {
-        sum_of(a.dtype, &[&[a.cells[at[0]], b.cells[at[1]]]])
+        sum_of(a.dtype, &[&[a.elements[at[0]], b.elements[at[1]]]])
     })])
 }
 
@@ -137,7 +137,7 @@ fn draw_baddbmm(d: &mut Draw<'_>) -> Json {
 fn baddbmm(args: &mut Values<'_>) -> Results {
     let x = args.tensor()?;
     let wide = if x.dtype.is_float() { DType::F64 } else { DType::I64 };
-    let [a, b] = [args.tensor()?, args.tensor()?].map(|it| it.map(wide, |cell| cell));
+    let [a, b] = [args.tensor()?, args.tensor()?].map(|it| it.map(wide, |element| element));
     let (product, beta, alpha) = (matmul(a, b), args.scalar()?, args.scalar()?);
     Ok(vec![Value::from_fn(x.dtype, &x.shape, |at| {
         sum_of(x.dtype, &[&[beta, x.get(at)], &[alpha, product.get(at)]])
@@ -176,7 +176,7 @@ fn solve(args: &mut Values<'_>) -> Results {
             ((b.real(index) - known) / factor(row)).into()
         });
     }
-    Ok(vec![x.map(b.dtype, |cell| cell)])
+    Ok(vec![x.map(b.dtype, |element| element)])
 }
 
 fn draw_beside(d: &mut Draw<'_>) -> Json {

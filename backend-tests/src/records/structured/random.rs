@@ -67,12 +67,12 @@ pub(super) fn entries<B: Backend>() -> Vec<Entry<B>> {
 
 fn permutation(args: &mut Values<'_>) -> Results {
     let (mut left, mut rng) = (Vec::from_iter(0..args.count()?), seeded(args)?);
-    let mut cells = Vec::new();
+    let mut elements = Vec::new();
     while !left.is_empty() {
         let chosen = uniform_below(&mut rng, left.len() as u64);
-        cells.insert(0, Scalar::from(left.swap_remove(chosen as usize)));
+        elements.insert(0, Scalar::from(left.swap_remove(chosen as usize)));
     }
-    Ok(vec![Value { dtype: DType::I64, shape: vec![cells.len()], cells }])
+    Ok(vec![Value { dtype: DType::I64, shape: vec![elements.len()], elements }])
 }
 
 fn integers(args: &mut Values<'_>) -> Results {
@@ -82,7 +82,7 @@ fn integers(args: &mut Values<'_>) -> Results {
 
 fn for_each(args: &mut Values<'_>, draw: fn(&mut Rng, f64) -> f64) -> Results {
     let (x, mut rng) = (args.tensor()?, seeded(args)?);
-    Ok(vec![x.map(x.dtype, |cell| draw(&mut rng, real(cell)).into())])
+    Ok(vec![x.map(x.dtype, |element| draw(&mut rng, real(element)).into())])
 }
 
 /// The check of distributions holds this method to the right moments.
@@ -108,10 +108,11 @@ fn draw_gumbel_softmax(d: &mut Draw<'_>) -> Json {
 fn gumbel_softmax(args: &mut Values<'_>) -> Results {
     let (x, tau, hard) = (args.tensor()?, args.real()?, args.flag()?);
     let (axis, mut rng) = (axis(args.int()?, x.rank()), seeded(args)?);
-    let noisy = x.map(DType::F64, |cell| ((real(cell) - exponential(&mut rng).ln()) / tau).into());
+    let noisy =
+        x.map(DType::F64, |element| ((real(element) - exponential(&mut rng).ln()) / tau).into());
     Ok(vec![map_lanes(&noisy, axis, x.dtype, |lane| {
         let (logs, best) = (
-            log_softmax(&Vec::from_iter(lane.iter().map(|&cell| real(cell)))),
+            log_softmax(&Vec::from_iter(lane.iter().map(|&element| real(element)))),
             first_extreme(lane, Ordering::Greater),
         );
         (0..lane.len())

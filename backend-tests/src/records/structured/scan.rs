@@ -57,8 +57,8 @@ fn totals(kind: &str, args: &mut Args<'_, Value>) -> Result<Vec<Value>, Fault> {
     let (axis, floats) = (axis(args.int()?, x.rank()), x.dtype.is_float());
     Ok(vec![map_lanes(&x, axis, if floats { x.dtype } else { DType::I64 }, |lane| {
         let mut total = identity(kind, floats);
-        let advance = |&cell| {
-            total = combine(kind, total, cell);
+        let advance = |&element| {
+            total = combine(kind, total, element);
             total
         };
         lane.iter().map(advance).collect()
@@ -68,8 +68,8 @@ fn totals(kind: &str, args: &mut Args<'_, Value>) -> Result<Vec<Value>, Fault> {
 fn extremes(beyond: Ordering, args: &mut Args<'_, Value>) -> Result<Vec<Value>, Fault> {
     let x = args.tensor()?;
     Ok(vec![map_lanes(&x, axis(args.int()?, x.rank()), x.dtype, |lane| {
-        let advance = |best: &mut Option<Scalar>, &cell: &Scalar| {
-            let pair = [cell, best.unwrap_or(cell)];
+        let advance = |best: &mut Option<Scalar>, &element: &Scalar| {
+            let pair = [element, best.unwrap_or(element)];
             Some(*best.insert(pair[first_extreme(&pair, beyond)]))
         };
         lane.iter().scan(None, advance).collect()
@@ -79,8 +79,8 @@ fn extremes(beyond: Ordering, args: &mut Args<'_, Value>) -> Result<Vec<Value>, 
 fn log_sums(args: &mut Args<'_, Value>) -> Result<Vec<Value>, Fault> {
     let x = args.tensor()?;
     Ok(vec![map_lanes(&x, axis(args.int()?, x.rank()), x.dtype, |lane| {
-        let advance = |sum: &mut f64, &cell: &Scalar| {
-            *sum += real(cell).exp();
+        let advance = |sum: &mut f64, &element: &Scalar| {
+            *sum += real(element).exp();
             Some(sum.ln().into())
         };
         lane.iter().scan(0.0, advance).collect()

@@ -85,7 +85,7 @@ fn topk(args: &mut Args<'_, Value>) -> Result<Vec<Value>, Fault> {
 }
 
 pub(super) fn argsort(x: &Value, axis: usize, direction: Order) -> Value {
-    let is_nan = |cell: Scalar| real(cell).is_nan();
+    let is_nan = |element: Scalar| real(element).is_nan();
     let ascending =
         |a: Scalar, b: Scalar| -> Ordering { order(a, b).unwrap_or(is_nan(a).cmp(&is_nan(b))) };
     map_lanes(x, axis, DType::I64, |lane| {
@@ -107,8 +107,8 @@ fn extreme(beyond: Ordering, args: &mut Args<'_, Value>) -> Result<Vec<Value>, F
     let x = args.tensor()?;
     let axes = chosen(Some(args.ints()?), x.rank());
     Ok(vec![
-        x.reduced(&axes, false, x.dtype, |cells| cells[first_extreme(cells, beyond)]),
-        x.reduced(&axes, false, DType::I64, |cells| first_extreme(cells, beyond).into()),
+        x.reduced(&axes, false, x.dtype, |elements| elements[first_extreme(elements, beyond)]),
+        x.reduced(&axes, false, DType::I64, |elements| first_extreme(elements, beyond).into()),
     ])
 }
 
@@ -121,14 +121,14 @@ fn of_sorted(
     let named = args.int()?;
     let axis = axis(named, x.rank());
     let sorted = gather(x, axis, &argsort(x, axis, Order::Ascending));
-    let or_nan = |cells: &[Scalar]| {
-        cells.iter().copied().find(|&cell| real(cell).is_nan()).unwrap_or(pick(cells))
+    let or_nan = |elements: &[Scalar]| {
+        elements.iter().copied().find(|&element| real(element).is_nan()).unwrap_or(pick(elements))
     };
     Ok(vec![sorted.reduced(&chosen(Some(vec![named]), x.rank()), false, x.dtype, or_nan)])
 }
 
 fn median(args: &mut Args<'_, Value>) -> Result<Vec<Value>, Fault> {
-    of_sorted(&args.tensor()?, args, |cells| cells[cells.len().div_ceil(2) - 1])
+    of_sorted(&args.tensor()?, args, |elements| elements[elements.len().div_ceil(2) - 1])
 }
 
 fn draw_quantile(d: &mut Draw<'_>) -> Json {
@@ -137,8 +137,9 @@ fn draw_quantile(d: &mut Draw<'_>) -> Json {
 
 fn quantile(args: &mut Args<'_, Value>) -> Result<Vec<Value>, Fault> {
     let (x, q) = (args.tensor()?, args.real()?);
-    of_sorted(&x, args, |cells| {
-        let share = |at: usize| (1.0 - (q * (cells.len() - 1) as f64 - at as f64).abs()).max(0.0);
-        (0..cells.len()).map(|at| share(at) * real(cells[at])).sum::<f64>().into()
+    of_sorted(&x, args, |elements| {
+        let share =
+            |at: usize| (1.0 - (q * (elements.len() - 1) as f64 - at as f64).abs()).max(0.0);
+        (0..elements.len()).map(|at| share(at) * real(elements[at])).sum::<f64>().into()
     })
 }

@@ -5,26 +5,26 @@ use candle_core::backend::BackendStorage;
 use sconce_core::Result;
 use sconce_core::backend::{Operand, ViewMut, report_host_fallback, unsupported};
 
-use super::{Cells, Resident, resident, upload, uploaded};
+use super::{Elements, Resident, resident, upload, uploaded};
 use crate::native::failed;
 use crate::{Candle, CandleStorage};
 
 /// A copy of a whole buffer.
 pub(crate) fn on_host(storage: &CandleStorage) -> Result<CandleStorage> {
     let resident = storage.resident().ok_or_else(|| unsupported("a download from the host"))?;
-    let cells = match &*resident.flat().storage_and_layout().0 {
-        Storage::Cpu(cells) => cells.to_cpu_storage(),
-        Storage::Cuda(cells) => cells.to_cpu_storage(),
-        Storage::Metal(cells) => cells.to_cpu_storage(),
+    let elements = match &*resident.flat().storage_and_layout().0 {
+        Storage::Cpu(elements) => elements.to_cpu_storage(),
+        Storage::Cuda(elements) => elements.to_cpu_storage(),
+        Storage::Metal(elements) => elements.to_cpu_storage(),
     };
-    CandleStorage::from_gpu(cells.map_err(failed)?, storage.info())
+    CandleStorage::from_gpu(elements.map_err(failed)?, storage.info())
 }
 
 /// Lends `kernel` the same views over copies on the host.
 fn staged<const N: usize, R>(
     op: &str,
-    views: [Cells<'_>; N],
-    kernel: impl FnOnce([Cells<'_>; N]) -> Result<R>,
+    views: [Elements<'_>; N],
+    kernel: impl FnOnce([Elements<'_>; N]) -> Result<R>,
 ) -> Result<R> {
     report_host_fallback(op);
     let copies = try_map(views, |view| on_host(view.storage()))?;
@@ -33,8 +33,8 @@ fn staged<const N: usize, R>(
 
 pub(super) fn through_host<const N: usize>(
     op: &str,
-    views: [Cells<'_>; N],
-    kernel: impl FnOnce([Cells<'_>; N]) -> Result<CandleStorage>,
+    views: [Elements<'_>; N],
+    kernel: impl FnOnce([Elements<'_>; N]) -> Result<CandleStorage>,
 ) -> Result<CandleStorage> {
     upload(resident(views[0])?.gpu, staged(op, views, kernel)?)
 }
@@ -42,8 +42,8 @@ pub(super) fn through_host<const N: usize>(
 pub(super) fn update_on_host<const N: usize>(
     op: &str,
     target: ViewMut<'_, Candle>,
-    views: [Cells<'_>; N],
-    kernel: impl FnOnce(ViewMut<'_, Candle>, [Cells<'_>; N]) -> Result<()>,
+    views: [Elements<'_>; N],
+    kernel: impl FnOnce(ViewMut<'_, Candle>, [Elements<'_>; N]) -> Result<()>,
 ) -> Result<()> {
     let (gpu, info) = (resident(target.as_view())?.gpu, target.as_view().storage().info());
     let (mut copy, mut original) = (on_host(target.as_view().storage())?, None);
@@ -60,7 +60,10 @@ pub(super) fn update_on_host<const N: usize>(
 }
 
 /// `operand`, with `view` in place of its own.
-pub(super) fn replaced<'a>(operand: Operand<'_, Candle>, view: Cells<'a>) -> Operand<'a, Candle> {
+pub(super) fn replaced<'a>(
+    operand: Operand<'_, Candle>,
+    view: Elements<'a>,
+) -> Operand<'a, Candle> {
     match operand {
         Operand::View(_) => Operand::View(view),
         Operand::Scalar(value) => Operand::Scalar(value),

@@ -135,7 +135,7 @@ pub(super) fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     }
     let as_batch = |x: &Tensor| x.flatten_to(x.rank() - 3);
     let (a, b) = (as_batch(a)?.contiguous()?, as_batch(b)?);
-    // One transposed weight is read as it lies. candle is wrong for some other strides.
+    // One transposed weight is read with no copy. candle is wrong for some other strides.
     let is_weight =
         b.dim(0)? == 1 && b.dims()[1..].iter().all(|&len| len > 1) && b.t()?.is_contiguous();
     if is_weight { a.squeeze(0)?.matmul(&b.squeeze(0)?) } else { a.matmul(&b.contiguous()?) }

@@ -22,14 +22,14 @@ use crate::device::Gpu;
 use crate::native::{check_room, failed, kind};
 use crate::{Candle, CandleStorage};
 
-type Cells<'a> = View<'a, Candle>;
+type Elements<'a> = View<'a, Candle>;
 
 pub(crate) fn upload(gpu: Gpu, host: CandleStorage) -> Result<CandleStorage> {
     let dtype = host.info().dtype;
     Resident::adopt(uploaded(gpu, host)?, gpu, dtype, &[])
 }
 
-pub(crate) fn download(x: Cells<'_>) -> Result<HostData> {
+pub(crate) fn download(x: Elements<'_>) -> Result<HostData> {
     if has_kernels(x.dtype()) {
         return on_host(&cast(x, x.dtype())?)?.take();
     }
@@ -38,7 +38,7 @@ pub(crate) fn download(x: Cells<'_>) -> Result<HostData> {
 }
 
 pub(crate) fn fill(gpu: Gpu, dtype: DType, len: usize, value: Scalar) -> Result<CandleStorage> {
-    // An empty broadcast would keep its one cell.
+    // An empty broadcast would keep its one element.
     if len == 0 || !has_kernels(dtype) {
         return upload(gpu, kernels::fill::<Candle>(dtype, len, value)?);
     }
@@ -47,7 +47,7 @@ pub(crate) fn fill(gpu: Gpu, dtype: DType, len: usize, value: Scalar) -> Result<
     Resident::adopt(one.broadcast_as(len).map_err(failed)?, gpu, dtype, &[])
 }
 
-pub(crate) fn cast(x: Cells<'_>, dtype: DType) -> Result<CandleStorage> {
+pub(crate) fn cast(x: Elements<'_>, dtype: DType) -> Result<CandleStorage> {
     check_dtype(resident(x)?.gpu, dtype)?;
     if !has_kernels(x.dtype()) || !has_kernels(dtype) || !math::casts(x.dtype(), dtype) {
         return through_host("cast", [x], |[x]| kernels::cast(x, dtype));
@@ -56,7 +56,7 @@ pub(crate) fn cast(x: Cells<'_>, dtype: DType) -> Result<CandleStorage> {
     run([x], dtype, |[x]| if is_test { x.ne(&x.zeros_like()?) } else { Ok(x) })
 }
 
-pub(crate) fn copy_into(target: ViewMut<'_, Candle>, source: Cells<'_>) -> Result<()> {
+pub(crate) fn copy_into(target: ViewMut<'_, Candle>, source: Elements<'_>) -> Result<()> {
     check::copy_into(&target, source)?;
     if !has_kernels(source.dtype()) {
         return update_on_host("copy_into", target, [source], |target, [source]| {
@@ -66,7 +66,7 @@ pub(crate) fn copy_into(target: ViewMut<'_, Candle>, source: Cells<'_>) -> Resul
     resident(target.as_view())?.write(target.layout(), &tensor(source)?).map_err(failed)
 }
 
-pub(crate) fn unary(op: UnaryOp, x: Cells<'_>) -> Result<CandleStorage> {
+pub(crate) fn unary(op: UnaryOp, x: Elements<'_>) -> Result<CandleStorage> {
     // Metal's `erf` is off by 5% for small values.
     let is_inexact = op == UnaryOp::Erf && matches!(resident(x)?.gpu, Gpu::Metal(_));
     match math::unary(op, x.dtype()).filter(|_| !is_inexact) {
@@ -97,7 +97,7 @@ pub(crate) fn binary(
 
 pub(crate) fn compare(
     op: CompareOp,
-    lhs: Cells<'_>,
+    lhs: Elements<'_>,
     rhs: Operand<'_, Candle>,
 ) -> Result<CandleStorage> {
     check::binary(lhs.into(), rhs)?;
@@ -111,7 +111,11 @@ pub(crate) fn compare(
     adopt(a.cmp(&b, math::comparison(op)), DType::Bool, &[lhs, y])
 }
 
-pub(crate) fn select(mask: Cells<'_>, a: Cells<'_>, b: Cells<'_>) -> Result<CandleStorage> {
+pub(crate) fn select(
+    mask: Elements<'_>,
+    a: Elements<'_>,
+    b: Elements<'_>,
+) -> Result<CandleStorage> {
     check::select(mask, a, b)?;
     if !has_kernels(a.dtype()) {
         return through_host("select", [mask, a, b], |[mask, a, b]| kernels::select(mask, a, b));
@@ -119,7 +123,7 @@ pub(crate) fn select(mask: Cells<'_>, a: Cells<'_>, b: Cells<'_>) -> Result<Cand
     run([mask, a, b], a.dtype(), |[mask, a, b]| mask.where_cond(&a, &b))
 }
 
-pub(crate) fn reduce(op: ReduceOp, x: Cells<'_>, axes: usize) -> Result<CandleStorage> {
+pub(crate) fn reduce(op: ReduceOp, x: Elements<'_>, axes: usize) -> Result<CandleStorage> {
     check::reduce(op, x, axes)?;
     let Some(function) = math::reduction(op, x.dtype()).filter(|_| has_kernels(x.dtype())) else {
         return through_host("reduce", [x], |[x]| kernels::reduce(op, x, axes));
@@ -128,7 +132,7 @@ pub(crate) fn reduce(op: ReduceOp, x: Cells<'_>, axes: usize) -> Result<CandleSt
     run([x], op.output(x.dtype()), |[x]| function(&widened(x)?.contiguous()?.reshape(((), len))?))
 }
 
-pub(crate) fn matmul(lhs: Cells<'_>, rhs: Cells<'_>) -> Result<CandleStorage> {
+pub(crate) fn matmul(lhs: Elements<'_>, rhs: Elements<'_>) -> Result<CandleStorage> {
     check::matmul(lhs, rhs)?;
     if !lhs.dtype().is_float() {
         return through_host("matmul", [lhs, rhs], |[lhs, rhs]| kernels::matmul(lhs, rhs));
@@ -139,7 +143,7 @@ pub(crate) fn matmul(lhs: Cells<'_>, rhs: Cells<'_>) -> Result<CandleStorage> {
     run([lhs, rhs], lhs.dtype(), |[a, b]| math::matmul(&widened(a)?, &widened(b)?))
 }
 
-pub(crate) fn gather(x: Cells<'_>, axis: usize, indices: Cells<'_>) -> Result<CandleStorage> {
+pub(crate) fn gather(x: Elements<'_>, axis: usize, indices: Elements<'_>) -> Result<CandleStorage> {
     check::gather(x, axis, indices)?;
     check_indices(x, axis, indices)?;
     if !has_kernels(x.dtype()) {
@@ -151,9 +155,9 @@ pub(crate) fn gather(x: Cells<'_>, axis: usize, indices: Cells<'_>) -> Result<Ca
 }
 
 pub(crate) fn index_select(
-    x: Cells<'_>,
+    x: Elements<'_>,
     axis: usize,
-    indices: Cells<'_>,
+    indices: Elements<'_>,
 ) -> Result<Option<CandleStorage>> {
     check::index_select(x, axis, indices)?;
     check_indices(x, axis, indices)?;
@@ -172,8 +176,8 @@ pub(crate) fn scatter(
     op: ScatterOp,
     target: ViewMut<'_, Candle>,
     axis: usize,
-    indices: Cells<'_>,
-    source: Cells<'_>,
+    indices: Elements<'_>,
+    source: Elements<'_>,
 ) -> Result<()> {
     check::scatter(&target, axis, indices, source)?;
     check_indices(target.as_view(), axis, indices)?;
@@ -194,7 +198,7 @@ pub(crate) fn scatter(
 }
 
 /// Some of candle's GPU kernels use an index unchecked.
-fn check_indices(x: Cells<'_>, axis: usize, indices: Cells<'_>) -> Result<()> {
+fn check_indices(x: Elements<'_>, axis: usize, indices: Elements<'_>) -> Result<()> {
     let all = tensor(indices)?;
     let bounds = || {
         let flat = all.flatten_all()?;
@@ -215,11 +219,11 @@ pub(crate) fn check_dtype(gpu: Gpu, dtype: DType) -> Result<()> {
     }
 }
 
-fn resident(view: Cells<'_>) -> Result<&Resident> {
+fn resident(view: Elements<'_>) -> Result<&Resident> {
     view.storage().resident().ok_or_else(|| unsupported("a GPU kernel on a host buffer"))
 }
 
-fn tensor(view: Cells<'_>) -> Result<Tensor> {
+fn tensor(view: Elements<'_>) -> Result<Tensor> {
     let flat = resident(view)?.flat();
     check_room(flat.device(), DType::I64, view.layout().numel())?;
     laid_out(flat, view.layout()).map_err(failed)
@@ -251,7 +255,7 @@ fn number(gpu: Gpu, dtype: DType, value: Scalar) -> Result<Tensor> {
 }
 
 /// Widened, and in the shape of `like`.
-fn operand(operand: Operand<'_, Candle>, like: Cells<'_>) -> Result<Tensor> {
+fn operand(operand: Operand<'_, Candle>, like: Elements<'_>) -> Result<Tensor> {
     match operand {
         Operand::View(view) => widened(tensor(view)?),
         Operand::Scalar(value) => number(resident(like)?.gpu, like.dtype().widened(), value)?
@@ -262,7 +266,7 @@ fn operand(operand: Operand<'_, Candle>, like: Cells<'_>) -> Result<Tensor> {
 
 /// Runs `function` on the device, and rounds its result to `dtype`.
 fn run<const N: usize>(
-    views: [Cells<'_>; N],
+    views: [Elements<'_>; N],
     dtype: DType,
     function: impl FnOnce([Tensor; N]) -> candle_core::Result<Tensor>,
 ) -> Result<CandleStorage> {
@@ -272,7 +276,7 @@ fn run<const N: usize>(
 fn adopt(
     result: candle_core::Result<Tensor>,
     dtype: DType,
-    inputs: &[Cells<'_>],
+    inputs: &[Elements<'_>],
 ) -> Result<CandleStorage> {
     let (kind, inputs) =
         (kind(dtype)?, inputs.iter().copied().map(resident).collect::<Result<Vec<_>>>()?);

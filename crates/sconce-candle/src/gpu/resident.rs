@@ -53,7 +53,7 @@ impl Resident {
         &self.flat
     }
 
-    /// Copies `source` over the cells of `layout`, which the write gate has lent.
+    /// Copies `source` over the elements of `layout`, which the write gate has lent.
     pub(super) fn write(&self, layout: &Layout, source: &Tensor) -> Native<()> {
         self.flat.inplace_op2(&source.contiguous()?, &CopyRows(layout))
     }
@@ -66,8 +66,8 @@ pub(crate) fn laid_out(flat: &Tensor, layout: &Layout) -> Native<Tensor> {
     let own_len = |axis: usize| if strides[axis] == 0 { 1 } else { layout.shape()[axis] };
     let mut order: Vec<_> = (0..rank).collect();
     order.sort_by_key(|&axis| std::cmp::Reverse(strides[axis]));
-    let packed = |cells: usize, &axis: &usize| {
-        (own_len(axis) == 1 || strides[axis] == cells).then(|| cells * own_len(axis))
+    let packed = |elements: usize, &axis: &usize| {
+        (own_len(axis) == 1 || strides[axis] == elements).then(|| elements * own_len(axis))
     };
     let distinct = match order.iter().rev().try_fold(1, packed) {
         Some(len) => {
@@ -78,17 +78,17 @@ pub(crate) fn laid_out(flat: &Tensor, layout: &Layout) -> Native<Tensor> {
         }
         None => {
             let shape: Vec<_> = (0..rank).map(own_len).collect();
-            let cells = gathered(
+            let elements = gathered(
                 flat,
                 &Strided::new(shape.clone().into(), strides.to_vec(), layout.offset()),
             )?;
-            Tensor::from_storage(cells, shape, BackpropOp::none(), false)
+            Tensor::from_storage(elements, shape, BackpropOp::none(), false)
         }
     };
     distinct.broadcast_as(layout.shape())
 }
 
-/// A row-major copy of the cells of `tensor`'s storage that `layout` reaches.
+/// A row-major copy of the elements of `tensor`'s storage that `layout` reaches.
 pub(crate) fn gathered(tensor: &Tensor, layout: &Strided) -> Native<Storage> {
     fn copy<S: BackendStorage<Device: BackendDevice<Storage = S>>>(
         from: &S,
@@ -98,13 +98,13 @@ pub(crate) fn gathered(tensor: &Tensor, layout: &Strided) -> Native<Storage> {
         from.copy_strided_src(&mut to, 0, layout).map(|()| to)
     }
     Ok(match &*tensor.storage_and_layout().0 {
-        Storage::Cpu(cells) => Storage::Cpu(copy(cells, layout)?),
-        Storage::Cuda(cells) => Storage::Cuda(copy(cells, layout)?),
-        Storage::Metal(cells) => Storage::Metal(copy(cells, layout)?),
+        Storage::Cpu(elements) => Storage::Cpu(copy(elements, layout)?),
+        Storage::Cuda(elements) => Storage::Cuda(copy(elements, layout)?),
+        Storage::Metal(elements) => Storage::Metal(copy(elements, layout)?),
     })
 }
 
-/// Copies contiguous cells to a layout, as evenly spaced rows: candle's one strided write.
+/// Copies contiguous elements to a layout, as evenly spaced rows: candle's one strided write.
 struct CopyRows<'a>(&'a Layout);
 
 impl CopyRows<'_> {
@@ -119,8 +119,8 @@ impl CopyRows<'_> {
         let (rows, stride) = axes.pop().unwrap_or((1, len));
         let count: usize = axes.iter().map(|axis| axis.0).product();
         (0..count).try_for_each(|number| {
-            let step = |(rest, cell), &(len, stride): &(usize, usize)| {
-                (rest / len, cell + rest % len * stride)
+            let step = |(rest, element), &(len, stride): &(usize, usize)| {
+                (rest / len, element + rest % len * stride)
             };
             let (_, first) = axes.iter().rev().fold((number, self.0.offset()), step);
             from.copy2d(

@@ -1,4 +1,4 @@
-//! The second operand of an element-wise op, where it lies.
+//! The second operand of an element-wise op, borrowed.
 
 use super::{Arg, IntoOperand};
 use crate::backend::{Layout, Operand};
@@ -44,12 +44,12 @@ impl<B: Backend> Other<'_, B> {
         }
     }
 
-    /// As a backend reads it. A tensor lies as `cells`.
+    /// As a backend reads it. A tensor gets the layout `elements`.
     #[inline(always)]
-    pub(crate) fn operand<'b>(&'b self, cells: &'b Layout) -> Result<Operand<'b, B>> {
+    pub(crate) fn operand<'b>(&'b self, elements: &'b Layout) -> Result<Operand<'b, B>> {
         match self {
-            Self::Lent(tensor) => tensor.view(cells).map(Operand::View),
-            Self::Given(tensor) => tensor.view(cells).map(Operand::View),
+            Self::Lent(tensor) => tensor.view(elements).map(Operand::View),
+            Self::Given(tensor) => tensor.view(elements).map(Operand::View),
             Self::Number(number) => Ok(Operand::Scalar(*number)),
         }
     }

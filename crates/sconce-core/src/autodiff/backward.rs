@@ -140,6 +140,7 @@ impl GradOptions {
     }
 }
 
+/// # Computing gradients
 impl<B: Backend> Tensor<B> {
     /// The gradient of this loss, which has one element, for each leaf that it was computed from.
     ///
@@ -176,6 +177,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!((slope.item::<f32>()?, bend.item::<f32>()?), (12.0, 12.0));
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("grad"))]
     pub fn gradients(
         &self,
         inputs: impl IntoIterator<Item: IntoTensor<B>>,

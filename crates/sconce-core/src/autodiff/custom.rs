@@ -10,6 +10,7 @@ use crate::domain::Domain;
 use crate::error::{ensure, op};
 use crate::{Backend, DType, Device, Result, Tensor};
 
+/// # Custom gradients
 impl<B: Backend> Tensor<B> {
     /// Gives a function of your own its gradient. This tensor is its result for `inputs`, however
     /// that was computed.

@@ -5,6 +5,7 @@ use crate::args::IntoTensor;
 use crate::error::op;
 use crate::{Backend, Result, Tensor};
 
+/// # Jacobians and Hessians
 impl<B: Backend> Tensor<B> {
     /// The derivative of each element of this tensor by each of `x`, in this shape followed by that of `x`.
     ///

@@ -91,6 +91,7 @@ pub(crate) fn recorder<'a, B: Backend>(
     RECORDS.get().then(|| node.recorder())
 }
 
+/// # Tracking gradients
 impl<B: Backend> Tensor<B> {
     /// Makes these floats a leaf: what is computed from it is recorded, and
     /// [`backward`](Self::backward) finds its gradient. Its clones are the same leaf.
@@ -104,6 +105,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(gradients.get(&x).unwrap().to_vec::<f32>()?, [2.0, 4.0]);
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("requires_grad_"))]
     pub fn requires_grad(mut self) -> Result<Self> {
         op("requires_grad", || Domain::Floats.check(self.dtype))?;
         self.node.get_or_insert_with(|| Node::leaf(call::record)).keep_gradient();

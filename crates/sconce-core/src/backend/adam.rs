@@ -59,12 +59,15 @@ impl AdamStep {
         if !state.iter().all(|part| part.layout.is_contiguous()) {
             return Ok(false);
         }
-        let (cells, gradient_cells) =
+        let (elements, gradient_elements) =
             (state.each_ref().map(|part| part.layout.as_flat()), gradient.layout.merged());
         let [value, mean, square] = state;
-        let state =
-            [value.view_mut(&cells[0])?, mean.view_mut(&cells[1])?, square.view_mut(&cells[2])?];
-        let gradient = gradient.view(&gradient_cells)?;
+        let state = [
+            value.view_mut(&elements[0])?,
+            mean.view_mut(&elements[1])?,
+            square.view_mut(&elements[2])?,
+        ];
+        let gradient = gradient.view(&gradient_elements)?;
         memory::isolated(|| B::adam(self, state, gradient))
     }
 }

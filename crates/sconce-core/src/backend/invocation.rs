@@ -51,7 +51,11 @@ impl<'a, B: Backend> Invocation<'a, B> {
         let project = |view: &View<'a, B>| {
             let projected = view.project(&inner)?;
             let (ours, theirs) = (view.dtype(), projected.dtype());
-            ensure!(ours == theirs, Backend, "a view of {ours} was projected on cells of {theirs}");
+            ensure!(
+                ours == theirs,
+                Backend,
+                "a view of {ours} was projected on elements of {theirs}"
+            );
             Ok(projected)
         };
         Ok(Invocation {

@@ -40,7 +40,7 @@ use crate::{DType, Error, Order, Result, Scalar};
 /// # What a backend guarantees
 ///
 /// - A returned buffer is new, and holds exactly the result, in row-major order.
-/// - Nothing is written but the cells of a [`ViewMut`].
+/// - Nothing is written but the elements of a [`ViewMut`].
 /// - Failure, of an allocation too, is an `Err`: never a panic, an abort or a signal.
 /// - A provided method may decline, with `None` or `false`, before it writes. The core then
 ///   runs the op by other means. Whether it declines does not depend on an offset.
@@ -67,7 +67,7 @@ pub trait Backend: Copy + Default + Debug + Send + Sync + 'static {
     /// Copies a view's elements to the host, in row-major order.
     fn download(x: View<'_, Self>) -> Result<HostData>;
 
-    /// Makes `len` cells that all hold `value`.
+    /// Makes `len` elements that all hold `value`.
     fn fill(
         device: &Self::Device,
         dtype: DType,
@@ -128,18 +128,18 @@ pub trait Backend: Copy + Default + Debug + Send + Sync + 'static {
         DeviceMemory::Host
     }
 
-    /// A buffer's cells, if they are in host memory. The core then reads them with no copy.
+    /// A buffer's elements, if they are in host memory. The core then reads them with no copy.
     fn as_host(storage: &Self::Storage) -> Option<HostSlice<'_>> {
         None
     }
 
-    /// A buffer's cells to write, if they are in host memory. [`Tensor::map_host`](crate::Tensor::map_host)
+    /// A buffer's elements to write, if they are in host memory. [`Tensor::map_host`](crate::Tensor::map_host)
     /// then works in place.
     fn as_host_mut(storage: &mut Self::Storage) -> Option<HostSliceMut<'_>> {
         None
     }
 
-    /// A buffer of `len` cells with any values, for one of the core's host kernels to fill through
+    /// A buffer of `len` elements with any values, for one of the core's host kernels to fill through
     /// [`as_host_mut`](Self::as_host_mut). Without it, the core fills a `Vec` and uploads that.
     fn allocate_on_host(
         device: &Self::Device,

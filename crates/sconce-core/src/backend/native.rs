@@ -5,7 +5,7 @@ use crate::error::{ensure, error};
 use crate::storage::Shared;
 use crate::{Device, Result, Tensor};
 
-/// The tensor of the cells of `storage`, on `device`, that `shape`, `strides` and `offset` reach.
+/// The tensor of the elements of `storage`, on `device`, that `shape`, `strides` and `offset` reach.
 ///
 /// As for any buffer that a backend returns, nothing else may hold a handle to it.
 pub fn from_storage<B: Backend>(
@@ -28,7 +28,7 @@ pub fn from_storage<B: Backend>(
     Ok(Tensor::from_parts(storage, layout, info.dtype))
 }
 
-/// A buffer that no tensor holds, and where the elements of `tensor` are in it. No two share a cell.
+/// A buffer that no tensor holds, and where the elements of `tensor` are in it. No two share memory.
 ///
 /// It is the tensor's own buffer if that has no other holder, and else a copy. A tensor with no
 /// elements has none.

@@ -1,4 +1,4 @@
-//! A buffer with a layout that is known to lie inside it.
+//! A buffer with a layout that is known to fit inside it.
 
 use std::fmt;
 
@@ -74,7 +74,7 @@ impl<'a, B: Backend> View<'a, B> {
 }
 
 /// Elements that a backend may write: no other tensor holds the buffer, and no two of them share
-/// a cell. Only the core makes one, after checking its bounds.
+/// memory. Only the core makes one, after checking its bounds.
 pub struct ViewMut<'a, B: Backend> {
     storage: &'a mut B::Storage,
     layout: &'a Layout,
@@ -92,7 +92,7 @@ impl<'a, B: Backend> ViewMut<'a, B> {
         Ok(Self { dtype: check_bounds(B::describe(storage), layout)?, storage, layout })
     }
 
-    /// The whole buffer. Cells outside the layout must keep their values.
+    /// The whole buffer. Elements outside the layout must keep their values.
     pub fn into_storage(self) -> &'a mut B::Storage {
         self.storage
     }
@@ -131,13 +131,13 @@ impl<'a, B: Backend> ViewMut<'a, B> {
         Self::new(tensor.storage.write(&tensor.layout).map_err(refused)?.0, &tensor.layout)
     }
 
-    /// The cells from the first element to the last, as a host kernel writes them.
+    /// The buffer from the first element to the last, as a host kernel writes them.
     #[doc(hidden)]
     #[inline]
     pub fn on_host(self) -> Result<HostSliceMut<'a>> {
         let (start, len) = (self.layout.offset(), self.layout.span());
-        let cells = B::as_host_mut(self.storage).ok_or_else(not_on_host)?;
-        match_dtype!(cells.dtype(), T => Ok((&mut cells.typed::<T>()?[start..][..len]).into()))
+        let elements = B::as_host_mut(self.storage).ok_or_else(not_on_host)?;
+        match_dtype!(elements.dtype(), T => Ok((&mut elements.typed::<T>()?[start..][..len]).into()))
     }
 
     pub(crate) fn reborrow(&mut self) -> ViewMut<'_, B> {
@@ -190,7 +190,7 @@ impl<'a, B: Backend> Operand<'a, B> {
     #[inline]
     pub fn on_host(self) -> Result<Input<'a>> {
         match self {
-            Self::View(view) => view.on_host().map(Input::Cells),
+            Self::View(view) => view.on_host().map(Input::Elements),
             Self::Scalar(value) => Ok(Input::Number(value)),
         }
     }
@@ -199,7 +199,7 @@ impl<'a, B: Backend> Operand<'a, B> {
 #[inline(always)]
 fn check_bounds(buffer: BufferInfo, layout: &Layout) -> Result<DType> {
     let fits = layout.offset() + layout.span() <= buffer.len;
-    ensure!(fits, Backend, "{layout:?} reaches past a buffer of {} cells", buffer.len);
+    ensure!(fits, Backend, "{layout:?} reaches past a buffer of {} elements", buffer.len);
     Ok(buffer.dtype)
 }
 

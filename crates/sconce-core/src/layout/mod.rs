@@ -1,4 +1,4 @@
-//! How a tensor's indices map to cells of a flat buffer.
+//! How a tensor's indices map to offsets in a flat buffer.
 
 mod offsets;
 mod plan;
@@ -23,8 +23,8 @@ pub(crate) type Dims = SmallVec<[usize; INLINE]>;
 
 /// A shape, with the place in a flat buffer of each element.
 ///
-/// The element at `index` is the cell `offset + Σ index[axis] * strides[axis]`. Strides count
-/// cells and are never negative. They may be 0 (a broadcast) or overlap (sliding windows).
+/// The element at `index` is stored at `offset + Σ index[axis] * strides[axis]`. Strides count
+/// elements and are never negative. They may be 0 (a broadcast) or overlap (sliding windows).
 // Invariant: the rank is at most `MAX_RANK`, and the lengths other than 0 multiply to at most
 // `isize::MAX`. So no product of lengths overflows.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -47,8 +47,8 @@ pub(crate) fn dims(numbers: &[usize]) -> Dims {
     if numbers.len() > INLINE {
         return Dims::from_slice(numbers);
     }
-    let cells = std::array::from_fn(|axis| numbers.get(axis).copied().unwrap_or(0));
-    Dims::from_buf_and_len(cells, numbers.len())
+    let elements = std::array::from_fn(|axis| numbers.get(axis).copied().unwrap_or(0));
+    Dims::from_buf_and_len(elements, numbers.len())
 }
 
 /// As [`dims`], with `number` of each of `len` axes.
@@ -67,13 +67,13 @@ impl Layout {
         &self.shape
     }
 
-    /// How many cells one step along each axis moves.
+    /// How many elements one step along each axis moves.
     #[inline]
     pub fn strides(&self) -> &[usize] {
         &self.strides
     }
 
-    /// The cell of the first element.
+    /// The offset of the first element.
     #[inline]
     pub fn offset(&self) -> usize {
         self.offset
@@ -91,23 +91,23 @@ impl Layout {
         self.shape.iter().product()
     }
 
-    /// The number of cells from the first element to the last, gaps included.
+    /// How much of the buffer it covers, in elements, gaps included.
     #[inline]
     pub fn span(&self) -> usize {
         let reach = |sum, (len, stride): (usize, usize)| Some(sum + len.checked_sub(1)? * stride);
         self.axes().try_fold(1, reach).unwrap_or(0)
     }
 
-    /// Whether the elements are consecutive cells, in row-major order.
+    /// Whether the elements are consecutive in memory, in row-major order.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
         is_packed(self.axes())
     }
 
-    /// The elements of `cells` that this layout reaches, as a host kernel reads them.
+    /// The part of `elements` that this layout reaches, as a host kernel reads them.
     #[inline]
-    pub(crate) fn over<'a>(&'a self, cells: HostSlice<'a>) -> Source<'a> {
-        Source { cells, offset: self.offset, shape: &self.shape, strides: &self.strides }
+    pub(crate) fn over<'a>(&'a self, elements: HostSlice<'a>) -> Source<'a> {
+        Source { elements, offset: self.offset, shape: &self.shape, strides: &self.strides }
     }
 
     /// The row-major layout of `shape`, if that is a valid shape.
@@ -134,7 +134,8 @@ impl Layout {
     /// How many elements there are, if there are any, and the strides are those of a new row-major tensor.
     #[inline(always)]
     pub(crate) fn packed_len(&self) -> Option<usize> {
-        let packed = |cells, (len, stride)| (stride == cells && len > 0).then(|| cells * len);
+        let packed =
+            |elements, (len, stride)| (stride == elements && len > 0).then(|| elements * len);
         self.axes().rev().try_fold(1, packed)
     }
 
@@ -143,7 +144,7 @@ impl Layout {
         self.offset = offset;
     }
 
-    /// The dense layout of `shape` whose axes lie in memory in `order`, outermost first.
+    /// The dense layout of `shape` whose axes are stored in `order`, outermost first.
     #[inline(always)]
     fn packed(shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Self {
         let mut layout = Self { shape: dims(shape), strides: dims(shape), offset: 0 };
@@ -175,7 +176,7 @@ impl Layout {
         layout.axes().try_fold(offset, reach).and(Some(layout.clone()))
     }
 
-    /// Whether the elements are consecutive cells in some order, so that no two share a cell.
+    /// Whether the elements are consecutive in memory in some order, so that no two overlap.
     #[inline]
     pub(crate) fn is_dense(&self) -> bool {
         self.is_contiguous() || self.is_packed_in_memory_order()
@@ -199,7 +200,7 @@ impl Layout {
         Ok(())
     }
 
-    /// A short axis among those whose elements may share cells, if there are any.
+    /// A short axis among those whose elements may overlap in memory, if there are any.
     pub(crate) fn overlapping_axis(&self) -> Option<usize> {
         let (mut span, mut shortest) = (1, None);
         for axis in self.memory_order().into_iter().rev().filter(|&axis| self.shape[axis] > 1) {
@@ -219,7 +220,7 @@ impl Layout {
         self.rank() == other.rank() && self.axes().zip(other.axes()).all(|(a, b)| a == b)
     }
 
-    /// Whether one cell stands for all the elements along `axis`, of which there are several.
+    /// Whether `axis` is longer than 1, and repeats one stored element.
     pub(crate) fn repeats(&self, axis: usize) -> bool {
         self.strides[axis] == 0 && self.shape[axis] > 1
     }
@@ -241,10 +242,10 @@ impl Layout {
 /// Whether each axis, of those that are longer than 1, steps over exactly the ones after it.
 #[inline]
 fn is_packed(axes: impl DoubleEndedIterator<Item = (usize, usize)>) -> bool {
-    let mut cells = 1;
+    let mut elements = 1;
     axes.rev().all(|(len, stride)| {
-        let fits = len == 1 || stride == cells;
-        cells *= len;
+        let fits = len == 1 || stride == elements;
+        elements *= len;
         fits
     })
 }

@@ -5,7 +5,7 @@ use smallvec::smallvec;
 use super::{Dims, Layout};
 
 impl Layout {
-    /// The cell of each element, in row-major order.
+    /// The offset of each element, in row-major order.
     pub fn offsets(&self) -> impl ExactSizeIterator<Item = usize> + '_ {
         let mut index: Dims = smallvec![0; self.rank()];
         let mut next = self.offset;

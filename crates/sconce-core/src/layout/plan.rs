@@ -11,8 +11,8 @@ use crate::error::{Result, ensure};
 pub(crate) struct Plan {
     /// The result's layout: dense, at offset 0.
     pub(crate) output: Layout,
-    /// The operands, all of one shape, with their elements in the order that the result's lie in
-    /// memory. The result can take the place of one that is contiguous here.
+    /// The operands, all of one shape, with their elements in the order in which the result's are
+    /// stored. The result can take the place of one that is contiguous here.
     pub(crate) operands: SmallVec<[Layout; 3]>,
 }
 
@@ -60,7 +60,7 @@ pub(crate) struct Lineup<'a> {
     pub(crate) ours: &'a Layout,
     /// With one operand, this is the same as `ours`.
     pub(crate) theirs: &'a Layout,
-    /// None if the result lies as the first operand does.
+    /// None if the result has the first operand's layout.
     pub(crate) output: Option<&'a Layout>,
 }
 

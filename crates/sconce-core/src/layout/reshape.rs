@@ -29,10 +29,10 @@ impl Layout {
             self.shape.resize(shape.len(), 0);
             self.strides.resize(shape.len(), 0);
         }
-        let mut cells = 1;
+        let mut elements = 1;
         for ((len, stride), &new) in self.shape.iter_mut().zip(&mut self.strides).zip(shape).rev() {
-            (*len, *stride) = (new as usize, cells);
-            cells *= *len;
+            (*len, *stride) = (new as usize, elements);
+            elements *= *len;
         }
         true
     }

@@ -1,4 +1,4 @@
-//! Properties of layouts, checked against plain enumeration of their cells.
+//! Properties of layouts, checked against plain enumeration of their offsets.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -13,7 +13,7 @@ fn layouts() -> impl Strategy<Value = Layout> {
     })
 }
 
-fn cells(layout: &Layout) -> Vec<usize> {
+fn elements(layout: &Layout) -> Vec<usize> {
     layout.offsets().collect()
 }
 
@@ -26,8 +26,8 @@ proptest! {
     })]
 
     #[test]
-    fn dense_means_each_cell_of_the_span_once(layout in layouts()) {
-        let mut sorted = cells(&layout);
+    fn dense_means_each_element_of_the_span_once(layout in layouts()) {
+        let mut sorted = elements(&layout);
         sorted.sort_unstable();
         prop_assert_eq!(sorted.last().unwrap() + 1, layout.offset + layout.span());
         let consecutive = sorted.into_iter().eq(layout.offset..layout.offset + layout.numel());
@@ -35,23 +35,23 @@ proptest! {
     }
 
     #[test]
-    fn merging_keeps_the_order_of_cells(layout in layouts()) {
-        prop_assert_eq!(cells(&layout.merged()), cells(&layout));
+    fn merging_keeps_the_order_of_elements(layout in layouts()) {
+        prop_assert_eq!(elements(&layout.merged()), elements(&layout));
     }
 
     #[test]
     fn a_reshape_is_a_view_exactly_when_strides_exist(layout in layouts(), rows in 1usize..7) {
         let rows = (1..=rows).rfind(|rows| layout.numel() % rows == 0).unwrap();
         let columns = layout.numel() / rows;
-        let wanted = cells(&layout);
-        let step = |to: usize| wanted.get(to).map_or(0, |cell| cell - layout.offset);
+        let wanted = elements(&layout);
+        let step = |to: usize| wanted.get(to).map_or(0, |element| element - layout.offset);
         let only_candidate = Layout {
             shape: smallvec::smallvec![rows, columns],
             strides: smallvec::smallvec![step(columns), step(1)],
             offset: layout.offset,
         };
-        let expected = (cells(&only_candidate) == wanted).then_some(wanted);
+        let expected = (elements(&only_candidate) == wanted).then_some(wanted);
         let mut view = layout;
-        prop_assert_eq!(view.reshape(&[rows, columns]).then(|| cells(&view)), expected);
+        prop_assert_eq!(view.reshape(&[rows, columns]).then(|| elements(&view)), expected);
     }
 }

@@ -3,9 +3,11 @@
 use crate::error::op;
 use crate::{Backend, DType, Result, Tensor};
 
+/// # The matrix exponential
 impl<B: Backend> Tensor<B> {
     /// The exponential of each square matrix. One with an element that is not finite gives NaN.
     #[doc = example!(x = [[0.0, 3.0], [0.0, 0.0]] => x.matrix_exp()?.to_vec::<f64>()?, [1.0, 3.0, 0.0, 1.0])]
+    #[doc(alias("expm"))]
     pub fn matrix_exp(self) -> Result<Self> {
         op("matrix_exp", || {
             let (dtype, [size, _]) = (self.dtype, self.matrices(true)?);

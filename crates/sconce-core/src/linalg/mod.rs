@@ -11,6 +11,7 @@ use crate::error::{ensure, error, op};
 use crate::structured::{self, HostCall, Kernel, Spec};
 use crate::{Backend, Result, Tensor};
 
+/// # Factorisations and solvers
 impl<B: Backend> Tensor<B> {
     /// The lower triangular `l` for which `l · lᵀ` is this symmetric matrix. Only the lower triangle is read.
     ///
@@ -33,6 +34,7 @@ impl<B: Backend> Tensor<B> {
 
     /// The inverse. A singular matrix is an `InvalidArgument` error.
     #[doc = example!(x = [[2.0, 0.0], [2.0, 4.0]] => x.inv()?.to_vec::<f64>()?, [0.5, 0.0, -0.25, 0.25])]
+    #[doc(alias("inverse"))]
     pub fn inv(self) -> Result<Self> {
         self.factorize(Routine::Inverse).map(|[inverse]| inverse)
     }
@@ -79,6 +81,7 @@ impl<B: Backend> Tensor<B> {
     /// The pseudo-inverse of `[.., m, n]`, as `[.., n, m]`. A singular value counts as 0 up to
     /// `max(m, n) * epsilon` of the largest.
     #[doc = example!(x = [[1.0, 1.0]] => format!("{:.1}", x.pinv()?.flatten(0, 1)?), "[0.5, 0.5]")]
+    #[doc(alias("pinverse"))]
     pub fn pinv(self) -> Result<Self> {
         self.factorize(Routine::PseudoInverse).map(|[inverse]| inverse)
     }

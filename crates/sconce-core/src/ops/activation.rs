@@ -6,6 +6,7 @@ use crate::domain::Domain;
 use crate::error::{ensure, op};
 use crate::{Backend, Result, Tensor};
 
+/// # Activations with parameters
 impl<B: Backend> Tensor<B> {
     /// `x` above 0, and else `slope * x`.
     #[doc = example!(x = [-2.0, 3.0] => x.leaky_relu(0.25)?.to_vec::<f64>()?, [-0.5, 3.0])]

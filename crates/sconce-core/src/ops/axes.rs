@@ -7,9 +7,11 @@ use crate::error::{ensure, op};
 use crate::layout::{Dims, Layout, dims};
 use crate::{Backend, Result, Tensor};
 
+/// # Splitting and moving axes
 impl<B: Backend> Tensor<B> {
     /// A view for each position of `axis`, without that axis.
     #[doc = example!(x = [[1, 2], [3, 4]] => x.unbind(1)?[0].to_vec::<i32>()?, [1, 3])]
+    #[doc(alias("unstack"))]
     pub fn unbind(self, axis: impl Integer) -> Result<Vec<Self>> {
         op("unbind", || {
             let axis = resolve_axis(axis, self.rank())?;
@@ -23,6 +25,7 @@ impl<B: Backend> Tensor<B> {
 
     /// Cuts `axis` into exactly `count` views, whose lengths differ by at most 1. The longer come first.
     #[doc = example!(x = [1, 2, 3, 4] => x.tensor_split(3, 0)?[1].to_vec::<i32>()?, [3])]
+    #[doc(alias("array_split"))]
     pub fn tensor_split(self, count: usize, axis: impl Integer) -> Result<Vec<Self>> {
         op("tensor_split", || {
             let axis = resolve_axis(axis, self.rank())?;
@@ -66,6 +69,7 @@ impl<B: Backend> Tensor<B> {
 
     /// Moves the axis `from`, so that it is the axis `to` of the result.
     #[doc = example!(x = [[[1, 2, 3], [4, 5, 6]]] => x.movedim(-1, 0)?.shape(), [3, 1, 2])]
+    #[doc(alias("moveaxis"))]
     pub fn movedim(self, from: impl Integer, to: impl Integer) -> Result<Self> {
         op("movedim", || {
             let (from, to) = (resolve_axis(from, self.rank())?, resolve_axis(to, self.rank())?);

@@ -9,12 +9,15 @@ use crate::layout::Dims;
 use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec, shortcut};
 use crate::{Backend, Result, Tensor};
 
+/// # Batch normalisation
 impl<B: Backend> Tensor<B> {
     /// `(x - mean) / sqrt(var + eps) * weight + bias`, where each is a vector along axis 1. The
     /// weight may be `None`.
+    ///
+    /// It uses the statistics that it is given. The layer `nn::BatchNorm` also computes and tracks them.
     #[doc = example!(
-        x = [[8.0]], each = [4.0] =>
-        x.batch_norm(&each, &each, &each, None, 0.0)?.to_vec::<f64>()?, [8.0]
+        x = [[3.0, 10.0], [5.0, 40.0]], mean = [1.0, 10.0], var = [4.0, 100.0], bias = [0.0, 0.5] =>
+        x.batch_norm(&mean, &var, None, Some(&bias), 0.0)?.to_vec::<f64>()?, [1.0, 0.5, 2.0, 3.5]
     )]
     pub fn batch_norm(
         self,
@@ -35,7 +38,7 @@ impl<B: Backend> Tensor<B> {
             {
                 self.check_parameter(role, parameter, &shape[1..2])?;
             }
-            // Taken in the order in which it lies, any dense input can be overwritten.
+            // Taken in memory order, any dense input can be overwritten.
             let is_permuted = self.layout.is_dense() && !self.layout.is_contiguous();
             let order =
                 if is_permuted { self.layout.memory_order() } else { (0..self.rank()).collect() };

@@ -13,6 +13,7 @@ use crate::{Backend, DType, Result, Scalar, Tensor, memory};
 
 macro_rules! binary_ops {
     ($($(#[$doc:meta])+ $name:ident => $op:ident,)+) => {
+        /// # Arithmetic and logic
         impl<B: Backend> Tensor<B> {$(
             $(#[$doc])+
             #[allow(clippy::should_implement_trait)]
@@ -31,24 +32,30 @@ binary_ops! {
     add => Add,
     /// `self - other`. Integers wrap.
     #[doc = example!(x = [-7, 7] => x.sub(2)?.to_vec::<i32>()?, [-9, 5])]
+    #[doc(alias("subtract"))]
     sub => Sub,
     /// `self * other`. Integers wrap.
     #[doc = example!(x = [-7, 7] => x.mul(2)?.to_vec::<i32>()?, [-14, 14])]
+    #[doc(alias("multiply"))]
     mul => Mul,
     /// `self / other`. Integers truncate, and a zero among integer divisors is `DivideByZero`.
     #[doc = example!(x = [-7, 7] => x.div(2)?.to_vec::<i32>()?, [-3, 3])]
+    #[doc(alias("divide", "true_divide"))]
     div => Div,
     /// The quotient rounded down. A zero among integer divisors is `DivideByZero`.
     #[doc = example!(x = [-7, 7] => x.floor_div(2)?.to_vec::<i32>()?, [-4, 3])]
+    #[doc(alias("floor_divide"))]
     floor_div => FloorDiv,
     /// What [`floor_div`](Self::floor_div) leaves over, which has the divisor's sign.
     #[doc = example!(x = [-7, 7] => x.rem(2)?.to_vec::<i32>()?, [1, 1])]
+    #[doc(alias("remainder", "mod"))]
     rem => Rem,
     /// What a division that truncates leaves over, which has the sign of `self`.
     #[doc = example!(x = [-7, 7] => x.fmod(2)?.to_vec::<i32>()?, [-1, 1])]
     fmod => Fmod,
     /// `self` to the power `other`. A negative integer exponent is `InvalidArgument`.
     #[doc = example!(x = [-7, 7] => x.pow(2)?.to_vec::<i32>()?, [49, 49])]
+    #[doc(alias("power"))]
     pow => Pow,
     /// The greater of each pair. NaN passes through, from either side.
     #[doc = example!(x = [-7, 7] => x.maximum(2)?.to_vec::<i32>()?, [2, 7])]
@@ -58,6 +65,7 @@ binary_ops! {
     minimum => Minimum,
     /// The angle of the point (`other`, `self`).
     #[doc = example!(x = [1.0] => format!("{:.4}", x.atan2(-1)?), "[2.3562]")]
+    #[doc(alias("arctan2"))]
     atan2 => Atan2,
     /// `sqrt(self² + other²)`, with no overflow on the way.
     #[doc = example!(x = [3.0] => x.hypot(4)?.to_vec::<f64>()?, [5.0])]
@@ -73,24 +81,30 @@ binary_ops! {
     xlogy => Xlogy,
     /// Shifts the bits of integers left. A shift that is negative, or not less than their width, gives 0.
     #[doc = example!(x = [3] => x.shl(2)?.to_vec::<i32>()?, [12])]
+    #[doc(alias("bitwise_left_shift", "left_shift"))]
     shl => Shl,
     /// Shifts the bits of integers right, and keeps the sign. A shift that is negative, or not less than
     /// their width, leaves only that.
     #[doc = example!(x = [-12] => x.shr(2)?.to_vec::<i32>()?, [-3])]
+    #[doc(alias("bitwise_right_shift", "right_shift"))]
     shr => Shr,
     /// Logical and of bools, bitwise and of integers.
     #[doc = example!(x = [0b110] => x.and(0b101)?.to_vec::<i32>()?, [0b100])]
+    #[doc(alias("logical_and", "bitwise_and"))]
     and => And,
     /// Logical or of bools, bitwise or of integers.
     #[doc = example!(x = [0b110] => x.or(0b101)?.to_vec::<i32>()?, [0b111])]
+    #[doc(alias("logical_or", "bitwise_or"))]
     or => Or,
     /// Logical exclusive or of bools, bitwise of integers.
     #[doc = example!(x = [0b110] => x.xor(0b101)?.to_vec::<i32>()?, [0b011])]
+    #[doc(alias("logical_xor", "bitwise_xor"))]
     xor => Xor,
 }
 
 macro_rules! comparisons {
     ($($symbol:literal $name:ident => $op:ident, $expected:expr;)+) => {
+        /// # Comparisons
         impl<B: Backend> Tensor<B> {$(
             #[doc = concat!("`self ", $symbol, " other` for each pair, as `Bool`.")]
             #[doc = example!(x = [1, 2, 3] => x.$name(2)?.to_vec::<bool>()?, $expected)]

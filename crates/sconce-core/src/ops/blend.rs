@@ -15,9 +15,11 @@ use crate::{Backend, DType, Result, Scalar, Tensor};
 /// Up to this many elements, a second pass takes less time than the way to a host kernel.
 const SMALL: usize = 256;
 
+/// # Clamping and blending
 impl<B: Backend> Tensor<B> {
     /// Raises elements to `low`, then lowers them to `high`. NaN passes through.
     #[doc = example!(x = [1, 5, 9] => x.clamp(2, 8)?.to_vec::<i32>()?, [2, 5, 8])]
+    #[doc(alias("clip", "hardtanh"))]
     pub fn clamp(self, low: impl IntoOperand<B>, high: impl IntoOperand<B>) -> Result<Self> {
         let (low, high) = (low.into_arg()?, high.into_arg()?);
         if let Some(record) = recorder([&self].into_iter().chain(low.tensor()).chain(high.tensor()))
@@ -31,7 +33,7 @@ impl<B: Backend> Tensor<B> {
         {
             return op("clamp", || {
                 let Plan { output, mut operands } = Plan::new(&[&self.layout])?;
-                shortcut::over_cells("clamp", self, [operands.swap_remove(0), output], &|call| {
+                shortcut::over_elements("clamp", self, [operands.swap_remove(0), output], &|call| {
                     elementwise::clamp(call.optional(0), [low, high], call.output()?)
                 })
             });

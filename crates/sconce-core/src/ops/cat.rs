@@ -11,6 +11,7 @@ use crate::{Backend, Result, Tensor};
 
 const MOST_OF_UNKNOWN_LENGTH: usize = 1 << 22;
 
+/// # Joining
 impl<B: Backend> Tensor<B> {
     /// Joins tensors along `axis`. Their other axes must agree. An iterator with no upper bound on
     /// its length may give up to 2²² of them.
@@ -21,6 +22,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(Tensor::cat([&x, &x], 1)?.to_vec::<i32>()?, [1, 1, 2, 2]);
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("concat", "concatenate", "hstack", "vstack"))]
     pub fn cat(
         tensors: impl IntoIterator<Item: IntoTensor<B>>,
         axis: impl Integer,

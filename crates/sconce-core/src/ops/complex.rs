@@ -5,6 +5,7 @@ use crate::domain::Domain;
 use crate::error::{ensure, op};
 use crate::{Backend, Result, Tensor};
 
+/// # Complex numbers
 impl<B: Backend> Tensor<B> {
     /// The complex numbers that have these magnitudes and `angle`, in a new last axis. The two broadcast.
     #[doc = example!(x = [2.0], angle = [0.0] => x.polar(angle)?.to_vec::<f64>()?, [2.0, 0.0])]

@@ -7,9 +7,11 @@ use crate::error::{error, op};
 use crate::layout::{Layout, Planner};
 use crate::{Backend, DType, Device, ErrorKind, Result, Tensor};
 
+/// # Copies and casts
 impl<B: Backend> Tensor<B> {
-    /// The same values, lying in row-major order. No op needs this; it only moves a cost.
+    /// The same values, stored in row-major order. No op needs this, but it can save later ops a copy each.
     #[doc = example!(x = [[1, 2], [3, 4]] => x.clone().contiguous()?.shares_storage(&x), true)]
+    #[doc(alias("ascontiguousarray"))]
     pub fn contiguous(self) -> Result<Self> {
         if self.layout.is_contiguous() {
             return Ok(self.unchanged());
@@ -20,7 +22,7 @@ impl<B: Backend> Tensor<B> {
         op("contiguous", || self.copy_row_major())
     }
 
-    /// The same values in a buffer that has no other cells, so that a large parent can be freed.
+    /// The same values in a buffer that has no other elements, so that a large parent can be freed.
     ///
     /// ```
     /// # use sconce::{NdArray, prelude::*};
@@ -29,6 +31,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(row.compact()?.storage_bytes(), 8);
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("copy"))]
     pub fn compact(self) -> Result<Self> {
         if let Some(record) = recorder([&self]) {
             return record(Call::Copy("compact", self, &Self::compact));
@@ -43,8 +46,8 @@ impl<B: Backend> Tensor<B> {
             if self.storage_bytes() == span * self.dtype.size() {
                 return Ok(self.unchanged());
             }
-            let cells = self.with_layout(Layout::flat(span).at(layout.offset()));
-            Ok(cells.copy_row_major()?.with_layout(layout.at(0)))
+            let elements = self.with_layout(Layout::flat(span).at(layout.offset()));
+            Ok(elements.copy_row_major()?.with_layout(layout.at(0)))
         })
     }
 
@@ -57,6 +60,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(x.cast(DType::U8)?.to_vec::<u8>()?, [0, 2, 255]);
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("astype", "to", "type_as", "float"))]
     pub fn cast(mut self, dtype: DType) -> Result<Self> {
         if dtype == self.dtype {
             return Ok(self.unchanged());
@@ -70,6 +74,7 @@ impl<B: Backend> Tensor<B> {
 
     /// The same values on `device`.
     #[doc = example!(x = [1, 2, 3] => x.to_device(&device)?.device(), device)]
+    #[doc(alias("to", "cpu", "cuda"))]
     pub fn to_device(self, device: &Device<B>) -> Result<Self> {
         if self.storage.device() == device.inner() {
             return Ok(self.unchanged());
@@ -121,7 +126,7 @@ impl<B: Backend> Tensor<B> {
         }
     }
 
-    /// A dense copy whose axes lie in the same order as this tensor's.
+    /// A dense copy whose axes are stored in the same order as this tensor's.
     pub(crate) fn copied(mut self) -> Result<Self> {
         self.recopy(self.dtype).map(|()| self)
     }
@@ -135,9 +140,9 @@ impl<B: Backend> Tensor<B> {
     }
 
     pub(crate) fn copy_row_major(&self) -> Result<Self> {
-        let (cells, output) = (self.layout.merged(), self.layout.packed_row_major());
+        let (elements, output) = (self.layout.merged(), self.layout.packed_row_major());
         Self::compute(self.storage.device(), &[self], self.dtype, output, || {
-            B::cast(self.view(&cells)?, self.dtype)
+            B::cast(self.view(&elements)?, self.dtype)
         })
     }
 }

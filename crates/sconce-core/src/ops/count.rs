@@ -5,6 +5,7 @@ use crate::domain::Domain;
 use crate::error::{ensure, op};
 use crate::{Backend, DType, Order, Result, Tensor};
 
+/// # Counting
 impl<B: Backend> Tensor<B> {
     /// How many elements over `axes` are not zero, as `I64`.
     #[doc = example!(x = [0, 4, 5] => x.count_nonzero(..)?.item::<i64>()?, 2)]
@@ -28,6 +29,7 @@ impl<B: Backend> Tensor<B> {
     /// How many floats fall in each of `bins` equal parts of the range from `low` to `high`, in their own
     /// dtype. Both ends are inside. If the two are equal, the range is that of the elements.
     #[doc = example!(x = [0.5, 1.0, 2.0, 9.0] => x.histc(2, 0.0, 2.0)?.to_vec::<f64>()?, [1.0, 2.0])]
+    #[doc(alias("histogram"))]
     pub fn histc(self, bins: usize, mut low: f64, mut high: f64) -> Result<Self> {
         op("histc", || {
             let dtype = self.dtype;

@@ -8,6 +8,7 @@ use crate::layout::Layout;
 use crate::{Backend, DType, Device, Element, Result, Scalar, Tensor, match_dtype};
 use sconce_base::with_capacity;
 
+/// # Creating tensors
 impl<B: Backend> Tensor<B> {
     /// A tensor of `data`, in row-major order. A backend that keeps `Vec`s takes it with no copy.
     ///
@@ -17,6 +18,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!((x.shape(), x.dtype()), (&[2, 2][..], DType::F32));
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("from_numpy", "frombuffer"))]
     pub fn from_vec<T: Element>(
         data: Vec<T>,
         shape: impl Shape,
@@ -43,6 +45,7 @@ impl<B: Backend> Tensor<B> {
     ///
     /// Rust takes `1.0` for an `f64` and `1` for an `i32`, so write `1.0f32` or `1i64` for those.
     #[doc = example!(x = [[1, 2], [3, 4]] => x.shape(), [2, 2])]
+    #[doc(alias("tensor", "asarray"))]
     pub fn from_array<A: NestedArray>(array: A, device: &Device<B>) -> Result<Self> {
         op("from_array", || {
             let mut shape = Vec::new();
@@ -142,6 +145,7 @@ impl<B: Backend> Tensor<B> {
 
     /// The identity matrix with `size` rows.
     #[doc = example!(=> Tensor::eye(2, DType::U8, &device)?.to_vec::<u8>()?, [1, 0, 0, 1])]
+    #[doc(alias("identity"))]
     pub fn eye(size: usize, dtype: DType, device: &Device<B>) -> Result<Self> {
         op("eye", || Self::eye_rect(size, size, dtype, device))
     }
@@ -200,9 +204,9 @@ pub(super) fn generate<N: Into<Scalar>>(
 ) -> Result<HostData> {
     Layout::row_major(&[len])?;
     match_dtype!(dtype, T => {
-        let mut cells = with_capacity(len)?;
-        cells.extend((0..len).map(|position| T::from_scalar(element(position).into())));
-        Ok(cells.into())
+        let mut elements = with_capacity(len)?;
+        elements.extend((0..len).map(|position| T::from_scalar(element(position).into())));
+        Ok(elements.into())
     })
 }
 

@@ -84,6 +84,7 @@ impl RoiAlignOptions {
     }
 }
 
+/// # Object detection
 impl<B: Backend> Tensor<B> {
     /// Non-maximum suppression of `[n, 4]` boxes: the `I64` positions of those that are kept, by falling
     /// score. A box is dropped if its intersection over union with a better one that is kept is above

@@ -12,12 +12,14 @@ use crate::layout::broadcast_shapes;
 use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec, shortcut};
 use crate::{Backend, DType, Result, Tensor};
 
+/// # Vector norms and distances
 impl<B: Backend> Tensor<B> {
     /// The `p`-norm over `axes`: `sum(|x|ᵖ)` to the power `1 / p`.
     ///
     /// A `p` of 0 counts the elements that are not zero, and an infinite one gives the greatest or least
     /// magnitude. Where the norm is 0, so is its gradient.
     #[doc = example!(x = [3.0, -4.0] => x.norm(2.0, ..)?.item::<f64>()?, 5.0)]
+    #[doc(alias("vector_norm"))]
     pub fn norm(self, p: f64, axes: impl Axes) -> Result<Self> {
         op("norm", || {
             let (set, dtype) =

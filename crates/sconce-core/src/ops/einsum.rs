@@ -22,6 +22,7 @@ struct Term<B: Backend> {
     labels: Vec<Label>,
 }
 
+/// # Einstein summation
 impl<B: Backend> Tensor<B> {
     /// Multiplies and sums tensors as an equation such as `"bij,bjk->bik"` says.
     ///

@@ -10,6 +10,7 @@ use crate::error::{ensure, op};
 use crate::structured::{self, Definition, HostCall, Kernel, Spec};
 use crate::{Backend, Result, Tensor};
 
+/// # Fourier transforms
 impl<B: Backend> Tensor<B> {
     /// The Fourier transform of complex numbers along `axis`. They are a last axis of 2, which `axis` does
     /// not count.

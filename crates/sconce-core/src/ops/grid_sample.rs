@@ -61,6 +61,7 @@ impl GridSampleOptions {
     }
 }
 
+/// # Sampling at points
 impl<B: Backend> Tensor<B> {
     /// Reads `[batch, channels, height, width]` at the points of `grid`, `[batch, rows, columns, 2]`, and
     /// gives `[batch, channels, rows, columns]`.

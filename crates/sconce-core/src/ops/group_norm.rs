@@ -9,6 +9,7 @@ use crate::layout::dims;
 use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec};
 use crate::{Backend, Result, Tensor};
 
+/// # Group normalisation
 impl<B: Backend> Tensor<B> {
     /// Cuts the channels of `[batch, channels, ..]` into `groups`, and gives each of those a mean of 0 and
     /// a variance of 1. Then it scales and shifts each channel, by vectors that may each be `None`.

@@ -5,6 +5,7 @@ use crate::error::op;
 use crate::memory::{self, Refusal};
 use crate::{Backend, Element, Result, Tensor};
 
+/// # Kernels of your own
 impl<B: Backend> Tensor<B> {
     /// Lets `kernel` change the elements, which it gets in row-major order.
     ///
@@ -29,29 +30,30 @@ impl<B: Backend> Tensor<B> {
         op("map_host", || self.check_element::<T>())?;
         let (start, len, output) =
             (self.layout.offset(), self.numel(), self.layout.packed_row_major());
-        let cells = self.layout.merged();
-        match self.reusable(&cells).and_then(|it| B::as_host_mut(it.0).ok_or(Refusal::Declined)) {
-            Ok(cells) => {
-                kernel(&mut cells.typed::<T>()?[start..][..len])?;
+        let elements = self.layout.merged();
+        match self.reusable(&elements).and_then(|it| B::as_host_mut(it.0).ok_or(Refusal::Declined))
+        {
+            Ok(elements) => {
+                kernel(&mut elements.typed::<T>()?[start..][..len])?;
                 memory::record_reuse();
                 return Ok(self.with_layout(output.at(start)));
             }
             Err(why) => memory::record_refusal("map_host", why),
         }
-        let mut cells = op("map_host", || self.download_to_compute("map_host")?.into_vec())?;
-        kernel(&mut cells)?;
+        let mut elements = op("map_host", || self.download_to_compute("map_host")?.into_vec())?;
+        kernel(&mut elements)?;
         let device = self.storage.device();
-        let upload = || B::upload(device, HostData::from(cells));
+        let upload = || B::upload(device, HostData::from(elements));
         op("map_host", || Self::compute(device, &[&self], self.dtype, output, upload))
     }
 
-    /// Lends `reader` the elements in row-major order: where they lie, if the tensor is contiguous
-    /// and on the host, and else a copy.
+    /// Lends `reader` the elements in row-major order. They are copied first unless the tensor is
+    /// contiguous and on the host.
     ///
     /// ```
     /// # use sconce::{NdArray, prelude::*};
     /// let x = Tensor::<NdArray>::from_array([1, 2, 4], &Device::default())?;
-    /// assert!(x.read_host(|cells: &[i32]| cells.is_sorted())?);
+    /// assert!(x.read_host(|elements: &[i32]| elements.is_sorted())?);
     /// # Result::<()>::Ok(())
     /// ```
     pub fn read_host<T: Element, R>(&self, reader: impl FnOnce(&[T]) -> R) -> Result<R> {
@@ -67,7 +69,9 @@ impl<B: Backend> Tensor<B> {
         self.check_element::<T>()?;
         match self.storage.read().ok().and_then(B::as_host).filter(|_| self.layout.is_contiguous())
         {
-            Some(cells) => Ok(reader(&cells.typed()?[self.layout.offset()..][..self.numel()])),
+            Some(elements) => {
+                Ok(reader(&elements.typed()?[self.layout.offset()..][..self.numel()]))
+            }
             None => Ok(reader(&self.download_to_compute(name)?.into_vec()?)),
         }
     }

@@ -11,6 +11,7 @@ use crate::layout::{Dims, Layout, broadcast_shapes};
 use crate::structured::{Spec, shortcut};
 use crate::{Backend, DType, Result, Tensor};
 
+/// # Gathering
 impl<B: Backend> Tensor<B> {
     /// Takes the positions of `axis` that the `I64` vector `indices` lists.
     ///
@@ -22,6 +23,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(rows.to_vec::<i32>()?, [5, 6, 1, 2]);
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("take", "embedding"))]
     pub fn index_select(self, axis: impl Integer, indices: impl IntoTensor<B>) -> Result<Self> {
         let indices = indices.into_tensor()?;
         op("index_select", || {
@@ -38,6 +40,7 @@ impl<B: Backend> Tensor<B> {
     #[doc = example!(
         x = [[1, 2], [3, 4]], at = [[1i64], [0]] => x.gather(1, at)?.to_vec::<i32>()?, [2, 3]
     )]
+    #[doc(alias("take_along_axis", "take_along_dim"))]
     pub fn gather(self, axis: impl Integer, indices: impl IntoTensor<B>) -> Result<Self> {
         let indices = indices.into_tensor()?;
         op("gather", || {
@@ -61,13 +64,14 @@ impl<B: Backend> Tensor<B> {
 
     /// The position of each element that is not zero, in row-major order: `[count, rank]` of `I64`.
     #[doc = example!(x = [[0, 5], [6, 0]] => x.nonzero()?.to_vec::<i64>()?, [0, 1, 1, 0])]
+    #[doc(alias("argwhere"))]
     pub fn nonzero(self) -> Result<Self> {
         op("nonzero", || {
             let flags = self.cast(DType::Bool)?;
-            let find = |cells: &[bool]| {
-                let output = Spec::new(DType::I64, &[index::count_true(cells), flags.rank()])?;
+            let find = |elements: &[bool]| {
+                let output = Spec::new(DType::I64, &[index::count_true(elements), flags.rank()])?;
                 shortcut::run("nonzero", flags.storage.device(), &[], [output], &|call| {
-                    index::true_positions(cells, flags.shape(), call.output()?.typed()?)
+                    index::true_positions(elements, flags.shape(), call.output()?.typed()?)
                 })
             };
             flags.read_as("nonzero", find)?.map(|[positions]| positions)
@@ -103,8 +107,8 @@ impl<B: Backend> Tensor<B> {
             return record(Call::Gather(self, axis, indices));
         }
 
-        let cells = reached(&self.layout, Some(axis), indices.shape());
-        let kernel = || B::gather(self.view(&cells)?, axis, indices.view(&indices.layout)?);
+        let elements = reached(&self.layout, Some(axis), indices.shape());
+        let kernel = || B::gather(self.view(&elements)?, axis, indices.view(&indices.layout)?);
         let output = indices.layout.packed_row_major();
         Self::compute(self.storage.device(), &[self, indices], self.dtype, output, kernel)
     }

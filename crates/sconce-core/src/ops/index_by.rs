@@ -8,6 +8,7 @@ use crate::error::{ensure, op};
 use crate::layout::{Dims, broadcast_shapes, check_shape, dims};
 use crate::{Backend, DType, Result, Tensor};
 
+/// # Advanced indexing
 impl<B: Backend> Tensor<B> {
     /// NumPy's indexing by arrays, on the axes from `axis` on.
     ///

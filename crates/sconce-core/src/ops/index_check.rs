@@ -31,15 +31,15 @@ impl Rule {
         Ok(())
     }
 
-    fn check_all(self, cells: HostSlice<'_>, layout: &Layout) -> Result<()> {
+    fn check_all(self, elements: HostSlice<'_>, layout: &Layout) -> Result<()> {
         if let Self::Index { len, .. } = self
-            && sconce_cpu::index::all_below(layout.over(cells), len)?
+            && sconce_cpu::index::all_below(layout.over(elements), len)?
         {
             return Ok(());
         }
-        match_dtype!(cells.info().dtype, T => {
-            let cells = cells.typed::<T>()?;
-            layout.offsets().try_for_each(|cell| self.check(i64::from_scalar(cells[cell].into())))
+        match_dtype!(elements.info().dtype, T => {
+            let elements = elements.typed::<T>()?;
+            layout.offsets().try_for_each(|element| self.check(i64::from_scalar(elements[element].into())))
         })
     }
 }
@@ -51,9 +51,9 @@ impl<B: Backend> Tensor<B> {
         }
         let layout = self.layout.clone().without_repeats();
         layout.check_walkable()?;
-        if let Some(cells) = B::as_host(self.storage.read()?) {
+        if let Some(elements) = B::as_host(self.storage.read()?) {
             let (layout, mut outcome) = (layout.merged(), None);
-            let check = || rule.check_all(cells, &layout);
+            let check = || rule.check_all(elements, &layout);
             B::with_host_threads(self.storage.device(), &mut || outcome = Some(check()));
             return outcome.unwrap_or_else(check);
         }

@@ -122,6 +122,7 @@ impl InterpolateOptions {
     }
 }
 
+/// # Resizing
 impl<B: Backend> Tensor<B> {
     /// Resizes the one to three axes after `[batch, channels]` to `sizes`. The nearest modes take any
     /// dtype, and the others floats.
@@ -135,6 +136,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(doubled.to_vec::<f64>()?, [0.0, 0.0, 4.0, 4.0]);
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("upsample", "resize"))]
     pub fn interpolate(self, sizes: impl Shape, options: InterpolateOptions) -> Result<Self> {
         op("interpolate", || {
             let stretches = options.stretches(self.shape(), resolve_counts(&sizes.lengths())?)?;

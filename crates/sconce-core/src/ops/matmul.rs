@@ -9,6 +9,7 @@ use crate::error::{ensure, error, op};
 use crate::layout::{Dims, Layout, broadcast_shapes, merge_axes};
 use crate::{Backend, Result, Tensor};
 
+/// # Matrix products
 impl<B: Backend> Tensor<B> {
     /// The matrix product of the last two axes, with the others broadcast. As in NumPy, a vector
     /// is a row on the left and a column on the right, and its axis is dropped afterwards.
@@ -19,6 +20,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(x.clone().matmul(&x)?.to_vec::<i32>()?, [7, 10, 15, 22]);
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("mm", "bmm", "dot", "mv"))]
     pub fn matmul(self, other: impl IntoTensor<B>) -> Result<Self> {
         let other = other.into_tensor()?;
         op("matmul", || {

@@ -21,6 +21,7 @@ pub(crate) enum Rows<'a, B: Backend> {
     RmsNorm { weight: &'a Tensor<B>, eps: f64 },
 }
 
+/// # Softmax and layer norms
 impl<B: Backend> Tensor<B> {
     /// `exp(x) / sum(exp(x))` along `axis`, shifted by the maximum. A row of only `-inf` gives NaN.
     ///
@@ -185,7 +186,7 @@ impl<B: Backend> Tensor<B> {
             && let Some(inner) = self.column_stride()
         {
             let layouts = [self.layout.as_flat(), self.layout.clone()];
-            return shortcut::over_cells(name, self, layouts, &|call| {
+            return shortcut::over_elements(name, self, layouts, &|call| {
                 neural::softmax_of_columns(
                     log,
                     call.optional(0),
@@ -194,14 +195,14 @@ impl<B: Backend> Tensor<B> {
                 )
             });
         }
-        let (cells, output, fused) =
+        let (elements, output, fused) =
             (self.layout.rows(), self.layout.packed_row_major(), function.fused()?);
-        let why = match self.overwrite(&cells, |_, x| B::rows_in_place(fused, x))? {
-            Ok(()) => return Ok(self.with_layout(output.at(cells.offset()))),
+        let why = match self.overwrite(&elements, |_, x| B::rows_in_place(fused, x))? {
+            Ok(()) => return Ok(self.with_layout(output.at(elements.offset()))),
             Err(why) => why,
         };
         let inputs: SmallVec<[&Self; 3]> = parameters.into_iter().chain([&self]).collect();
-        let kernel = || B::rows(fused, self.view(&cells)?);
+        let kernel = || B::rows(fused, self.view(&elements)?);
         if let Some(result) =
             Self::try_compute(self.storage.device(), &inputs, self.dtype, output, kernel)?
         {

@@ -20,8 +20,12 @@ pub enum PadMode {
     Circular,
 }
 
+/// # Padding
 impl<B: Backend> Tensor<B> {
-    /// Adds `(before, after)` elements of `value` to each axis, axis 0 first.
+    /// Adds `(before, after)` elements of `value` to each axis.
+    ///
+    /// `widths` has a pair for every axis, with axis 0 first, as in NumPy. PyTorch starts from the last axis, so
+    /// its `pad(x, (left, right, top, bottom))` is `[(top, bottom), (left, right)]` here.
     ///
     /// ```
     /// # use sconce::{NdArray, prelude::*};
@@ -64,8 +68,8 @@ impl<B: Backend> Tensor<B> {
     fn surrounded(self, shape: &[usize], region: Layout, value: Scalar) -> Result<Self> {
         let mut layouts = [region, self.layout.clone()];
         merge_axes(&mut layouts);
-        let ([region, cells], output) = (layouts, Spec::new(self.dtype, shape)?);
-        let x = self.with_layout(cells);
+        let ([region, elements], output) = (layouts, Spec::new(self.dtype, shape)?);
+        let x = self.with_layout(elements);
         let [padded] = shortcut::run("pad", x.storage.device(), &[&x], [output], &|call| {
             let (x, place) = (call.input(0)?, (region.offset(), region.strides()));
             sconce_cpu::copy::surround(call.output()?, place, x, value)

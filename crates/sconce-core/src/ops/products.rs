@@ -6,6 +6,7 @@ use crate::error::{ensure, op};
 use crate::layout::{Dims, broadcast_shapes};
 use crate::{Backend, Result, Scalar, Tensor};
 
+/// # Other products
 impl<B: Backend> Tensor<B> {
     /// The matrix of each element of this vector times each of `other`.
     #[doc = example!(x = [1, 2], y = [3, 4] => x.outer(y)?.to_vec::<i32>()?, [3, 4, 6, 8])]
@@ -71,6 +72,7 @@ impl<B: Backend> Tensor<B> {
     /// `beta * self + alpha * a.matmul(b)`. This tensor broadcasts to the product, and is not read if
     /// `beta` is 0.
     #[doc = example!(x = [[[1]]], a = [[[2, 3]]], b = [[[4], [5]]] => x.baddbmm(a, b, 100, 1)?.item::<i32>()?, 123)]
+    #[doc(alias("addmm"))]
     pub fn baddbmm(
         self,
         a: impl IntoTensor<B>,

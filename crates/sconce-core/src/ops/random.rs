@@ -11,6 +11,7 @@ use crate::error::{ensure, op};
 use crate::structured::{Spec, shortcut};
 use crate::{Backend, DType, Device, Generator, Result, Scalar, Tensor};
 
+/// # Random tensors
 impl<B: Backend> Tensor<B> {
     /// Floats drawn uniformly from `[0, 1)`.
     ///
@@ -20,6 +21,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(draw()?.to_vec::<f32>()?, draw()?.to_vec::<f32>()?);
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("uniform"))]
     pub fn rand(
         shape: impl Shape,
         dtype: DType,
@@ -40,6 +42,7 @@ impl<B: Backend> Tensor<B> {
     #[doc = example!(
         => Tensor::randn([2, 3], DType::F32, &mut Generator::seed(0), &device)?.shape(), [2, 3]
     )]
+    #[doc(alias("normal", "standard_normal"))]
     pub fn randn(
         shape: impl Shape,
         dtype: DType,
@@ -99,6 +102,7 @@ impl<B: Backend> Tensor<B> {
 
     /// The `I64` integers of `0..len` in a random order.
     #[doc = example!(=> Tensor::randperm(4, &mut Generator::seed(0), &device)?.sum(0)?.item::<i64>()?, 6)]
+    #[doc(alias("permutation"))]
     pub fn randperm(len: usize, generator: &mut Generator, device: &Device<B>) -> Result<Self> {
         op("randperm", || {
             let mut order: Vec<i64> = generate(len, DType::I64, |position| position)?.into_vec()?;
@@ -164,6 +168,7 @@ impl<B: Backend> Tensor<B> {
     #[doc = example!(
         x = [0.0, 3.0, 0.0] => x.multinomial(1, &mut Generator::seed(0))?.to_vec::<i64>()?, [1]
     )]
+    #[doc(alias("choice"))]
     pub fn multinomial(self, count: usize, generator: &mut Generator) -> Result<Self> {
         op("multinomial", || {
             Domain::Floats.check(self.dtype)?;

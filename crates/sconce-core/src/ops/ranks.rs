@@ -5,6 +5,7 @@ use crate::domain::Domain;
 use crate::error::{ensure, op};
 use crate::{Backend, Order, Result, Tensor};
 
+/// # Extremes and quantiles
 impl<B: Backend> Tensor<B> {
     /// [`max`](Self::max) and [`argmax`](Self::argmax) along `axis`. Only the element that is named gets
     /// a gradient.
@@ -34,6 +35,7 @@ impl<B: Backend> Tensor<B> {
     /// The value along `axis` that a share `q` of the floats is below, or NaN if there is one. Between
     /// two elements it is interpolated linearly.
     #[doc = example!(x = [4.0, 0.0, 8.0] => x.quantile(0.25, 0)?.item::<f64>()?, 2.0)]
+    #[doc(alias("percentile"))]
     pub fn quantile(self, q: f64, axis: impl Integer) -> Result<Self> {
         op("quantile", || {
             Domain::Floats.check(self.dtype)?;

@@ -8,9 +8,11 @@ use crate::layout::broadcast_shapes;
 use crate::{Backend, DType, Element, Result, Scalar, StorageId, Tensor, memory};
 use sconce_base::wrong_type;
 
+/// # Reading values
 impl<B: Backend> Tensor<B> {
     /// Copies the elements out, in row-major order. `T` must be the type of the dtype.
     #[doc = example!(x = [[1, 2], [3, 4]] => x.to_vec::<i32>()?, [1, 2, 3, 4])]
+    #[doc(alias("tolist"))]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         op("to_vec", || {
             self.check_element::<T>()?;
@@ -133,8 +135,8 @@ fn checked(data: HostData, len: usize) -> Result<HostData> {
 
 fn all_close(ours: &HostData, theirs: &HostData, rtol: f64, atol: f64) -> bool {
     let (ours, theirs) = (ours.as_slice(), theirs.as_slice());
-    (0..ours.info().len).all(|cell| {
-        let (a, b) = (ours.scalar(cell), theirs.scalar(cell));
+    (0..ours.info().len).all(|element| {
+        let (a, b) = (ours.scalar(element), theirs.scalar(element));
         let distance = match (a, b) {
             (Scalar::Int(a), Scalar::Int(b)) => a.abs_diff(b) as f64,
             _ => (f64::from_scalar(a) - f64::from_scalar(b)).abs(),

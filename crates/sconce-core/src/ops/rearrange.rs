@@ -12,9 +12,11 @@ use crate::layout::{Dims, Layout};
 use crate::structured::{Spec, shortcut};
 use crate::{Backend, DType, Result, Tensor};
 
+/// # Rearranging
 impl<B: Backend> Tensor<B> {
     /// Reverses the order along `axes`. This copies: strides are never negative.
     #[doc = example!(x = [1, 2, 3] => x.flip(0)?.to_vec::<i32>()?, [3, 2, 1])]
+    #[doc(alias("fliplr", "flipud"))]
     pub fn flip(self, axes: impl Axes) -> Result<Self> {
         op("flip", || {
             resolve_axes(&axes, self.rank())?.into_iter().try_fold(self.unchanged(), |x, axis| {
@@ -56,6 +58,7 @@ impl<B: Backend> Tensor<B> {
     /// Repeats the whole tensor `counts` times along each axis. Counts belong to the last axes, and
     /// more counts than axes add leading ones.
     #[doc = example!(x = [1, 2] => x.tile([2])?.to_vec::<i32>()?, [1, 2, 1, 2])]
+    #[doc(alias("repeat"))]
     pub fn tile(mut self, counts: impl Shape) -> Result<Self> {
         op("tile", || {
             let counts = resolve_counts(&counts.lengths())?;
@@ -72,6 +75,7 @@ impl<B: Backend> Tensor<B> {
 
     /// Repeats each element `count` times along `axis`.
     #[doc = example!(x = [1, 2] => x.repeat_interleave(2, 0)?.to_vec::<i32>()?, [1, 1, 2, 2])]
+    #[doc(alias("repeat"))]
     pub fn repeat_interleave(self, count: usize, axis: impl Integer) -> Result<Self> {
         op("repeat_interleave", || {
             let axis = resolve_axis(axis, self.rank())?;
@@ -139,6 +143,7 @@ impl<B: Backend> Tensor<B> {
 
     /// Puts the last axis on the diagonal of square matrices of zeros.
     #[doc = example!(x = [1, 2] => x.diag_embed()?.to_vec::<i32>()?, [1, 0, 0, 2])]
+    #[doc(alias("diag"))]
     pub fn diag_embed(self) -> Result<Self> {
         op("diag_embed", || {
             let len = self.shape()[self.last_axis()?];
@@ -146,13 +151,13 @@ impl<B: Backend> Tensor<B> {
         })
     }
 
-    /// Zeroes what lies above diagonal `k` of the last two axes. The main one is 0.
+    /// Zeroes the elements above diagonal `k` of the last two axes. The main one is 0.
     #[doc = example!(x = [[1, 2], [3, 4]] => x.tril(0)?.to_vec::<i32>()?, [1, 0, 3, 4])]
     pub fn tril(self, k: impl Integer) -> Result<Self> {
         op("tril", || self.triangle(Triangle::Lower, k.widen()))
     }
 
-    /// Zeroes what lies below diagonal `k` of the last two axes. The main one is 0.
+    /// Zeroes the elements below diagonal `k` of the last two axes. The main one is 0.
     #[doc = example!(x = [[1, 2], [3, 4]] => x.triu(0)?.to_vec::<i32>()?, [1, 2, 0, 4])]
     pub fn triu(self, k: impl Integer) -> Result<Self> {
         op("triu", || self.triangle(Triangle::Upper, k.widen()))

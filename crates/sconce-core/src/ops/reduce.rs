@@ -14,6 +14,7 @@ macro_rules! reductions {
         $(#[$doc:meta])+
         $name:ident, $keepdim:ident($axes:ident: $Axes:path $(, $arg:ident: $Arg:ty = $sample:literal)*) = $body:expr;
     )+) => {
+        /// # Reductions
         impl<B: Backend> Tensor<B> {$(
             $(#[$doc])+
             pub fn $name(self, $axes: impl $Axes $(, $arg: $Arg)*) -> Result<Self> {
@@ -55,9 +56,11 @@ reductions! {
     mean, mean_keepdim(axes: Axes) = kernel(ReduceOp::Mean);
     /// The greatest value over `axes`, or NaN if there is one. An empty axis is a `Shape` error.
     #[doc = example!(x = [1.0, 5.0] => x.max(0)?.item::<f64>()?, 5.0)]
+    #[doc(alias("amax"))]
     max, max_keepdim(axes: Axes) = kernel(ReduceOp::Max);
     /// The least value over `axes`, or NaN if there is one. An empty axis is a `Shape` error.
     #[doc = example!(x = [1.0, 5.0] => x.min(0)?.item::<f64>()?, 1.0)]
+    #[doc(alias("amin"))]
     min, min_keepdim(axes: Axes) = kernel(ReduceOp::Min);
     /// The position of the first greatest value along `axis`, or of the first NaN.
     #[doc = example!(x = [1.0, 5.0] => x.argmax(0)?.item::<i64>()?, 1)]
@@ -126,8 +129,8 @@ impl<B: Backend> Tensor<B> {
             }
             _ if repeats > 1 => distinct(self).reduce(function, axes),
             _ => {
-                let (cells, reduced) = reduced_last(&self.layout, axes);
-                let kernel = || B::reduce(function, self.view(&cells)?, reduced);
+                let (elements, reduced) = reduced_last(&self.layout, axes);
+                let kernel = || B::reduce(function, self.view(&elements)?, reduced);
                 Self::compute(
                     self.storage.device(),
                     &[&self],

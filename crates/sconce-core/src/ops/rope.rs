@@ -32,6 +32,7 @@ impl Pairing {
     }
 }
 
+/// # Rotary positions
 impl<B: Backend> Tensor<B> {
     /// Rotates `[.., length, width]` by the angles whose `cos` and `sin` are `[length, width / 2]`.
     /// Each element of a row's first half turns with the one at its place in the second.

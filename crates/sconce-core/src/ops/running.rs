@@ -7,6 +7,7 @@ use crate::error::op;
 use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec, no_gradient};
 use crate::{Backend, DType, Order, Result, Tensor};
 
+/// # Differences and running extremes
 impl<B: Backend> Tensor<B> {
     /// Each element less the one before it on `axis`. For bools, it is whether they differ.
     #[doc = example!(x = [1, 4, 2] => x.diff(0)?.to_vec::<i32>()?, [3, -2])]

@@ -9,6 +9,7 @@ use crate::error::op;
 use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec};
 use crate::{Backend, DType, Result, Tensor};
 
+/// # Cumulative sums and products
 impl<B: Backend> Tensor<B> {
     /// The running sum along `axis`. Integers and bools give `I64`.
     #[doc = example!(x = [1, 2, 3] => x.cumsum(0)?.to_vec::<i64>()?, [1, 3, 6])]
@@ -80,8 +81,8 @@ impl<B: Backend> Definition<B> for Scan {
 
     fn by_method(&self, inputs: &[Tensor<B>]) -> Result<Option<Vec<Tensor<B>>>> {
         let x = inputs[0].clone().transpose(self.axis, -1)?;
-        let (cells, output) = (x.layout.rows(), x.layout.packed_row_major());
-        let kernel = || B::scan(self.function, x.view(&cells)?);
+        let (elements, output) = (x.layout.rows(), x.layout.packed_row_major());
+        let kernel = || B::scan(self.function, x.view(&elements)?);
         let totals = Tensor::try_compute(x.storage.device(), &[&x], x.dtype, output, kernel)?;
         totals.map(|totals| Ok(vec![totals.transpose(self.axis, -1)?])).transpose()
     }

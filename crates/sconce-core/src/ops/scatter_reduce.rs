@@ -28,6 +28,7 @@ pub enum ScatterReduction {
     Min,
 }
 
+/// # Scattering with a reduction
 impl<B: Backend> Tensor<B> {
     /// As [`scatter`](Self::scatter), but combines the old value of each place with all that it is sent.
     #[doc = example!(
@@ -59,10 +60,10 @@ impl<B: Backend> Tensor<B> {
                 return self.scatter_unchecked(NAME, ScatterOp::Add, axis, &indices, source);
             };
             // It is given away only where nothing is allocated, and so nothing can fail.
-            let cells = self.layout.clone();
+            let elements = self.layout.clone();
             let is_lent = dtype == dtype.widened()
                 && recorder([&*self, &source]).is_none()
-                && self.reusable(&cells).is_ok_and(|lent| B::as_host_mut(lent.0).is_some());
+                && self.reusable(&elements).is_ok_and(|lent| B::as_host_mut(lent.0).is_some());
             let (source, x) = (source.widen()?, if is_lent { self.take() } else { self.clone() });
             *self = structured::single(Combining { how, axis }, [x.widen()?, indices, source])?
                 .cast(dtype)?;

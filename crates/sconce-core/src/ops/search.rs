@@ -6,6 +6,7 @@ use crate::layout::dims;
 use crate::structured::{self, HostCall, Kernel, Spec, no_gradient};
 use crate::{Backend, DType, Order, Result, Tensor};
 
+/// # Searching
 impl<B: Backend> Tensor<B> {
     /// The `I64` position at which each of `values` would go in this tensor, which is sorted along its
     /// last axis: before equal elements, or to the `right` of them.
@@ -30,6 +31,7 @@ impl<B: Backend> Tensor<B> {
     /// For each element, how many of the sorted vector `boundaries` are below it, or if `right` are
     /// not above it.
     #[doc = example!(x = [0, 3, 9], edges = [1, 3] => x.bucketize(edges, true)?.to_vec::<i64>()?, [0, 2, 2])]
+    #[doc(alias("digitize"))]
     pub fn bucketize(self, boundaries: impl IntoTensor<B>, right: bool) -> Result<Self> {
         let boundaries = boundaries.into_tensor()?;
         op("bucketize", || {

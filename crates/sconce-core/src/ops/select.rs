@@ -8,6 +8,7 @@ use crate::layout::Plan;
 use crate::memory::{self, Refusal};
 use crate::{Backend, DType, Result, Scalar, Tensor};
 
+/// # Selecting by a mask
 impl<B: Backend> Tensor<B> {
     /// Takes `on_true` where this `Bool` mask is true, and `on_false` elsewhere. All three
     /// broadcast. Two numbers give `F32` if either is a float, and else `I64`, or `Bool`.
@@ -18,6 +19,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(x.clone().gt(0)?.where_cond(x, 0)?.to_vec::<i32>()?, [0, 5]);
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("where"))]
     pub fn where_cond(
         self,
         on_true: impl IntoOperand<B>,
@@ -54,10 +56,10 @@ impl<B: Backend> Tensor<B> {
             let mut why = Refusal::Layout;
             for side in [Side::Left, Side::Right] {
                 let (target, other) = side.order(&mut on_true, &mut on_false);
-                let (cells, other_cells) = side.order(&operands[0], &operands[1]);
-                let other = other.view(other_cells)?;
-                match target.overwrite(cells, |_, x| B::select_in_place(mask, x, side, other))? {
-                    Ok(()) => return Ok(target.take().with_layout(output.at(cells.offset()))),
+                let (elements, other_elements) = side.order(&operands[0], &operands[1]);
+                let other = other.view(other_elements)?;
+                match target.overwrite(elements, |_, x| B::select_in_place(mask, x, side, other))? {
+                    Ok(()) => return Ok(target.take().with_layout(output.at(elements.offset()))),
                     Err(refusal) => why = why.or(refusal),
                 }
             }

@@ -8,6 +8,7 @@ use crate::layout::dims;
 use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec};
 use crate::{Backend, DType, Order, Result, Tensor};
 
+/// # Sorting
 impl<B: Backend> Tensor<B> {
     /// The values sorted along `axis`.
     #[doc = example!(x = [2, 3, 1] => x.sort(0, Order::Descending)?.to_vec::<i32>()?, [3, 2, 1])]
@@ -98,8 +99,8 @@ impl<B: Backend> Definition<B> for Sort {
 
     fn by_method(&self, inputs: &[Tensor<B>]) -> Result<Option<Vec<Tensor<B>>>> {
         let (x, last) = (&inputs[0], inputs[0].last_axis()?);
-        let (cells, output) = (x.layout.rows(), x.layout.packed_row_major());
-        let kernel = || B::argsort(x.view(&cells)?, self.order);
+        let (elements, output) = (x.layout.rows(), x.layout.packed_row_major());
+        let kernel = || B::argsort(x.view(&elements)?, self.order);
         let Some(all) = Tensor::try_compute(x.storage.device(), &[x], DType::I64, output, kernel)?
         else {
             return Ok(None);

@@ -101,9 +101,9 @@ impl<B: Backend> Tensor<B> {
 
     /// Of the deviations from the mean if it is to `center`, and else of the elements.
     pub(super) fn sum_of_squares(self, axes: AxisSet, center: bool) -> Result<Self> {
-        let (cells, _) = reduced_last(&self.layout, axes);
+        let (elements, _) = reduced_last(&self.layout, axes);
         let has_long_runs =
-            matches!((cells.shape(), cells.strides()), ([.., 16..=usize::MAX], [.., 1]));
+            matches!((elements.shape(), elements.strides()), ([.., 16..=usize::MAX], [.., 1]));
         let (has_many, op) = (self.numel() > self.count(axes), SumOfSquares { axes, center });
         if has_long_runs && has_many && self.dtype == DType::F32 && self.storage.on_host() {
             return structured::single(op, [self]);
@@ -139,9 +139,9 @@ impl Kernel for SumOfSquares {
         let x = call.input(0)?;
         let layout = Layout::row_major(x.shape)?.with_strides(x.strides, x.offset);
         let layout = layout.ok_or_else(|| error!(Backend, "a view reaches too far"))?;
-        let (cells, axes) = reduced_last(&layout, self.axes);
+        let (elements, axes) = reduced_last(&layout, self.axes);
         sconce_cpu::reduction::sums_of_squares(
-            cells.over(x.cells),
+            elements.over(x.elements),
             axes,
             self.center,
             call.output()?.typed()?,

@@ -55,6 +55,7 @@ impl StftOptions {
     }
 }
 
+/// # Spectrograms
 impl<B: Backend> Tensor<B> {
     /// The [`rfft`](Self::rfft) of each frame of `[.., samples]` times `window`, as `[.., bins, frames, 2]`.
     ///

@@ -7,6 +7,7 @@ use crate::error::{ensure, error, op};
 use crate::structured::{self, Definition, HostCall, Kernel, Needs, Spec};
 use crate::{Backend, Result, Tensor};
 
+/// # Triangular systems
 impl<B: Backend> Tensor<B> {
     /// The `x` for which `self.matmul(x)` is `b`, `[.., n, k]`. Only the `upper` or the lower triangle of
     /// each square matrix is read, and the batch axes broadcast.

@@ -10,6 +10,7 @@ use crate::{Backend, Result, Tensor, memory};
 
 macro_rules! unary_ops {
     ($($domain:ident { $($(#[$doc:meta])+ $name:ident => $op:ident,)+ })+) => {
+        /// # Functions of one element
         impl<B: Backend> Tensor<B> {$($(
             $(#[$doc])+
             #[allow(clippy::should_implement_trait)]
@@ -48,6 +49,7 @@ unary_ops! {
         rsqrt => Rsqrt,
         /// `1 / x`.
         #[doc = example!(x = [4.0] => format!("{:.4}", x.recip()?), "[0.2500]")]
+        #[doc(alias("reciprocal"))]
         recip => Recip,
         /// The sine of radians.
         #[doc = example!(x = [1.0] => format!("{:.4}", x.sin()?), "[0.8415]")]
@@ -60,12 +62,15 @@ unary_ops! {
         tan => Tan,
         /// The inverse sine.
         #[doc = example!(x = [1.0] => format!("{:.4}", x.asin()?), "[1.5708]")]
+        #[doc(alias("arcsin"))]
         asin => Asin,
         /// The inverse cosine.
         #[doc = example!(x = [0.0] => format!("{:.4}", x.acos()?), "[1.5708]")]
+        #[doc(alias("arccos"))]
         acos => Acos,
         /// The inverse tangent.
         #[doc = example!(x = [1.0] => format!("{:.4}", x.atan()?), "[0.7854]")]
+        #[doc(alias("arctan"))]
         atan => Atan,
         /// The hyperbolic sine.
         #[doc = example!(x = [1.0] => format!("{:.4}", x.sinh()?), "[1.1752]")]
@@ -78,21 +83,26 @@ unary_ops! {
         tanh => Tanh,
         /// The inverse hyperbolic sine.
         #[doc = example!(x = [1.0] => format!("{:.4}", x.asinh()?), "[0.8814]")]
+        #[doc(alias("arcsinh"))]
         asinh => Asinh,
         /// The inverse hyperbolic cosine.
         #[doc = example!(x = [2.0] => format!("{:.4}", x.acosh()?), "[1.3170]")]
+        #[doc(alias("arccosh"))]
         acosh => Acosh,
         /// The inverse hyperbolic tangent.
         #[doc = example!(x = [0.5] => format!("{:.4}", x.atanh()?), "[0.5493]")]
+        #[doc(alias("arctanh"))]
         atanh => Atanh,
         /// The error function.
         #[doc = example!(x = [1.0] => format!("{:.4}", x.erf()?), "[0.8427]")]
         erf => Erf,
         /// `1 / (1 + e⁻ˣ)`.
         #[doc = example!(x = [1.0] => format!("{:.4}", x.sigmoid()?), "[0.7311]")]
+        #[doc(alias("expit"))]
         sigmoid => Sigmoid,
         /// `x * sigmoid(x)`.
         #[doc = example!(x = [2.0] => format!("{:.4}", x.silu()?), "[1.7616]")]
+        #[doc(alias("swish"))]
         silu => Silu,
         /// `x` times the standard normal distribution function of `x`: the form with `erf`.
         #[doc = example!(x = [1.0] => format!("{:.4}", x.gelu()?), "[0.8413]")]
@@ -105,6 +115,7 @@ unary_ops! {
         softplus => Softplus,
         /// The logarithm of [`sigmoid`](Self::sigmoid), accurate where that is tiny.
         #[doc = example!(x = [-200.0] => format!("{:.4}", x.log_sigmoid()?), "[-200.0000]")]
+        #[doc(alias("logsigmoid"))]
         log_sigmoid => LogSigmoid,
         /// `x * tanh(softplus(x))`.
         #[doc = example!(x = [1.0] => format!("{:.4}", x.mish()?), "[0.8651]")]
@@ -126,6 +137,7 @@ unary_ops! {
         erfinv => Erfinv,
         /// The logarithm of the magnitude of the gamma function.
         #[doc = example!(x = [4.0] => format!("{:.4}", x.lgamma()?), "[1.7918]")]
+        #[doc(alias("gammaln"))]
         lgamma => Lgamma,
         /// The derivative of [`lgamma`](Self::lgamma).
         #[doc = example!(x = [1.0] => format!("{:.4}", x.digamma()?), "[-0.5772]")]
@@ -138,26 +150,31 @@ unary_ops! {
             x = [1.0, f64::INFINITY, f64::NAN] =>
             x.is_nan()?.to_vec::<bool>()?, [false, false, true]
         )]
+        #[doc(alias("isnan"))]
         is_nan => IsNan,
         /// Whether each float is an infinity.
         #[doc = example!(
             x = [1.0, f64::INFINITY, f64::NAN] =>
             x.is_inf()?.to_vec::<bool>()?, [false, true, false]
         )]
+        #[doc(alias("isinf"))]
         is_inf => IsInf,
         /// Whether each float is neither NaN nor an infinity.
         #[doc = example!(
             x = [1.0, f64::INFINITY, f64::NAN] =>
             x.is_finite()?.to_vec::<bool>()?, [true, false, false]
         )]
+        #[doc(alias("isfinite"))]
         is_finite => IsFinite,
     }
     Numbers {
         /// `-x`. Integers wrap.
         #[doc = example!(x = [-2, 3] => x.neg()?.to_vec::<i32>()?, [2, -3])]
+        #[doc(alias("negative"))]
         neg => Neg,
         /// The absolute value. The lowest integer wraps to itself.
         #[doc = example!(x = [-2, 3] => x.abs()?.to_vec::<i32>()?, [2, 3])]
+        #[doc(alias("absolute"))]
         abs => Abs,
         /// -1, 0 or 1. As in PyTorch, NaN gives 0.
         #[doc = example!(x = [-2, 3] => x.sign()?.to_vec::<i32>()?, [-1, 1])]
@@ -173,9 +190,11 @@ unary_ops! {
         ceil => Ceil,
         /// Rounds to the nearest integer, and a half to the even one.
         #[doc = example!(x = [-1.5, 2.5] => x.round()?.to_vec::<f64>()?, [-2.0, 2.0])]
+        #[doc(alias("rint"))]
         round => Round,
         /// Rounds toward zero.
         #[doc = example!(x = [-1.5, 2.5] => x.trunc()?.to_vec::<f64>()?, [-1.0, 2.0])]
+        #[doc(alias("fix"))]
         trunc => Trunc,
         /// The greater of `x` and 0. NaN passes through.
         #[doc = example!(x = [-2, 3] => x.relu()?.to_vec::<i32>()?, [0, 3])]
@@ -184,6 +203,7 @@ unary_ops! {
     Bits {
         /// Negates bools, and flips the bits of integers.
         #[doc = example!(x = [true, false] => x.not()?.to_vec::<bool>()?, [false, true])]
+        #[doc(alias("logical_not", "bitwise_not", "invert"))]
         not => Not,
     }
 }

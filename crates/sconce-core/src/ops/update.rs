@@ -15,6 +15,7 @@ use crate::{Backend, Result, Tensor, memory};
 
 macro_rules! assign_ops {
     ($($name:ident => $method:ident, $op:ident, $expected:literal;)+) => {
+        /// # Arithmetic in place
         impl<B: Backend> Tensor<B> {$(
             #[doc = concat!("Replaces this tensor with its [`", stringify!($method), "`](Self::", stringify!($method), ")")]
             /// by `other`, which must broadcast to its shape. On an error it is as it was.
@@ -34,6 +35,7 @@ assign_ops! {
     div_assign => div, Div, 3;
 }
 
+/// # Updates
 impl<B: Backend> Tensor<B> {
     /// Writes `source`, a number or a tensor that broadcasts, over the elements that
     /// [`slice`](Self::slice) would take. On an error the tensor is as it was.
@@ -62,6 +64,7 @@ impl<B: Backend> Tensor<B> {
         x = [1, 2, 3], at = [2i64, 2], new = [7, 8] =>
         x.scatter(0, at, new)?; x.to_vec::<i32>()?, [1, 2, 8]
     )]
+    #[doc(alias("put_along_axis"))]
     pub fn scatter(
         &mut self,
         axis: impl Integer,
@@ -137,10 +140,10 @@ impl<B: Backend> Tensor<B> {
             self.node = Some(Node::without_rule(recorder));
         }
         let order = region.memory_order();
-        let mut cells =
+        let mut elements =
             [region.permuted(&order), source.layout.expanded(region.shape())?.permuted(&order)];
-        merge_axes(&mut cells);
-        let (target, source) = (self.view_mut(&cells[0])?, source.view(&cells[1])?);
+        merge_axes(&mut elements);
+        let (target, source) = (self.view_mut(&elements[0])?, source.view(&elements[1])?);
         memory::isolated(|| B::copy_into(target, source))
     }
 
@@ -168,7 +171,7 @@ impl<B: Backend> Tensor<B> {
             return Ok(());
         }
         self.make_writable("slice_assign")?;
-        // A copy lies elsewhere than the original did.
+        // A copy has another layout than the original.
         let (region, _) = sliced(&self.layout, slices)?;
         self.write_region(region, &source)
     }
@@ -246,9 +249,9 @@ impl<B: Backend> Tensor<B> {
             return self.write_region(self.layout.clone(), &rounded);
         }
         self.make_writable(name)?;
-        let cells = reached(&self.layout, Some(axis), indices.shape());
+        let elements = reached(&self.layout, Some(axis), indices.shape());
         let (indices, source) = (indices.view(&indices.layout)?, source.view(&source.layout)?);
-        let target = self.view_mut(&cells)?;
+        let target = self.view_mut(&elements)?;
         memory::isolated(|| B::scatter(function, target, axis, indices, source))
     }
 
@@ -271,8 +274,8 @@ impl<B: Backend> Tensor<B> {
         Ok(())
     }
 
-    pub(crate) fn view_mut<'a>(&'a mut self, cells: &'a Layout) -> Result<ViewMut<'a, B>> {
+    pub(crate) fn view_mut<'a>(&'a mut self, elements: &'a Layout) -> Result<ViewMut<'a, B>> {
         let refused = |why| error!(Backend, "the write gate refused a new buffer: {why:?}");
-        ViewMut::new(self.storage.write(&self.layout).map_err(refused)?.0, cells)
+        ViewMut::new(self.storage.write(&self.layout).map_err(refused)?.0, elements)
     }
 }

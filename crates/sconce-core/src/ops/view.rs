@@ -12,6 +12,7 @@ use crate::layout::{Dims, Layout};
 use crate::{Backend, Result, Tensor};
 use sconce_base::with_capacity;
 
+/// # Views
 impl<B: Backend> Tensor<B> {
     /// Takes part of each leading axis: see [`s!`](crate::s). An index drops its axis.
     ///
@@ -74,6 +75,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(x.reshape((batch, -1))?.shape(), [2, 12]);
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("view"))]
     pub fn reshape(mut self, shape: impl Shape) -> Result<Self> {
         op("reshape", || {
             let shape = shape.lengths();
@@ -96,6 +98,7 @@ impl<B: Backend> Tensor<B> {
 
     /// Joins the axes from `first` to `last`, both included, into one. A scalar becomes a vector.
     #[doc = example!(x = [[1, 2], [3, 4]] => x.flatten(0, -1)?.shape(), [4])]
+    #[doc(alias("ravel"))]
     pub fn flatten(self, first: impl Integer, last: impl Integer) -> Result<Self> {
         op("flatten", || {
             let shape = if self.rank() == 0 { &[1] } else { self.shape() };
@@ -111,6 +114,7 @@ impl<B: Backend> Tensor<B> {
 
     /// Swaps two axes.
     #[doc = example!(x = [[1, 2], [3, 4]] => x.transpose(0, 1)?.to_vec::<i32>()?, [1, 3, 2, 4])]
+    #[doc(alias("swapaxes", "swapdims", "t"))]
     pub fn transpose(mut self, a: impl Integer, b: impl Integer) -> Result<Self> {
         let rank = self.rank();
         let (a, b) = op("transpose", || Ok((resolve_axis(a, rank)?, resolve_axis(b, rank)?)))?;
@@ -120,6 +124,7 @@ impl<B: Backend> Tensor<B> {
 
     /// Puts the axes in the listed order. Each must come once.
     #[doc = example!(x = [[[1, 2, 3]]] => x.permute([2, 0, 1])?.shape(), [3, 1, 1])]
+    #[doc(alias("permute_dims"))]
     pub fn permute(self, axes: impl Axes) -> Result<Self> {
         op("permute", || {
             let (order, rank) = (resolve_axes(&axes, self.rank())?, self.rank());
@@ -139,6 +144,7 @@ impl<B: Backend> Tensor<B> {
 
     /// Adds an axis of length 1, which will be `axis` of the result.
     #[doc = example!(x = [1, 2, 3] => x.unsqueeze(-1)?.shape(), [3, 1])]
+    #[doc(alias("expand_dims"))]
     pub fn unsqueeze(self, axis: impl Integer) -> Result<Self> {
         op("unsqueeze", || {
             let axis = resolve_axis(axis, self.rank() + 1)?;
@@ -148,6 +154,7 @@ impl<B: Backend> Tensor<B> {
 
     /// Broadcasts to `shape` with no copy. A `-1` keeps the length that an axis has.
     #[doc = example!(x = [1, 2] => x.expand([2, -1])?.to_vec::<i32>()?, [1, 2, 1, 2])]
+    #[doc(alias("broadcast_to", "expand_as"))]
     pub fn expand(self, shape: impl Shape) -> Result<Self> {
         op("expand", || {
             let shape = resolve_expand(&shape.lengths(), self.shape())?;
@@ -163,6 +170,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(x.unfold(0, 3, 2)?.to_vec::<i32>()?, [1, 2, 3, 3, 4, 5]);
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("sliding_window_view"))]
     pub fn unfold(self, axis: impl Integer, size: usize, step: usize) -> Result<Self> {
         op("unfold", || {
             let axis = resolve_axis(axis, self.rank())?;
@@ -309,7 +317,7 @@ impl<B: Backend> Tensor<B> {
     }
 }
 
-/// The cells that `slices` take, in increasing order, and the result's axes that run backwards.
+/// The elements that `slices` take, in increasing order, and the result's axes that run backwards.
 pub(super) fn sliced(layout: &Layout, slices: &[Slice]) -> Result<(Layout, Dims)> {
     let (mut region, mut reversed_axes) = (layout.clone(), Dims::new());
     let (shape, mut kept, mut axis) = (layout.shape(), 0, 0);

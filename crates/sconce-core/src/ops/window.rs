@@ -10,10 +10,12 @@ use crate::{Backend, DType, Device, Result, Tensor};
 /// The Bessel function of a greater shape overflows.
 const GREATEST_BETA: f64 = 700.0;
 
+/// # Window functions
 impl<B: Backend> Tensor<B> {
     /// The periodic Hann window, `sin²(π n / len)`, as [`stft`](Self::stft) wants it. The symmetric one
     /// is that of `len - 1`, followed by a 0.
     #[doc = example!(=> Tensor::hann_window(4, DType::F32, &device)?.to_vec::<f32>()?, [0.0, 0.5, 1.0, 0.5])]
+    #[doc(alias("hanning"))]
     pub fn hann_window(len: usize, dtype: DType, device: &Device<B>) -> Result<Self> {
         op("hann_window", || {
             Self::window(len, true, dtype, device, |at| libm::sin(PI * at).powi(2))
@@ -25,6 +27,7 @@ impl<B: Backend> Tensor<B> {
     #[doc = example!(
         => format!("{:.3}", Tensor::kaiser_window(3, false, 2.0, DType::F32, &device)?), "[0.439, 1.000, 0.439]"
     )]
+    #[doc(alias("kaiser"))]
     pub fn kaiser_window(
         len: usize,
         periodic: bool,

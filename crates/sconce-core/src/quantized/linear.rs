@@ -30,6 +30,7 @@ impl QuantizedLinearOptions {
     }
 }
 
+/// # Quantised products
 impl<B: Backend> Tensor<B> {
     /// [`linear`](Self::linear) with a quantised `weight` of `[out, in]`, which is never dequantised whole.
     ///

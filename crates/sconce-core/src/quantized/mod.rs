@@ -109,6 +109,7 @@ impl<B: Backend> QuantizedTensor<B> {
     }
 }
 
+/// # Quantising
 impl<B: Backend> Tensor<B> {
     /// Rounds floats to `Q8_0` or `Q4_0`, as llama.cpp does. The last axis is a multiple of 32, and each
     /// value is finite and below 524,000 in magnitude, or for `Q8_0` below 8.3 million.

@@ -105,7 +105,7 @@ fn binary_kernel<B: Backend>(
     call: HostCall<'_>,
 ) -> Result<()> {
     let other = match other {
-        Operand::View(_) => Input::Cells(call.input(1)?),
+        Operand::View(_) => Input::Elements(call.input(1)?),
         Operand::Scalar(number) => Input::Number(number),
     };
     let (x, [out]) = (call.optional(0), call.outputs()?);

@@ -40,14 +40,14 @@ impl<'a> HostCall<'a> {
         self.shape
     }
 
-    /// The cells of each result, in row-major order. All of them must be written.
+    /// The elements of each result, in row-major order. All of them must be written.
     pub(crate) fn outputs<const N: usize>(self) -> Result<[HostSliceMut<'a>; N]> {
         ensure!(self.outputs.len() == N, Backend, "a kernel does not have {N} results");
         let mut outputs = self.outputs.into_iter();
         Ok(std::array::from_fn(|_| outputs.next().unwrap_or(HostSliceMut::U8(&mut []))))
     }
 
-    /// The cells of the one result.
+    /// The elements of the one result.
     pub(crate) fn output(self) -> Result<HostSliceMut<'a>> {
         self.outputs().map(|[only]| only)
     }
@@ -84,14 +84,14 @@ pub(super) fn run<B: Backend>(
     });
     let call = HostCall {
         inputs: sources.collect::<Result<_>>()?,
-        outputs: buffers.iter_mut().map(Output::cells).collect::<Result<_>>()?,
+        outputs: buffers.iter_mut().map(Output::elements).collect::<Result<_>>()?,
         shape: outputs[0].shape(),
     };
     on_threads::<B, _>(device, call, kernel)?;
     buffers.into_iter().map(|buffer: Output<B>| buffer.into_storage(device)).collect()
 }
 
-/// A new buffer of `len` cells, which `kernel` fills.
+/// A new buffer of `len` elements, which `kernel` fills.
 pub(super) fn fill<B: Backend>(
     device: &B::Device,
     dtype: DType,
@@ -99,7 +99,7 @@ pub(super) fn fill<B: Backend>(
     kernel: &dyn Fn(HostSliceMut<'_>) -> Result<()>,
 ) -> Result<B::Storage> {
     let mut buffer = Output::<B>::new(device, dtype, len)?;
-    on_threads::<B, _>(device, buffer.cells()?, kernel)?;
+    on_threads::<B, _>(device, buffer.elements()?, kernel)?;
     buffer.into_storage(device)
 }
 
@@ -138,7 +138,7 @@ fn download<B: Backend>(name: &str, view: View<'_, B>) -> Result<Option<(HostDat
     Ok(Some((data, layout)))
 }
 
-/// A result while it is written: the backend's own buffer, or cells to upload.
+/// A result while it is written: the backend's own buffer, or elements to upload.
 enum Output<B: Backend> {
     Own(B::Storage),
     Staged(HostData),
@@ -152,7 +152,7 @@ impl<B: Backend> Output<B> {
         }
     }
 
-    fn cells(&mut self) -> Result<HostSliceMut<'_>> {
+    fn elements(&mut self) -> Result<HostSliceMut<'_>> {
         match self {
             Self::Own(storage) => B::as_host_mut(storage)
                 .ok_or_else(|| error!(Backend, "a buffer for a host kernel is not on the host")),

@@ -9,7 +9,7 @@ use crate::error::ensure;
 use crate::storage::Shared;
 use crate::{Backend, Result, Tensor, memory, no_grad};
 
-/// Tries in turn: the backend's own kernel, the host kernel where the inputs lie, the composition,
+/// Tries in turn: the backend's own kernel, the host kernel if the inputs are on the host, the composition,
 /// and the host kernel on a copy. Nothing is recorded.
 #[inline(never)]
 pub(crate) fn run<B: Backend>(
@@ -91,9 +91,11 @@ pub(super) fn overwrite<B: Backend>(
     others: &[&Tensor<B>],
     kernel: HostKernel<'_>,
 ) -> Result<Option<Tensor<B>>> {
-    let (cells, others) = (first.layout.clone(), views(others)?);
-    match first.overwrite(&cells, |device, x| host::run_in_place(device, x, &others, kernel))? {
-        Ok(()) => Ok(Some(first.take().with_layout(cells.packed_row_major().at(cells.offset())))),
+    let (elements, others) = (first.layout.clone(), views(others)?);
+    match first.overwrite(&elements, |device, x| host::run_in_place(device, x, &others, kernel))? {
+        Ok(()) => {
+            Ok(Some(first.take().with_layout(elements.packed_row_major().at(elements.offset()))))
+        }
         Err(why) => {
             memory::record_refusal(name, why);
             Ok(None)

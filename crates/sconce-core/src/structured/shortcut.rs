@@ -40,14 +40,14 @@ pub(crate) fn run<B: Backend, const N: usize>(
     results.try_into().map_err(|_| error!(Backend, "a kernel did not give its {N} results"))
 }
 
-/// As [`over`], for a kernel that gets the elements of `x` as `cells`. Its result is laid out as `output`.
-pub(crate) fn over_cells<B: Backend>(
+/// As [`over`], for a kernel that sees `x` under the layout `elements`. Its result is laid out as `output`.
+pub(crate) fn over_elements<B: Backend>(
     name: &'static str,
     x: Tensor<B>,
-    [cells, output]: [Layout; 2],
+    [elements, output]: [Layout; 2],
     kernel: HostKernel<'_>,
 ) -> Result<Tensor<B>> {
-    let y = over(name, x.with_layout(cells), &[], kernel)?;
+    let y = over(name, x.with_layout(elements), &[], kernel)?;
     let offset = y.layout.offset();
     Ok(y.with_layout(output.at(offset)))
 }

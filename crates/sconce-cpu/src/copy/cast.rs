@@ -3,7 +3,7 @@
 use sconce_base::{Element, HostSlice, HostSliceMut, MAX_RANK, Result, match_dtype};
 
 use super::strided::copy_into;
-use crate::memory::cell::{Cell, convert};
+use crate::memory::element::{Numeric, convert};
 use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, CHEAP};
 use crate::simd;
@@ -25,13 +25,13 @@ pub fn cast(x: Source<'_>, out: HostSliceMut<'_>) -> Result<()> {
     })
 }
 
-fn run<T: Cell, U: Cell>(x: Strided<'_, T>, out: &mut [U]) -> Result<()> {
+fn run<T: Numeric, U: Numeric>(x: Strided<'_, T>, out: &mut [U]) -> Result<()> {
     parallel::blocks(out, CHEAP, &|start, block| {
         x.with_wide(start, block.len(), &mut |wide| convert_block(wide, block))
     })
 }
 
-fn convert_block<W: Cell, U: Cell>(from: &[W], to: &mut [U]) {
+fn convert_block<W: Numeric, U: Numeric>(from: &[W], to: &mut [U]) {
     if W::DTYPE == U::Wide::DTYPE
         && let Ok(wide) = HostSlice::from(from).typed()
     {
@@ -40,22 +40,23 @@ fn convert_block<W: Cell, U: Cell>(from: &[W], to: &mut [U]) {
     if W::DTYPE.is_float() && U::DTYPE.is_integer() && truncate(from, to) {
         return;
     }
-    simd::zip(to, from, |_, cell| convert(cell));
+    simd::zip(to, from, |_, element| convert(element));
 }
 
 /// What `as` does, which has no vector instruction. It gives up unless each result fits an `i32`.
-fn truncate<W: Cell, U: Cell>(from: &[W], to: &mut [U]) -> bool {
+fn truncate<W: Numeric, U: Numeric>(from: &[W], to: &mut [U]) -> bool {
     let [least, most] = [f64::MIN, f64::MAX].map(|end| convert::<U, i64>(convert(end)));
     let [least, most] = [least, most].map(|end| end.clamp(i32::MIN.into(), i32::MAX.into()) as i32);
     let [low, high]: [W; 2] = [convert(-2e9), convert(2e9)];
     simd::vectorized(
         #[inline(always)]
         move || {
-            let inside = from.iter().map(|&cell| u32::from(low < cell) & u32::from(cell < high));
+            let inside =
+                from.iter().map(|&element| u32::from(low < element) & u32::from(element < high));
             let fits = inside.sum::<u32>() as usize == from.len();
-            for (out, &cell) in to.iter_mut().zip(if fits { from } else { &[] }) {
-                // SAFETY: each cell is a number between `low` and `high`, which an `i32` holds.
-                let whole: i32 = unsafe { convert::<W, f64>(cell).to_int_unchecked() };
+            for (out, &element) in to.iter_mut().zip(if fits { from } else { &[] }) {
+                // SAFETY: each element is a number between `low` and `high`, which an `i32` holds.
+                let whole: i32 = unsafe { convert::<W, f64>(element).to_int_unchecked() };
                 *out = convert(whole.max(least).min(most));
             }
             fits

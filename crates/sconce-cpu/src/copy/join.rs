@@ -2,7 +2,7 @@
 
 use sconce_base::{HostSliceMut, Result, match_dtype};
 
-use crate::memory::cell::Cell;
+use crate::memory::element::Numeric;
 use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, BLOCK};
 
@@ -26,7 +26,7 @@ pub fn join(pieces: &[Source<'_>], rows: usize, out: HostSliceMut<'_>) -> Result
     })
 }
 
-fn end_to_end<T: Cell>(pieces: &[Source<'_>], mut out: &mut [T]) -> Result<()> {
+fn end_to_end<T: Numeric>(pieces: &[Source<'_>], mut out: &mut [T]) -> Result<()> {
     for piece in pieces {
         let (view, part);
         view = piece.typed::<T>()?;
@@ -43,7 +43,7 @@ struct Piece<'a, T> {
     len: usize,
 }
 
-fn run<T: Cell>(pieces: &[Piece<'_, T>], rows: usize, out: &mut [T]) -> Result<()> {
+fn run<T: Numeric>(pieces: &[Piece<'_, T>], rows: usize, out: &mut [T]) -> Result<()> {
     let width = out.len() / rows;
     if width <= SHORT && rows > 1 {
         let len = BLOCK / width * width;
@@ -68,15 +68,15 @@ fn run<T: Cell>(pieces: &[Piece<'_, T>], rows: usize, out: &mut [T]) -> Result<(
 }
 
 /// `out` is whole rows, from the row `first` on.
-fn fill_columns<T: Cell>(piece: &Piece<'_, T>, first: usize, width: usize, out: &mut [T]) {
+fn fill_columns<T: Numeric>(piece: &Piece<'_, T>, first: usize, width: usize, out: &mut [T]) {
     let Piece { view, start, len } = *piece;
-    view.with_block(first * len, out.len() / width * len, |cells| {
+    view.with_block(first * len, out.len() / width * len, |elements| {
         let rows = out.chunks_exact_mut(width);
         match len {
-            1 => rows.zip(cells).for_each(|(row, &cell)| row[start] = cell),
+            1 => rows.zip(elements).for_each(|(row, &element)| row[start] = element),
             _ => rows
-                .zip(cells.chunks_exact(len))
-                .for_each(|(row, cells)| row[start..][..len].copy_from_slice(cells)),
+                .zip(elements.chunks_exact(len))
+                .for_each(|(row, elements)| row[start..][..len].copy_from_slice(elements)),
         }
     });
 }

@@ -15,8 +15,8 @@ pub fn flip(x: Source<'_>, [len, inner]: [usize; 2], out: HostSliceMut<'_>) -> R
         let x = x.typed::<T>()?;
         parallel::units(out.typed::<T>()?, unit, 2 * unit, &|number, out| {
             if inner == 1 && x.axes.is_contiguous() {
-                for (out, row) in out.chunks_exact_mut(len).zip(x.cells[number * unit..].chunks_exact(len)) {
-                    out.iter_mut().zip(row.iter().rev()).for_each(|(out, &cell)| *out = cell);
+                for (out, row) in out.chunks_exact_mut(len).zip(x.elements[number * unit..].chunks_exact(len)) {
+                    out.iter_mut().zip(row.iter().rev()).for_each(|(out, &element)| *out = element);
                 }
                 return Ok(());
             }
@@ -30,7 +30,7 @@ pub fn flip(x: Source<'_>, [len, inner]: [usize; 2], out: HostSliceMut<'_>) -> R
     })
 }
 
-/// Zeroes the cells of each row of `out` outside `kept` of its number. The others come from `x`, if
+/// Zeroes the elements of each row of `out` outside `kept` of its number. The others come from `x`, if
 /// there is one, which is contiguous.
 pub fn keep_columns(
     x: Option<Source<'_>>,
@@ -43,7 +43,7 @@ pub fn keep_columns(
         parallel::units(out.typed::<T>()?, width, width, &|row, out| {
             let kept = kept(row);
             if let Some(x) = x {
-                out[kept.clone()].copy_from_slice(&x.cells[row * width..][kept.clone()]);
+                out[kept.clone()].copy_from_slice(&x.elements[row * width..][kept.clone()]);
             }
             out[..kept.start].fill(T::default());
             out[kept.end..].fill(T::default());

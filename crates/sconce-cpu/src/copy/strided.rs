@@ -3,7 +3,7 @@
 use sconce_base::{Element, HostSlice, HostSliceMut, Result, Scalar, match_dtype};
 
 use crate::copy::transpose::transpose;
-use crate::memory::cell::Cell;
+use crate::memory::element::Numeric;
 use crate::memory::matrix::{Matrix, MatrixMut};
 use crate::memory::runs::read_run;
 use crate::memory::strided::{Axes, Source, Strided};
@@ -12,15 +12,15 @@ use crate::parallel::{self, BLOCK};
 /// A transposition moves squares of this side, so that it uses all of each cache line it touches.
 const TILE: usize = 32;
 
-/// How many cells of a short row are copied at once.
+/// How many elements of a short row are copied at once.
 const RUN: usize = 8;
 
-/// Copies `source` to the cells of `target` that `strides` reach. These decrease and never overlap.
+/// Copies `source` to the elements of `target` that `strides` reach. These decrease and never overlap.
 pub fn copy_into(target: HostSliceMut<'_>, strides: &[usize], source: Source<'_>) -> Result<()> {
     match_dtype!(target.dtype(), T => run::<T>(target.typed()?, strides, source.typed()?))
 }
 
-/// Copies `source` to the cells that `strides` reach from the cell `first`, which are a box inside
+/// Copies `source` to the elements that `strides` reach from the offset `first`, which are a box inside
 /// the row-major `target`, and sets all the others to `value`.
 pub fn surround(
     target: HostSliceMut<'_>,
@@ -45,7 +45,7 @@ pub fn surround(
     })
 }
 
-fn run<T: Cell>(target: &mut [T], strides: &[usize], source: Strided<'_, T>) -> Result<()> {
+fn run<T: Numeric>(target: &mut [T], strides: &[usize], source: Strided<'_, T>) -> Result<()> {
     let is_transposed = matches!((source.axes.shape, source.axes.strides),
         ([.., (5..), (5..)], [.., down, across @ (2..)]) if (1..*across).contains(down));
     if !is_transposed && (Axes { shape: source.axes.shape, strides }).is_contiguous() {
@@ -69,30 +69,32 @@ fn run<T: Cell>(target: &mut [T], strides: &[usize], source: Strided<'_, T>) -> 
 }
 
 /// Copies the first `rows` positions of the outermost axis.
-fn copy_rows<T: Cell>(target: &mut [T], to: &[usize], source: Strided<'_, T>, rows: usize) {
-    let (cells, inner) = (source.cells, source.axes.split_at(1).1);
+fn copy_rows<T: Numeric>(target: &mut [T], to: &[usize], source: Strided<'_, T>, rows: usize) {
+    let (elements, inner) = (source.elements, source.axes.split_at(1).1);
     match (to, source.axes.strides) {
-        (&[1], &[step]) => read_run(cells, step, &mut target[..rows]),
-        (&[stride], &[step]) => (0..rows).for_each(|row| target[row * stride] = cells[row * step]),
+        (&[1], &[step]) => read_run(elements, step, &mut target[..rows]),
+        (&[stride], &[step]) => {
+            (0..rows).for_each(|row| target[row * stride] = elements[row * step])
+        }
         (&[stride, 1], &[step, 1]) if (RUN..=8 * RUN).contains(&inner.shape[0]) => {
             let len = inner.shape[0];
             for row in 0..rows {
-                copy_short(&cells[row * step..][..len], &mut target[row * stride..][..len]);
+                copy_short(&elements[row * step..][..len], &mut target[row * stride..][..len]);
             }
         }
         (&[stride, 1], &[step, across]) if step < across && across > 1 => {
             let columns = inner.shape[0];
-            if let (1, Ok(cells)) = (step, HostSlice::from(cells).typed())
+            if let (1, Ok(elements)) = (step, HostSlice::from(elements).typed())
                 && let Ok(target) = HostSliceMut::from(&mut *target).typed()
             {
-                let from = Matrix::new(cells, [columns, rows], [across, 1]);
+                let from = Matrix::new(elements, [columns, rows], [across, 1]);
                 return transpose_floats(from, MatrixMut::new(target, [rows, columns], stride));
             }
             for top in (0..rows).step_by(TILE) {
                 for left in (0..columns).step_by(TILE) {
                     for row in top..rows.min(top + TILE) {
                         let out = &mut target[row * stride..][left..columns.min(left + TILE)];
-                        read_run(&cells[row * step + left * across..], across, out);
+                        read_run(&elements[row * step + left * across..], across, out);
                     }
                 }
             }

@@ -2,7 +2,7 @@
 
 use crate::memory::matrix::{Matrix, MatrixMut};
 
-/// Fills `out` with the transpose of `from`, whose rows are consecutive cells.
+/// Fills `out` with the transpose of `from`, whose rows are consecutive elements.
 pub(crate) fn transpose(from: Matrix<'_, f32>, out: &mut MatrixMut<'_>) {
     let [rows, columns] = from.shape();
     assert!(from.strides()[1] == 1 && out.shape() == [columns, rows]);
@@ -10,12 +10,35 @@ pub(crate) fn transpose(from: Matrix<'_, f32>, out: &mut MatrixMut<'_>) {
     let first_column = if done_rows == rows { done_columns } else { 0 };
     for column in first_column..columns {
         let (out, first_row) = (out.row(column), if column < done_columns { done_rows } else { 0 });
-        (first_row..rows).for_each(|row| out[row] = from.cells()[row * from.strides()[0] + column]);
+        (first_row..rows)
+            .for_each(|row| out[row] = from.elements()[row * from.strides()[0] + column]);
     }
 }
 
 /// Transposes a corner of `from`, and gives that corner's shape.
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(any(target_arch = "aarch64", target_feature = "simd128"))]
+fn whole_squares(from: Matrix<'_, f32>, out: &mut MatrixMut<'_>) -> [usize; 2] {
+    use std::array::from_fn;
+    let ([rows, columns], stride) = (from.shape().map(|len| len / 4 * 4), from.strides()[0]);
+    // Sixteen rows at a time fill whole cache lines of `out`.
+    for band in (0..rows).step_by(16) {
+        for left in (0..columns).step_by(4) {
+            for top in (band..rows.min(band + 16)).step_by(4) {
+                let square: [[f32; 4]; 4] = from_fn(|row| {
+                    let row = &from.elements()[(top + row) * stride + left..][..4];
+                    from_fn(|column| row[column])
+                });
+                for (row, values) in (left..).zip(crate::simd::transposed(square)) {
+                    out.row(row)[top..top + 4].copy_from_slice(&values);
+                }
+            }
+        }
+    }
+    [rows, columns]
+}
+
+/// Transposes a corner of `from`, and gives that corner's shape.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64", target_feature = "simd128")))]
 fn whole_squares(_: Matrix<'_, f32>, _: &mut MatrixMut<'_>) -> [usize; 2] {
     [0, 0]
 }
@@ -51,10 +74,10 @@ mod avx {
     #[inline]
     #[target_feature(enable = "avx")]
     fn square(from: Matrix<'_, f32>, mut out: MatrixMut<'_>) {
-        let (first, stride) = (from.cells().as_ptr(), from.strides()[0]);
+        let (first, stride) = (from.elements().as_ptr(), from.strides()[0]);
         for left in [0, 4] {
             // Four columns of a row, beside those of the row four below.
-            // SAFETY: `from` holds eight rows of eight consecutive cells.
+            // SAFETY: `from` holds eight rows of eight consecutive elements.
             let [a, b, c, d] = from_fn(|row| unsafe {
                 let high = first.add((row + 4) * stride + left);
                 _mm256_loadu2_m128(high, first.add(row * stride + left))

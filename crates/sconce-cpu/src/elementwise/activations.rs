@@ -5,7 +5,7 @@ use rten_simd::{Isa, SimdUnaryOp};
 use rten_vecmath as vecmath;
 
 use super::binary::product;
-use crate::memory::cell::{Real, convert};
+use crate::memory::element::{Real, convert};
 use crate::parallel::with_scratch;
 use crate::simd;
 

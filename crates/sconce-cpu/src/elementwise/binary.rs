@@ -14,7 +14,7 @@ use sconce_base::{DType, Element, HostSliceMut, Result, Side, match_dtype, unsup
 
 use super::{activations, one_pass, vectorized};
 use crate::elementwise::unary::Kernel;
-use crate::memory::cell::{Cell, Int, Real, convert};
+use crate::memory::element::{Int, Numeric, Real, convert};
 use crate::memory::strided::{Input, Source};
 use crate::parallel::{self, CHEAP, POLYNOMIAL, SCALAR, with_scratch};
 use crate::simd;
@@ -54,7 +54,7 @@ pub fn binary(
     )
 }
 
-fn run<T: Cell>(
+fn run<T: Numeric>(
     kernel: Binary<T::Wide>,
     x: Option<Source<'_>>,
     side: Side,
@@ -76,7 +76,7 @@ fn run<T: Cell>(
     })
 }
 
-fn run_reversed<T: Cell>(kernel: fn(&mut [T], &[T]), rhs: &mut [T], lhs: &[T]) {
+fn run_reversed<T: Numeric>(kernel: fn(&mut [T], &[T]), rhs: &mut [T], lhs: &[T]) {
     with_scratch(rhs.len(), T::default(), |saved| {
         saved.copy_from_slice(rhs);
         rhs.copy_from_slice(lhs);

@@ -3,7 +3,7 @@
 use sconce_base::{DType, Element, HostSliceMut, Result, Scalar, match_dtype, unsupported};
 
 use super::binary::{maximum, minimum};
-use crate::memory::cell::Cell;
+use crate::memory::element::Numeric;
 use crate::memory::strided::Source;
 use crate::parallel::{self, CHEAP};
 use crate::simd;
@@ -18,7 +18,7 @@ pub fn clamp(x: Option<Source<'_>>, bounds: [Scalar; 2], out: HostSliceMut<'_>) 
         integer => Err(unsupported("clamping integers in one pass")),
         float => {
             let x = x.map(Source::typed::<T>).transpose()?;
-            let [low, high] = bounds.map(<T as Cell>::Wide::from_scalar);
+            let [low, high] = bounds.map(<T as Numeric>::Wide::from_scalar);
             parallel::blocks(out.typed::<T>()?, CHEAP, &|start, block| {
                 x.inspect(|x| x.read(start, block));
                 T::update_wide(block, |block| simd::map(block, move |x| minimum(maximum(x, low), high)));
@@ -29,7 +29,7 @@ pub fn clamp(x: Option<Source<'_>>, bounds: [Scalar; 2], out: HostSliceMut<'_>) 
 
 /// Moves `out` toward `end` by `weight`, after filling it from `x` if there is one. All are contiguous.
 pub fn lerp(x: Option<Source<'_>>, end: Source<'_>, weight: Scalar, out: &mut [f32]) -> Result<()> {
-    let (x, end) = (x.map(Source::typed::<f32>).transpose()?, end.typed::<f32>()?.cells);
+    let (x, end) = (x.map(Source::typed::<f32>).transpose()?, end.typed::<f32>()?.elements);
     let weight = f32::from_scalar(weight);
     parallel::blocks(out, CHEAP, &|start, block| {
         x.inspect(|x| x.read_unmerged(start, block));

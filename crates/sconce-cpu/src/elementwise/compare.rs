@@ -3,7 +3,7 @@
 use sconce_base::exhaustive::UnaryOp;
 use sconce_base::{CompareOp, Result, match_dtype, unsupported};
 
-use crate::memory::cell::{Cell, Real};
+use crate::memory::element::{Numeric, Real};
 use crate::memory::strided::{Input, Source};
 use crate::parallel::{self, CHEAP};
 use crate::simd;
@@ -23,13 +23,13 @@ pub(super) fn classify(op: UnaryOp, x: Source<'_>, out: &mut [bool]) -> Result<(
         bool => Err(unsupported(op)),
         integer => Err(unsupported(op)),
         float => {
-            let (x, test) = (x.typed::<T>()?, classifier::<<T as Cell>::Wide>(op)?);
+            let (x, test) = (x.typed::<T>()?, classifier::<<T as Numeric>::Wide>(op)?);
             parallel::blocks(out, CHEAP, &|start, block| x.with_wide(start, block.len(), &mut |x| test(block, x)))
         },
     )
 }
 
-fn compare_block<T: Cell>(op: CompareOp, a: &[T], b: &[T], out: &mut [bool]) {
+fn compare_block<T: Numeric>(op: CompareOp, a: &[T], b: &[T], out: &mut [bool]) {
     match op {
         CompareOp::Eq => simd::zip2(out, a, b, |_, a, b| a == b),
         CompareOp::Ne => simd::zip2(out, a, b, |_, a, b| a != b),

@@ -1,5 +1,5 @@
 //! The cheapest functions of floats, which would wait on a copy of each block. They read their operands
-//! where those lie, and give the bits that the kernels over blocks do.
+//! directly, and give the bits that the kernels over blocks do.
 
 use half::bf16;
 use sconce_base::exhaustive::{BinaryOp, UnaryOp};
@@ -7,16 +7,16 @@ use sconce_base::{DType, HostSliceMut, Result, Scalar};
 
 use super::activations::{leaky_relu, relu};
 use super::binary::{maximum, minimum, product, sum};
-use crate::memory::cell::{Cell, Real, nearest_bf16, widened_bf16};
+use crate::memory::element::{Numeric, Real, nearest_bf16, widened_bf16};
 use crate::memory::strided::{Input, Source, TypedInput};
 use crate::parallel::{self, BLOCK};
 use crate::simd;
 
-/// A row of the right operand with at least this many cells is worth a call of its own.
+/// A row of the right operand with at least this many elements is worth a call of its own.
 const LONG_ROW: usize = 96;
 
 /// A float type whose conversions are a few vector instructions.
-trait Lane: Cell<Wide: Real> {
+trait Lane: Numeric<Wide: Real> {
     fn up(self) -> Self::Wide;
     fn down(wide: Self::Wide) -> Self;
 }
@@ -44,12 +44,12 @@ lanes! {
 }
 
 /// The right operands of a run of results.
-enum Run<'a, T: Cell> {
-    Cells(&'a [T]),
+enum Run<'a, T: Numeric> {
+    Elements(&'a [T]),
     Value(T::Wide),
 }
 
-/// Fills a run of results. Without cells for the left operands, those are the run itself.
+/// Fills a run of results. Without elements for the left operands, those are the run itself.
 type Pass<'a, T> = &'a (dyn Fn(&mut [T], Option<&[T]>, Run<'_, T>) + Sync);
 
 /// A whole op. Without a view on the left, it works in place.
@@ -144,10 +144,10 @@ fn zip<T: Lane>(
 ) {
     match (from, other) {
         (_, Run::Value(b)) => map(out, from, move |a| function(a, b)),
-        (Some(a), Run::Cells(b)) => {
+        (Some(a), Run::Elements(b)) => {
             simd::zip2(out, a, b, |_, a, b| T::down(function(a.up(), b.up())))
         }
-        (None, Run::Cells(b)) => simd::zip(out, b, |a, b| T::down(function(a.up(), b.up()))),
+        (None, Run::Elements(b)) => simd::zip(out, b, |a, b| T::down(function(a.up(), b.up()))),
     }
 }
 
@@ -160,21 +160,23 @@ fn run<T: Lane>(
 ) -> Result<()> {
     let (x, other, out) =
         (x.map(Source::typed::<T>).transpose()?, other.typed::<T>()?, out.typed()?);
-    let in_order = x.filter(|x| x.axes.is_contiguous()).map(|x| x.cells);
-    let is_gathered = matches!(&other, TypedInput::Cells(view)
+    let in_order = x.filter(|x| x.axes.is_contiguous()).map(|x| x.elements);
+    let is_gathered = matches!(&other, TypedInput::Elements(view)
         if !matches!((view.axes.shape, view.axes.strides), ([_] | [.., LONG_ROW..=usize::MAX], [.., 0 | 1])));
     let part = |start: usize, out: &mut [T]| {
-        let from = in_order.map(|cells| &cells[start..]);
+        let from = in_order.map(|elements| &elements[start..]);
         x.filter(|_| from.is_none()).inspect(|x| x.read(start, out));
         match &other {
             TypedInput::Number(value) => pass(out, from, Run::Value(*value)),
-            TypedInput::Cells(view) if is_gathered => {
-                view.with_block(start, out.len(), |cells| pass(out, from, Run::Cells(cells)));
+            TypedInput::Elements(view) if is_gathered => {
+                view.with_block(start, out.len(), |elements| {
+                    pass(out, from, Run::Elements(elements))
+                });
             }
-            TypedInput::Cells(view) => view.axes.runs(start, out.len(), |cell, run| {
+            TypedInput::Elements(view) => view.axes.runs(start, out.len(), |element, run| {
                 let other = match view.axes.inner_stride() {
-                    0 => Run::Value(view.cells[cell].up()),
-                    _ => Run::Cells(&view.cells[cell..]),
+                    0 => Run::Value(view.elements[element].up()),
+                    _ => Run::Elements(&view.elements[element..]),
                 };
                 pass(&mut out[run.clone()], from.map(|from| &from[run]), other);
             }),

@@ -6,7 +6,7 @@ use crate::memory::strided::Source;
 use crate::parallel::{self, CHEAP};
 use crate::simd;
 
-/// Keeps the cells of `out`, which is filled from `x` if there is one, where the mask picks `side`.
+/// Keeps the elements of `out`, which is filled from `x` if there is one, where the mask picks `side`.
 pub fn select(
     mask: Source<'_>,
     x: Option<Source<'_>>,

@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
 use sconce_base::{HostSliceMut, Result};
 
-use crate::memory::cell::{convert, match_real};
+use crate::memory::element::{convert, match_real};
 use crate::memory::strided::Source;
 use crate::parallel::{self, SCALAR};
 

@@ -10,12 +10,12 @@ use sconce_base::{HostSliceMut, Result, match_dtype, unsupported};
 
 use super::compare::classify;
 use super::{activations, one_pass, special, vectorized};
-use crate::memory::cell::{Cell, Int, Real, convert};
+use crate::memory::element::{Int, Numeric, Real, convert};
 use crate::memory::strided::Source;
 use crate::parallel::{self, CHEAP, SCALAR};
 use crate::simd;
 
-/// A loop over a block, with the work that it spends on each cell.
+/// A loop over a block, with the work that it spends on each element.
 pub(crate) struct Kernel<F> {
     pub(crate) run: F,
     pub(crate) cost: usize,
@@ -35,11 +35,11 @@ pub fn unary(op: sconce_base::UnaryOp, x: Option<Source<'_>>, out: HostSliceMut<
     match_dtype!(out.dtype(), T,
         bool => run::<T>(logical(op)?, x, out),
         integer => run::<T>(integer(op)?, x, out),
-        float => run::<T>(<T as Cell>::Wide::kernel(op)?, x, out),
+        float => run::<T>(<T as Numeric>::Wide::kernel(op)?, x, out),
     )
 }
 
-fn run<T: Cell>(
+fn run<T: Numeric>(
     kernel: Unary<T::Wide>,
     x: Option<Source<'_>>,
     out: HostSliceMut<'_>,
@@ -55,19 +55,19 @@ fn run<T: Cell>(
 
 macro_rules! cheap {
     ($function:expr) => {
-        Kernel { run: |cells| simd::map(cells, $function), cost: CHEAP }
+        Kernel { run: |elements| simd::map(elements, $function), cost: CHEAP }
     };
 }
 
 /// A function of `f64`, which is also exact enough for `f32` over its whole range.
 macro_rules! scalar {
     ($function:expr) => {
-        Kernel { run: |cells| each_as_f64(cells, $function), cost: SCALAR }
+        Kernel { run: |elements| each_as_f64(elements, $function), cost: SCALAR }
     };
 }
 
-fn each_as_f64<T: Real>(cells: &mut [T], function: impl Fn(f64) -> f64) {
-    cells.iter_mut().for_each(|cell| *cell = convert(function(convert(*cell))));
+fn each_as_f64<T: Real>(elements: &mut [T], function: impl Fn(f64) -> f64) {
+    elements.iter_mut().for_each(|element| *element = convert(function(convert(*element))));
 }
 
 fn logical(op: UnaryOp) -> Result<Unary<bool>> {

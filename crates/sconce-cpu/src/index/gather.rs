@@ -22,7 +22,7 @@ pub fn gather(
 ) -> Result<()> {
     let places = Places::new(x.strides, axis, indices)?;
     match_dtype!(out.dtype(), T => {
-        let x = x.typed::<T>()?.cells;
+        let x = x.typed::<T>()?.elements;
         parallel::blocks(out.typed::<T>()?, POLYNOMIAL, &|start, block| {
             if places.picks_in_rows() {
                 return places.rows(start, block.len(), |first, indices, run| {
@@ -30,8 +30,8 @@ pub fn gather(
                     block[run].iter_mut().zip(indices).for_each(|(out, &at)| *out = row[at as usize]);
                 });
             }
-            places.with_cells(start, block.len(), &mut |cells| {
-                block.iter_mut().zip(cells).for_each(|(out, &cell)| *out = x[cell as usize]);
+            places.with_elements(start, block.len(), &mut |elements| {
+                block.iter_mut().zip(elements).for_each(|(out, &element)| *out = x[element as usize]);
             });
         })
     })
@@ -50,8 +50,8 @@ pub fn select_rows(
         let x = x.typed::<T>()?;
         let (outer, row) = (x.axes.split_at(axis).0, x.axes.split_at(axis + 1).1);
         parallel::units(out.typed()?, row.numel(), row.numel(), &|number, out| {
-            let index = indices.cells[indices.axes.cell(number % count)] as usize;
-            x.part(outer.cell(number / count) + index * x.axes.strides[axis], row).read(0, out);
+            let index = indices.elements[indices.axes.element(number % count)] as usize;
+            x.part(outer.element(number / count) + index * x.axes.strides[axis], row).read(0, out);
             Ok(())
         })
     })

@@ -2,7 +2,7 @@
 
 use sconce_base::Result;
 
-use crate::memory::cell::{Real, convert, match_real, zeros};
+use crate::memory::element::{Real, convert, match_real, zeros};
 use crate::memory::strided::Source;
 use crate::simd::vectorized;
 

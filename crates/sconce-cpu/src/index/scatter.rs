@@ -1,6 +1,6 @@
 //! Writing at positions that a tensor of indices gives.
 //!
-//! Each thread owns a part of the target, so the writes to one cell always come in order.
+//! Each thread owns a part of the target, so the writes to one element always come in order.
 
 use std::ops::Range;
 
@@ -9,13 +9,13 @@ use sconce_base::{HostSliceMut, Result, match_dtype, unsupported};
 
 use super::gather::SHORTEST_ROW;
 use super::places::Places;
-use crate::memory::cell::Cell;
+use crate::memory::element::Numeric;
 use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, BLOCK, POLYNOMIAL};
 use crate::reduction::fold::{Extreme, Fold};
 use crate::{copy, simd};
 
-/// A way to combine a cell with what is sent to it, beside those of a `ScatterOp`.
+/// A way to combine an element with what is sent to it, beside those of a `ScatterOp`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub enum Combine {
@@ -70,7 +70,7 @@ struct Writes<'a> {
 }
 
 impl Writes<'_> {
-    fn combine<T: Cell>(
+    fn combine<T: Numeric>(
         &self,
         how: Combine,
         x: Option<Source<'_>>,
@@ -88,7 +88,7 @@ impl Writes<'_> {
         }
     }
 
-    fn send<T: Cell>(
+    fn send<T: Numeric>(
         &self,
         target: HostSliceMut<'_>,
         combine: impl Fn(T, T) -> T + Sync,
@@ -96,7 +96,7 @@ impl Writes<'_> {
         self.send_typed(target.typed()?, combine)
     }
 
-    fn send_typed<T: Cell>(
+    fn send_typed<T: Numeric>(
         &self,
         target: &mut [T],
         combine: impl Fn(T, T) -> T + Sync,
@@ -114,7 +114,7 @@ impl Writes<'_> {
         }
         let (sent, stride) = (total / shape[0], self.strides[0]);
         if !self.keeps_to_slabs(target.len()) {
-            self.send_cells(0, target, 0..total, source, &combine);
+            self.send_elements(0, target, 0..total, source, &combine);
             return Ok(());
         }
         let reached = target.len().min(shape[0] * stride);
@@ -124,20 +124,20 @@ impl Writes<'_> {
             sent.saturating_mul(POLYNOMIAL),
             &|first, part| {
                 let positions = first / stride * sent..(first + part.len()).div_ceil(stride) * sent;
-                self.send_cells(first, part, positions, source, &combine);
+                self.send_elements(first, part, positions, source, &combine);
                 Ok(())
             },
         )
     }
 
-    /// Whether each position of the first axis has cells of its own, and is sent only to those.
-    fn keeps_to_slabs(&self, cells: usize) -> bool {
+    /// Whether each position of the first axis has elements of its own, and is sent only to those.
+    fn keeps_to_slabs(&self, elements: usize) -> bool {
         let is_outermost = self.strides[1..].iter().all(|&stride| stride < self.strides[0]);
-        self.axis != 0 && self.source.shape[0] > 1 && is_outermost && self.strides[0] < cells
+        self.axis != 0 && self.source.shape[0] > 1 && is_outermost && self.strides[0] < elements
     }
 
-    /// `part` is the target from the cell `first` on, and has all that `positions` name.
-    fn send_cells<T: Cell>(
+    /// `part` is the target from the offset `first` on, and has all that `positions` name.
+    fn send_elements<T: Numeric>(
         &self,
         first: usize,
         part: &mut [T],
@@ -147,19 +147,19 @@ impl Writes<'_> {
     ) {
         let step = source.axes.inner_stride();
         if self.places.picks_in_rows() && step <= 1 {
-            return self.places.rows(positions.start, positions.len(), |cell, indices, run| {
-                let values = &source.cells[source.axes.cell(positions.start + run.start)..];
-                let row = &mut part[cell - first..];
+            return self.places.rows(positions.start, positions.len(), |element, indices, run| {
+                let values = &source.elements[source.axes.element(positions.start + run.start)..];
+                let row = &mut part[element - first..];
                 for (number, &at) in indices.iter().enumerate() {
                     row[at as usize] = combine(row[at as usize], values[number * step]);
                 }
             });
         }
         for start in positions.clone().step_by(BLOCK) {
-            self.places.with_cells(start, BLOCK.min(positions.end - start), &mut |cells| {
-                source.with_block(start, cells.len(), |values| {
-                    for (&cell, &value) in cells.iter().zip(values) {
-                        let old = &mut part[cell as usize - first];
+            self.places.with_elements(start, BLOCK.min(positions.end - start), &mut |elements| {
+                source.with_block(start, elements.len(), |values| {
+                    for (&element, &value) in elements.iter().zip(values) {
+                        let old = &mut part[element as usize - first];
                         *old = combine(*old, value);
                     }
                 });
@@ -167,8 +167,8 @@ impl Writes<'_> {
         }
     }
 
-    /// Sends what lands in `part`, which is the target from the cell `first` on.
-    fn send_rows<T: Cell>(
+    /// Sends what lands in `part`, which is the target from the offset `first` on.
+    fn send_rows<T: Numeric>(
         &self,
         first: usize,
         part: &mut [T],
@@ -183,16 +183,17 @@ impl Writes<'_> {
             // The rows are picked with no branch, so that the CPU can wait for several at once.
             let mut count = 0;
             for number in start..rows.numel().min(start + BATCH) {
-                let cell = first_of_row(number);
-                own[count] = (cell, rows.cell(number));
-                count += usize::from((first < cell + len) & (cell < end));
+                let element = first_of_row(number);
+                own[count] = (element, rows.element(number));
+                count += usize::from((first < element + len) & (element < end));
             }
             simd::vectorized(
                 #[inline(always)]
                 || {
-                    for &(cell, from) in &own[..count] {
-                        let old = &mut part[cell.max(first) - first..end.min(cell + len) - first];
-                        let new = &source.cells[from + (cell.max(first) - cell) * step..];
+                    for &(element, from) in &own[..count] {
+                        let old =
+                            &mut part[element.max(first) - first..end.min(element + len) - first];
+                        let new = &source.elements[from + (element.max(first) - element) * step..];
                         match step {
                             1 => old
                                 .iter_mut()

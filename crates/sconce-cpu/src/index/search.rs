@@ -2,7 +2,7 @@
 
 use sconce_base::{Result, match_dtype};
 
-use crate::memory::cell::Cell;
+use crate::memory::element::Numeric;
 use crate::memory::strided::Source;
 use crate::parallel::{self, SCALAR};
 use crate::reduction::fold::is_nan;
@@ -29,7 +29,7 @@ pub fn search_sorted(
     })
 }
 
-fn search<T: Cell>(row: &[T], value: T, right: bool) -> usize {
+fn search<T: Numeric>(row: &[T], value: T, right: bool) -> usize {
     match right {
         _ if is_nan(value) => row.len(),
         true => row.partition_point(|&it| it <= value),

@@ -7,7 +7,7 @@ use sconce_base::{
     DType, Element, HostSliceMut, Order, Result, Scalar, match_dtype, with_capacity,
 };
 
-use crate::memory::cell::{Cell, zeros};
+use crate::memory::element::{Numeric, zeros};
 use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, BLOCK};
 use crate::reduction::fold::{Extreme, Fold};
@@ -28,7 +28,7 @@ pub fn sort(
     positions: &mut [i64],
 ) -> Result<()> {
     if x.dtype() == DType::I64 && x.shape == [count] && x.strides == [1] {
-        let row = &x.typed::<i64>()?.cells[..count];
+        let row = &x.typed::<i64>()?.elements[..count];
         if let Some(bounds) = dense_bounds(row) {
             return by_counting(row, bounds, order, values.typed()?, positions);
         }
@@ -41,7 +41,7 @@ pub fn sort(
     })
 }
 
-/// The least and the greatest of a long row, if fewer values lie between them than it has elements.
+/// The least and the greatest of a long row, if fewer values are between them than it has elements.
 fn dense_bounds(row: &[i64]) -> Option<[i64; 2]> {
     let [least, most] = [Extreme::<false>::all(row, 0), Extreme::<true>::all(row, 0)];
     (row.len() >= BLOCK && most.abs_diff(least) < row.len() as u64).then_some([least, most])
@@ -74,7 +74,7 @@ struct Sorting<'a, T> {
     count: usize,
 }
 
-impl<T: Cell> Sorting<'_, T> {
+impl<T: Numeric> Sorting<'_, T> {
     fn run<E: Entry>(&self, values: &mut [T], positions: &mut [i64]) -> Result<()> {
         let (outer, inner) = self.x.axes.split_at(self.x.axes.shape.len() - 1);
         let (rows, len, count) = (outer.numel(), inner.numel(), self.count);
@@ -87,11 +87,11 @@ impl<T: Cell> Sorting<'_, T> {
             let mut entries: Vec<E> = with_capacity(len.min(2 * count + BLOCK))?;
             let results = values.chunks_mut(count).zip(positions.chunks_mut(count));
             for (number, (values, positions)) in (task * rows_at_once..).zip(results) {
-                let row = self.x.part(outer.cell(number), inner);
+                let row = self.x.part(outer.element(number), inner);
                 self.select(&row, &mut entries);
                 sort_entries(&mut entries)?;
                 for ((value, position), entry) in values.iter_mut().zip(positions).zip(&entries) {
-                    *value = row.cells[entry.position() * inner.inner_stride()];
+                    *value = row.elements[entry.position() * inner.inner_stride()];
                     *position = entry.position() as i64;
                 }
             }

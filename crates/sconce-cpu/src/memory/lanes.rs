@@ -2,13 +2,13 @@
 
 use sconce_base::Result;
 
-use super::cell::{Cell, zeros};
+use super::element::{Numeric, zeros};
 use super::strided::Strided;
 use crate::parallel;
 
 /// Cuts `x` into rows of `lens[0]` elements and `out` into rows of `lens[1]`, and calls `body` on
 /// each pair, which is `work`. `body` gets a copy of its input, and state that `start` made.
-pub(crate) fn map_lanes<T: Cell, U: Send, S>(
+pub(crate) fn map_lanes<T: Numeric, U: Send, S>(
     x: Strided<'_, T>,
     out: &mut [U],
     [len, out_len]: [usize; 2],

@@ -5,35 +5,35 @@ use std::ops::Range;
 
 use crate::memory::strided::Strided;
 
-/// A matrix with at least one element, all of which are in `cells`.
+/// A matrix with at least one element, all of which are in `elements`.
 #[derive(Clone, Copy)]
 pub(crate) struct Matrix<'a, T> {
-    cells: &'a [T],
+    elements: &'a [T],
     shape: [usize; 2],
     strides: [usize; 2],
 }
 
 impl<'a, T> Matrix<'a, T> {
-    /// An axis of length 1 gets the stride 1, so that a vector is in order whichever way it lies.
+    /// An axis of length 1 gets the stride 1, so that a vector is contiguous as a row and as a column.
     #[inline]
-    pub(crate) fn new(cells: &'a [T], shape: [usize; 2], strides: [usize; 2]) -> Self {
+    pub(crate) fn new(elements: &'a [T], shape: [usize; 2], strides: [usize; 2]) -> Self {
         let strides = [0, 1].map(|axis| if shape[axis] == 1 { 1 } else { strides[axis] });
-        Self { cells: &cells[..span(shape, strides)], shape, strides }
+        Self { elements: &elements[..span(shape, strides)], shape, strides }
     }
 
     pub(crate) fn of(view: Strided<'a, T>) -> Self {
         let pair = |numbers: &[usize]| [numbers[0], numbers[1]];
-        Self::new(view.cells, pair(view.axes.shape), pair(view.axes.strides))
+        Self::new(view.elements, pair(view.axes.shape), pair(view.axes.strides))
     }
 
-    pub(crate) fn row_major(cells: &'a [T], columns: usize) -> Self {
-        Self::new(cells, [cells.len() / columns, columns], [columns, 1])
+    pub(crate) fn row_major(elements: &'a [T], columns: usize) -> Self {
+        Self::new(elements, [elements.len() / columns, columns], [columns, 1])
     }
 
-    /// The cells from the first element to the last.
+    /// The buffer from the first element to the last.
     #[inline]
-    pub(crate) fn cells(&self) -> &'a [T] {
-        self.cells
+    pub(crate) fn elements(&self) -> &'a [T] {
+        self.elements
     }
 
     #[inline]
@@ -56,18 +56,18 @@ impl<'a, T> Matrix<'a, T> {
     /// The `shape` elements from `corner` on.
     #[inline]
     pub(crate) fn part(&self, corner: [usize; 2], shape: [usize; 2]) -> Self {
-        let cell = |at: [usize; 2]| at[0] * self.strides[0] + at[1] * self.strides[1];
+        let element = |at: [usize; 2]| at[0] * self.strides[0] + at[1] * self.strides[1];
         let last = [0, 1].map(|axis| corner[axis] + shape[axis] - 1);
         // Inside this matrix, nothing overflows.
         assert!((0..2).all(|axis| (corner[axis]..self.shape[axis]).contains(&last[axis])));
         let strides = [0, 1].map(|axis| if shape[axis] == 1 { 1 } else { self.strides[axis] });
-        Self { cells: &self.cells[cell(corner)..=cell(last)], shape, strides }
+        Self { elements: &self.elements[element(corner)..=element(last)], shape, strides }
     }
 
-    /// One row of a matrix whose rows are consecutive cells.
+    /// One row of a matrix whose rows are consecutive elements.
     #[inline]
     pub(crate) fn row(&self, row: usize) -> &'a [T] {
-        &self.cells[row * self.strides[0]..][..self.shape[1]]
+        &self.elements[row * self.strides[0]..][..self.shape[1]]
     }
 }
 
@@ -86,17 +86,17 @@ unsafe impl Send for MatrixMut<'_> {}
 
 impl<'a> MatrixMut<'a> {
     #[inline]
-    pub(crate) fn new(cells: &'a mut [f32], shape: [usize; 2], stride: usize) -> Self {
+    pub(crate) fn new(elements: &'a mut [f32], shape: [usize; 2], stride: usize) -> Self {
         let [rows, columns] = shape;
         assert!(rows == 1 || columns <= stride, "rows overlap");
-        let cells = &mut cells[..span(shape, [stride, 1])];
-        Self { first: cells.as_mut_ptr(), shape, stride, borrow: PhantomData }
+        let elements = &mut elements[..span(shape, [stride, 1])];
+        Self { first: elements.as_mut_ptr(), shape, stride, borrow: PhantomData }
     }
 
     #[inline]
-    pub(crate) fn row_major(cells: &'a mut [f32], columns: usize) -> Self {
-        let rows = cells.len() / columns;
-        Self::new(cells, [rows, columns], columns)
+    pub(crate) fn row_major(elements: &'a mut [f32], columns: usize) -> Self {
+        let rows = elements.len() / columns;
+        Self::new(elements, [rows, columns], columns)
     }
 
     #[inline]
@@ -145,7 +145,7 @@ impl<'a> MatrixMut<'a> {
     }
 }
 
-/// How many cells a matrix reaches. Unsafe code leans on this, so an overflow, or a matrix with no
+/// How many elements a matrix reaches. Unsafe code leans on this, so an overflow, or a matrix with no
 /// elements, gives more than any slice has.
 #[inline]
 fn span(shape: [usize; 2], strides: [usize; 2]) -> usize {
@@ -179,12 +179,14 @@ mod tests {
     #[test]
     fn a_grid_reaches_each_element_once() {
         for (counts, units) in [([1, 1], [1, 1]), ([2, 3], [6, 4]), ([9, 50], [2, 1])] {
-            let mut cells = [0.0; 13 * 20];
-            for (_, mut part) in MatrixMut::new(&mut cells, [13, 17], 20).into_grid(counts, units) {
+            let mut elements = [0.0; 13 * 20];
+            for (_, mut part) in
+                MatrixMut::new(&mut elements, [13, 17], 20).into_grid(counts, units)
+            {
                 (0..part.shape()[0])
                     .for_each(|row| part.row(row).iter_mut().for_each(|it| *it += 1.0));
             }
-            assert!((0..cells.len()).all(|at| cells[at] == f32::from(at % 20 < 17)));
+            assert!((0..elements.len()).all(|at| elements[at] == f32::from(at % 20 < 17)));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Reading and writing host memory: element types, strided views and working space.
 
-pub(crate) mod cell;
+pub(crate) mod element;
 pub(crate) mod lanes;
 pub(crate) mod matrix;
 pub(crate) mod pages;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use sconce_base::Result;
 
-use crate::memory::cell::zeros;
+use crate::memory::element::zeros;
 
 /// Floats in a cache line.
 pub(crate) const LINE: usize = 16;

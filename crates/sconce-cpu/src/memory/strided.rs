@@ -1,13 +1,13 @@
 //! Reading a strided view as consecutive blocks.
 //!
 //! Kernels see only plain slices. This module gathers them from any layout, or borrows them where
-//! the elements already lie in order.
+//! the elements are already in order.
 
 use std::borrow::Cow;
 
 use sconce_base::{DType, Element, HostSlice, MAX_RANK, Result, Scalar};
 
-use crate::memory::cell::{Cell, convert, zeros};
+use crate::memory::element::{Numeric, convert, zeros};
 use crate::memory::runs::{SHORT_ROW, read_rows, read_run};
 use crate::parallel::{BLOCK, with_scratch};
 
@@ -15,30 +15,30 @@ use crate::parallel::{BLOCK, with_scratch};
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
     /// The whole buffer.
-    pub cells: HostSlice<'a>,
-    /// The cell of the first element.
+    pub elements: HostSlice<'a>,
+    /// The offset of the first element.
     pub offset: usize,
     /// The length of each axis.
     pub shape: &'a [usize],
-    /// How many cells one step along each axis moves.
+    /// How many elements one step along each axis moves.
     pub strides: &'a [usize],
 }
 
 impl<'a> Source<'a> {
     /// The elements of a view that is contiguous.
     pub fn elements<T: Element>(self) -> Result<&'a [T]> {
-        Ok(&self.cells.typed()?[self.offset..][..self.shape.iter().product()])
+        Ok(&self.elements.typed()?[self.offset..][..self.shape.iter().product()])
     }
 
     #[inline]
     pub(crate) fn dtype(&self) -> DType {
-        self.cells.info().dtype
+        self.elements.info().dtype
     }
 
     #[inline]
     pub(crate) fn typed<T: Element>(self) -> Result<Strided<'a, T>> {
         let axes = Axes { shape: self.shape, strides: self.strides };
-        Ok(Strided { cells: &self.cells.typed()?[self.offset..], axes })
+        Ok(Strided { elements: &self.elements.typed()?[self.offset..], axes })
     }
 }
 
@@ -46,30 +46,30 @@ impl<'a> Source<'a> {
 #[derive(Clone, Copy)]
 #[allow(missing_docs)]
 pub enum Input<'a> {
-    Cells(Source<'a>),
+    Elements(Source<'a>),
     Number(Scalar),
 }
 
 impl<'a> Input<'a> {
     #[inline]
-    pub(crate) fn typed<T: Cell>(self) -> Result<TypedInput<'a, T>> {
+    pub(crate) fn typed<T: Numeric>(self) -> Result<TypedInput<'a, T>> {
         match self {
-            Self::Cells(source) => source.typed().map(TypedInput::Cells),
+            Self::Elements(source) => source.typed().map(TypedInput::Elements),
             Self::Number(value) => Ok(TypedInput::Number(T::Wide::from_scalar(value))),
         }
     }
 }
 
-pub(crate) enum TypedInput<'a, T: Cell> {
-    Cells(Strided<'a, T>),
+pub(crate) enum TypedInput<'a, T: Numeric> {
+    Elements(Strided<'a, T>),
     Number(T::Wide),
 }
 
-impl<T: Cell> TypedInput<'_, T> {
-    /// The value of every element, if it is a number or one cell that is broadcast.
+impl<T: Numeric> TypedInput<'_, T> {
+    /// The value of every element, if it is a number or one element that is broadcast.
     pub(crate) fn only_value(&self) -> Option<f64> {
         match self {
-            Self::Cells(view) => (view.axes.strides == [0]).then(|| convert(view.cells[0])),
+            Self::Elements(view) => (view.axes.strides == [0]).then(|| convert(view.elements[0])),
             Self::Number(value) => Some(convert(*value)),
         }
     }
@@ -77,7 +77,7 @@ impl<T: Cell> TypedInput<'_, T> {
     #[inline]
     pub(crate) fn with_wide(&self, start: usize, len: usize, body: &mut dyn FnMut(&[T::Wide])) {
         match self {
-            Self::Cells(view) => view.with_wide(start, len, body),
+            Self::Elements(view) => view.with_wide(start, len, body),
             Self::Number(value) => with_scratch(len, *value, |block| body(block)),
         }
     }
@@ -97,7 +97,8 @@ impl Axes<'_> {
 
     pub(crate) fn is_contiguous(&self) -> bool {
         let mut axes = self.shape.iter().zip(self.strides).rev();
-        let packed = |cells, (&len, &stride)| (len == 1 || stride == cells).then_some(cells * len);
+        let packed =
+            |elements, (&len, &stride)| (len == 1 || stride == elements).then_some(elements * len);
         axes.try_fold(1usize, packed).is_some()
     }
 
@@ -110,20 +111,20 @@ impl Axes<'_> {
         (Self { shape: shapes.0, strides: strides.0 }, Self { shape: shapes.1, strides: strides.1 })
     }
 
-    /// The cell of the element at the row-major `position`. This also works with no axes.
+    /// The offset of the element at the row-major `position`. This also works with no axes.
     #[inline]
-    pub(crate) fn cell(&self, mut position: usize) -> usize {
+    pub(crate) fn element(&self, mut position: usize) -> usize {
         let Some(outermost) = self.strides.first() else { return 0 };
-        let mut cell = 0;
+        let mut element = 0;
         for (len, stride) in self.shape[1..].iter().zip(&self.strides[1..]).rev() {
-            cell += position % len * stride;
+            element += position % len * stride;
             position /= len;
         }
-        cell + position * outermost
+        element + position * outermost
     }
 
     /// Walks `len` elements from the row-major position `start`, as runs along the last axis.
-    /// `visit` gets a run's first cell, and the part of `0..len` that it covers.
+    /// `visit` gets a run's first offset, and the part of `0..len` that it covers.
     #[inline]
     pub(crate) fn runs(
         &self,
@@ -158,25 +159,25 @@ impl Axes<'_> {
     }
 }
 
-/// A view whose first element is the first of `cells`.
+/// A view whose first element is the first of `elements`.
 #[derive(Clone, Copy)]
 pub(crate) struct Strided<'a, T> {
-    pub(crate) cells: &'a [T],
+    pub(crate) elements: &'a [T],
     pub(crate) axes: Axes<'a>,
 }
 
-impl<'a, T: Cell> Strided<'a, T> {
-    /// The view that has `axes`, and starts `cell` cells after this one.
+impl<'a, T: Numeric> Strided<'a, T> {
+    /// The view that has `axes`, and starts `element` elements after this one.
     #[inline]
-    pub(crate) fn part(&self, cell: usize, axes: Axes<'a>) -> Self {
-        Self { cells: &self.cells[cell..], axes }
+    pub(crate) fn part(&self, element: usize, axes: Axes<'a>) -> Self {
+        Self { elements: &self.elements[element..], axes }
     }
 
     /// Fills `out` with the elements from the row-major position `start` on.
     #[inline]
     pub(crate) fn read(&self, start: usize, out: &mut [T]) {
         match self.axes.strides {
-            [1] => out.copy_from_slice(&self.cells[start..][..out.len()]),
+            [1] => out.copy_from_slice(&self.elements[start..][..out.len()]),
             _ => self.gather(start, out),
         }
     }
@@ -184,7 +185,7 @@ impl<'a, T: Cell> Strided<'a, T> {
     /// As [`read`](Self::read), for a view whose axes have not been merged.
     pub(crate) fn read_unmerged(&self, start: usize, out: &mut [T]) {
         match self.axes.is_contiguous() {
-            true => out.copy_from_slice(&self.cells[start..][..out.len()]),
+            true => out.copy_from_slice(&self.elements[start..][..out.len()]),
             false => self.gather(start, out),
         }
     }
@@ -200,16 +201,16 @@ impl<'a, T: Cell> Strided<'a, T> {
         self.gather_runs(start, head);
         self.gather_runs(start + head.len() + rows.len(), tail);
         let strides = [outer.inner_stride(), row.strides[0]];
-        outer.runs(start.div_ceil(width), rows.len() / width, |cell, run| {
+        outer.runs(start.div_ceil(width), rows.len() / width, |element, run| {
             let out = &mut rows[run.start * width..run.end * width];
-            read_rows(&self.cells[cell..], strides, width, out);
+            read_rows(&self.elements[element..], strides, width, out);
         });
     }
 
     fn gather_runs(&self, start: usize, out: &mut [T]) {
         let stride = self.axes.inner_stride();
-        self.axes.runs(start, out.len(), |cell, run| {
-            read_run(&self.cells[cell..], stride, &mut out[run])
+        self.axes.runs(start, out.len(), |element, run| {
+            read_run(&self.elements[element..], stride, &mut out[run])
         });
     }
 
@@ -224,7 +225,7 @@ impl<'a, T: Cell> Strided<'a, T> {
         match self.borrow(start, len) {
             Some(block) => body(block),
             None if self.axes.inner_stride() == 0 && self.is_in_one_row(start, len) => {
-                with_scratch(len, self.cells[self.axes.cell(start)], |block| body(block))
+                with_scratch(len, self.elements[self.axes.element(start)], |block| body(block))
             }
             None => with_scratch(len, T::default(), |block| {
                 self.read(start, block);
@@ -244,8 +245,8 @@ impl<'a, T: Cell> Strided<'a, T> {
     /// All elements in row-major order, in the type that arithmetic runs in.
     pub(crate) fn to_wide(self) -> Result<Cow<'a, [T::Wide]>> {
         let len = self.axes.numel();
-        if let Some(cells) = T::as_wide(self.cells).filter(|_| self.axes.is_contiguous()) {
-            return Ok(Cow::Borrowed(&cells[..len]));
+        if let Some(elements) = T::as_wide(self.elements).filter(|_| self.axes.is_contiguous()) {
+            return Ok(Cow::Borrowed(&elements[..len]));
         }
         let mut wide = zeros(len)?;
         for (start, out) in (0..).step_by(BLOCK).zip(wide.chunks_mut(BLOCK)) {
@@ -254,11 +255,11 @@ impl<'a, T: Cell> Strided<'a, T> {
         Ok(Cow::Owned(wide))
     }
 
-    /// The elements themselves, if they are consecutive cells of one row.
+    /// The elements themselves, if they are consecutive in one row.
     #[inline(always)]
     pub(crate) fn borrow(&self, start: usize, len: usize) -> Option<&'a [T]> {
         (self.axes.inner_stride() == 1 && self.is_in_one_row(start, len))
-            .then(|| &self.cells[self.axes.cell(start)..][..len])
+            .then(|| &self.elements[self.axes.element(start)..][..len])
     }
 
     #[inline]

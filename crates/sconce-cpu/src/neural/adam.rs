@@ -21,13 +21,13 @@ pub fn adam(step: Adam, state: [&mut [f32]; 3], gradient: Source<'_>) -> Result<
     let gradient = gradient.typed::<f32>()?;
     const TASK: usize = 32 * BLOCK;
     let threads = parallel::threads_for(state[0].len().saturating_mul(POLYNOMIAL));
-    let [values, means, squares] = state.map(|cells| cells.chunks_mut(TASK));
+    let [values, means, squares] = state.map(|elements| elements.chunks_mut(TASK));
     parallel::each(
         threads,
         values.zip(means).zip(squares).enumerate(),
         |(task, ((values, means), squares))| {
             let [values, means, squares] =
-                [values, means, squares].map(|cells| cells.chunks_mut(BLOCK));
+                [values, means, squares].map(|elements| elements.chunks_mut(BLOCK));
             for (start, ((values, means), squares)) in
                 (task * TASK..).step_by(BLOCK).zip(values.zip(means).zip(squares))
             {

@@ -3,7 +3,7 @@
 use sconce_base::{DType, HostSliceMut, Result};
 
 use super::rows;
-use crate::memory::cell::{Cell, convert};
+use crate::memory::element::{Numeric, convert};
 use crate::memory::matrix::{Matrix, MatrixMut};
 use crate::memory::scratch::with_floats;
 use crate::memory::strided::{Source, Strided};
@@ -130,10 +130,10 @@ impl Attention<'_> {
     }
 }
 
-/// Replaces each score with `masked` of it and its cell of the mask, and says whether any cell
+/// Replaces each score with `masked` of it and its element of the mask, and says whether any element
 /// `attends`.
 #[inline(always)]
-fn apply<M: Cell>(
+fn apply<M: Numeric>(
     mask: Strided<'_, M>,
     (band, query): (Band, usize),
     scores: &mut [f32],
@@ -142,11 +142,11 @@ fn apply<M: Cell>(
 ) -> bool {
     let strides = mask.axes.strides;
     let first = band.batch * strides[0] + band.head * strides[1] + query * strides[2];
-    let (cells, mut any) = (mask.part(first, mask.axes.split_at(3).1), false);
+    let (elements, mut any) = (mask.part(first, mask.axes.split_at(3).1), false);
     for (start, scores) in (0..).step_by(parallel::BLOCK).zip(scores.chunks_mut(parallel::BLOCK)) {
-        cells.with_block(start, scores.len(), |cells| {
-            any = any || cells.iter().any(|&cell| attends(cell));
-            simd::zip(scores, cells, masked);
+        elements.with_block(start, scores.len(), |elements| {
+            any = any || elements.iter().any(|&element| attends(element));
+            simd::zip(scores, elements, masked);
         });
     }
     any

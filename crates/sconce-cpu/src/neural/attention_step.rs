@@ -131,9 +131,9 @@ impl<T: Single> Part<'_, T> {
             for scores in weights.chunks_exact(lanes) {
                 tops = ops.max(tops, ops.load(scores));
             }
-            let mut cells = [f32::MIN; LINE];
-            ops.store(tops, &mut cells);
-            let (greatest, mut total) = (cells.into_iter().fold(f32::MIN, f32::max), ops.zero());
+            let mut elements = [f32::MIN; LINE];
+            ops.store(tops, &mut elements);
+            let (greatest, mut total) = (elements.into_iter().fold(f32::MIN, f32::max), ops.zero());
             for scores in weights.chunks_exact_mut(lanes) {
                 let powers = Exp::apply(isa, ops.sub(ops.load(scores), ops.splat(greatest)));
                 ops.store(powers, scores);
@@ -146,7 +146,7 @@ impl<T: Single> Part<'_, T> {
             for key in 0..len {
                 if left < width {
                     let next = (key + PART) * self.keys.strides()[0] + left;
-                    prefetch(isa, self.keys.cells().as_ptr().wrapping_add(next), 2 * lanes);
+                    prefetch(isa, self.keys.elements().as_ptr().wrapping_add(next), 2 * lanes);
                 }
                 let [low, high] = T::load_pair(isa, &self.values.row(key)[left..]);
                 for (sums, weights) in sums.iter_mut().zip(&weights) {

@@ -2,12 +2,12 @@
 
 use sconce_base::{HostSliceMut, Result, match_dtype, unsupported, with_capacity};
 
-use crate::memory::cell::{Cell, Real, convert};
+use crate::memory::element::{Numeric, Real, convert};
 use crate::memory::strided::Source;
 use crate::parallel::{self, CHEAP};
 use crate::simd::vectorized;
 
-/// A channel's run of consecutive cells fills a vector from this length on.
+/// A channel's run of consecutive elements fills a vector from this length on.
 const LONG_RUN: usize = 16;
 
 /// The operands of a batch norm but its input. Each is a vector with an element for each channel.
@@ -18,7 +18,7 @@ pub struct BatchNorm<'a> {
     pub weight: Source<'a>,
     pub bias: Option<Source<'a>>,
     pub eps: f64,
-    /// How many consecutive cells of the result belong to one channel.
+    /// How many consecutive elements of the result belong to one channel.
     pub run: usize,
 }
 
@@ -32,7 +32,7 @@ impl BatchNorm<'_> {
         )
     }
 
-    fn apply_to<T: Cell<Wide: Real>>(&self, x: Option<Source<'_>>, out: &mut [T]) -> Result<()> {
+    fn apply_to<T: Numeric<Wide: Real>>(&self, x: Option<Source<'_>>, out: &mut [T]) -> Result<()> {
         let (x, channels) = (x.map(Source::typed::<T>).transpose()?, self.channels::<T>()?);
         parallel::blocks(out, 2 * CHEAP, &|start, block| {
             if let Some(x) = &x {
@@ -42,7 +42,7 @@ impl BatchNorm<'_> {
         })
     }
 
-    fn channels<T: Cell<Wide: Real>>(&self) -> Result<Channels<T::Wide>> {
+    fn channels<T: Numeric<Wide: Real>>(&self) -> Result<Channels<T::Wide>> {
         let [mean, variance, weight] =
             [self.mean, self.variance, self.weight].map(|it| it.typed::<T>()?.to_wide());
         let (mean, variance, weight) = (mean?, variance?, weight?);
@@ -65,7 +65,7 @@ impl BatchNorm<'_> {
     }
 }
 
-/// Tables whose entries take turns, each for `run` cells.
+/// Tables whose entries take turns, each for `run` elements.
 struct Channels<T> {
     means: Vec<T>,
     scales: Vec<T>,
@@ -75,16 +75,16 @@ struct Channels<T> {
 
 impl<T: Real> Channels<T> {
     /// The mean is subtracted first. Folded into the bias, a large one would cancel.
-    fn normalize(&self, start: usize, mut cells: &mut [T]) {
+    fn normalize(&self, start: usize, mut elements: &mut [T]) {
         let Self { means, scales, biases, run } = self;
         let (mut at, mut skipped) = (start / run % means.len(), start % run);
         vectorized(
             #[inline(always)]
             move || {
-                while !cells.is_empty() {
+                while !elements.is_empty() {
                     let len = if *run == 1 { means.len() - at } else { run - skipped };
                     let part;
-                    (part, cells) = cells.split_at_mut(len.min(cells.len()));
+                    (part, elements) = elements.split_at_mut(len.min(elements.len()));
                     if *run == 1 {
                         let entries = means[at..].iter().zip(&scales[at..]).zip(&biases[at..]);
                         for (x, ((&mean, &scale), &bias)) in part.iter_mut().zip(entries) {

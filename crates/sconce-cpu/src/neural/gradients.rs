@@ -7,7 +7,7 @@ use rten_vecmath as vecmath;
 use sconce_base::{HostSliceMut, Result};
 
 use super::rows;
-use crate::memory::cell::zeros;
+use crate::memory::element::zeros;
 use crate::memory::matrix::cuts;
 use crate::memory::strided::Source;
 use crate::parallel::{self, BLOCK, CHEAP, POLYNOMIAL};
@@ -19,7 +19,7 @@ pub fn through_relu(g: Option<Source<'_>>, y: Source<'_>, out: &mut [f32]) -> Re
     let (g, y) = (g.map(Source::typed::<f32>).transpose()?, y.typed::<f32>()?);
     parallel::blocks(out, CHEAP, &|start, block| {
         g.inspect(|g| g.read_unmerged(start, block));
-        simd::zip(block, &y.cells[start..], |g, y| if y <= 0.0 { 0.0 } else { g });
+        simd::zip(block, &y.elements[start..], |g, y| if y <= 0.0 { 0.0 } else { g });
     })
 }
 
@@ -30,7 +30,7 @@ pub fn through_softmax(
     y: Source<'_>,
     out: HostSliceMut<'_>,
 ) -> Result<()> {
-    let (len, y) = (y.shape[y.shape.len() - 1], y.typed::<f32>()?.cells);
+    let (len, y) = (y.shape[y.shape.len() - 1], y.typed::<f32>()?.elements);
     rows::run::<f32>(g, len, out, &|number, g| {
         let y = &y[number * len..][..len];
         if !log {

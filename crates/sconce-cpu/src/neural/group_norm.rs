@@ -3,7 +3,7 @@
 use sconce_base::{HostSliceMut, Result, match_dtype, unsupported};
 
 use super::rows;
-use crate::memory::cell::{Cell, Real};
+use crate::memory::element::{Numeric, Real};
 use crate::memory::strided::Source;
 use crate::simd::vectorized;
 
@@ -14,7 +14,7 @@ pub struct GroupNorm<'a> {
     pub bias: Source<'a>,
     pub groups: usize,
     pub eps: f64,
-    /// How many consecutive cells of the result belong to one channel.
+    /// How many consecutive elements of the result belong to one channel.
     pub run: usize,
 }
 
@@ -28,7 +28,7 @@ impl GroupNorm<'_> {
         )
     }
 
-    fn apply_to<T: Cell<Wide: Real>>(
+    fn apply_to<T: Numeric<Wide: Real>>(
         &self,
         x: Option<Source<'_>>,
         out: HostSliceMut<'_>,

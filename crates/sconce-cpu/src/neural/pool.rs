@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use sconce_base::{Element, HostSliceMut, Result, match_dtype, unsupported, with_capacity};
 
-use crate::memory::cell::{Cell, convert, zeros};
+use crate::memory::element::{Numeric, convert, zeros};
 use crate::memory::runs::read_run;
 use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, BLOCK};
@@ -138,7 +138,7 @@ struct Windows {
 }
 
 impl Windows {
-    fn fold<T: Cell, F: Fold<T::Wide>, U: Element>(
+    fn fold<T: Numeric, F: Fold<T::Wide>, U: Element>(
         &self,
         x: Strided<'_, T>,
         out: &mut [U],
@@ -152,7 +152,7 @@ impl Windows {
         }
     }
 
-    fn fold_planes<T: Cell, F: Fold<T::Wide>, U: Element>(
+    fn fold_planes<T: Numeric, F: Fold<T::Wide>, U: Element>(
         &self,
         x: Strided<'_, T>,
         out: &mut [U],
@@ -160,14 +160,14 @@ impl Windows {
     ) -> Result<()> {
         let (planes, plane) = x.axes.split_at(x.axes.shape.len() - 2);
         let (width, len) = (plane.shape[1], self.rows.len() * self.columns.len());
-        let offsets: Vec<_> = (0..plane.numel()).map(|pixel| plane.cell(pixel)).collect();
+        let offsets: Vec<_> = (0..plane.numel()).map(|pixel| plane.element(pixel)).collect();
         parallel::chunks(out, LANES * len, LANES * (plane.numel() + len), &|start, chunk| {
             let mut pixels = vec![[T::Wide::default(); LANES]; offsets.len()];
             for (first, out) in (start / len..).step_by(LANES).zip(chunk.chunks_mut(LANES * len)) {
                 for lane in 0..out.len() / len {
-                    let cells = &x.cells[planes.cell(first + lane)..];
+                    let elements = &x.elements[planes.element(first + lane)..];
                     for (pixel, &offset) in pixels.iter_mut().zip(&offsets) {
-                        pixel[lane] = convert(cells[offset]);
+                        pixel[lane] = convert(elements[offset]);
                     }
                 }
                 vectorized(
@@ -195,7 +195,7 @@ impl Windows {
         })
     }
 
-    fn fold_rows<T: Cell, F: Fold<T::Wide>, U: Element>(
+    fn fold_rows<T: Numeric, F: Fold<T::Wide>, U: Element>(
         &self,
         x: Strided<'_, T>,
         out: &mut [U],
@@ -216,18 +216,18 @@ impl Windows {
             let mut reader = RowReader::new(width, plane.strides[1])?;
             let (mut number, mut row) =
                 (start / len / self.rows.len(), start / len % self.rows.len());
-            let mut cells = &x.cells[planes.cell(number)..];
+            let mut elements = &x.elements[planes.element(number)..];
             vectorized(
                 #[inline(always)]
                 || {
                     for out in chunk.chunks_mut(len) {
                         if row == self.rows.len() {
                             (number, row) = (number + 1, 0);
-                            cells = &x.cells[planes.cell(number)..];
+                            elements = &x.elements[planes.element(number)..];
                         }
                         line.fill(F::empty());
                         for y in stepping(&self.rows[row], self.steps[0]) {
-                            let values = reader.read(&cells[y * plane.strides[0]..]);
+                            let values = reader.read(&elements[y * plane.strides[0]..]);
                             for (at, (total, &value)) in line.iter_mut().zip(values).enumerate() {
                                 *total = F::merge(*total, F::one(value, y * width + at));
                             }
@@ -301,29 +301,29 @@ fn fold_window<T: Element, F: Fold<T>>(
 
 #[inline(always)]
 fn merge_every<T: Element, F: Fold<T>>(stride: usize, totals: &mut [F::Total], line: &[F::Total]) {
-    for (total, cells) in totals.iter_mut().zip(line.chunks_exact(stride)) {
-        *total = F::merge(*total, cells[0]);
+    for (total, elements) in totals.iter_mut().zip(line.chunks_exact(stride)) {
+        *total = F::merge(*total, elements[0]);
     }
 }
 
-/// Lends rows as consecutive cells of the type that arithmetic runs in.
-struct RowReader<T: Cell> {
+/// Lends rows as consecutive elements of the type that arithmetic runs in.
+struct RowReader<T: Numeric> {
     stride: usize,
     gathered: Vec<T>,
     widened: Vec<T::Wide>,
 }
 
-impl<T: Cell> RowReader<T> {
+impl<T: Numeric> RowReader<T> {
     fn new(len: usize, stride: usize) -> Result<Self> {
         Ok(Self { stride, gathered: zeros(len)?, widened: zeros(len)? })
     }
 
     #[inline(always)]
-    fn read<'a>(&'a mut self, cells: &'a [T]) -> &'a [T::Wide] {
+    fn read<'a>(&'a mut self, elements: &'a [T]) -> &'a [T::Wide] {
         let row = match self.stride {
-            1 => &cells[..self.gathered.len()],
+            1 => &elements[..self.gathered.len()],
             stride => {
-                read_run(cells, stride, &mut self.gathered);
+                read_run(elements, stride, &mut self.gathered);
                 &self.gathered
             }
         };

@@ -5,7 +5,7 @@ use std::hint::select_unpredictable;
 use sconce_base::Result;
 
 use super::Pooling;
-use crate::memory::cell::zeros;
+use crate::memory::element::zeros;
 use crate::memory::strided::Source;
 use crate::parallel::{self, POLYNOMIAL};
 
@@ -13,13 +13,13 @@ impl Pooling {
     /// Fills `out` with the sum of `g` over the windows in which an element of `x` is the first
     /// greatest. `x` is contiguous.
     pub fn route(&self, x: Source<'_>, g: Source<'_>, out: &mut [f32]) -> Result<()> {
-        let (x, g) = (x.typed::<f32>()?.cells, g.typed::<f32>()?);
+        let (x, g) = (x.typed::<f32>()?.elements, g.typed::<f32>()?);
         let ([height, width], [down, across]) = (self.input, self.dilation);
         let [rows, columns] = [0, 1]
             .map(|axis| Vec::from_iter((0..self.output[axis]).map(|at| self.window(axis, at))));
         let (area, count) = (height * width, rows.len() * columns.len());
         parallel::chunks(out, area, area.saturating_mul(POLYNOMIAL), &|start, chunk| {
-            // The cells of a window from its first, for the shape of window that came last.
+            // The offsets in a window from its first element, for the shape of window that came last.
             let (mut shape, mut places, mut slopes) = ([0; 2], Vec::new(), zeros(count)?);
             for (plane, out) in (start / area..).zip(chunk.chunks_mut(area)) {
                 let x = &x[plane * area..][..area];
@@ -43,17 +43,22 @@ impl Pooling {
     }
 }
 
-/// Among the first cell and those at `places`. NaN is the greatest.
+/// Among the first element and those at `places`. NaN is the greatest.
 #[inline(always)]
-fn first_greatest(cells: &[f32], places: &[usize]) -> usize {
-    let (mut best, mut found, mut sum) = (cells[0], 0, cells[0]);
+fn first_greatest(elements: &[f32], places: &[usize]) -> usize {
+    let (mut best, mut found, mut sum) = (elements[0], 0, elements[0]);
     for &place in places {
-        let value = cells[place];
+        let value = elements[place];
         found = select_unpredictable(value > best, place, found);
         (best, sum) = (if value > best { value } else { best }, sum + value);
     }
     if sum.is_nan() {
-        return [0].iter().chain(places).copied().find(|&at| cells[at].is_nan()).unwrap_or(found);
+        return [0]
+            .iter()
+            .chain(places)
+            .copied()
+            .find(|&at| elements[at].is_nan())
+            .unwrap_or(found);
     }
     found
 }

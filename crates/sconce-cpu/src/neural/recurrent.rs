@@ -164,15 +164,15 @@ impl Recurrence<'_> {
     }
 }
 
-/// The first `N` runs of `width` cells.
+/// The first `N` runs of `width` elements.
 #[inline(always)]
-fn runs<const N: usize>(cells: &[f32], width: usize) -> [&[f32]; N] {
-    std::array::from_fn(|at| &cells[at * width..][..width])
+fn runs<const N: usize>(elements: &[f32], width: usize) -> [&[f32]; N] {
+    std::array::from_fn(|at| &elements[at * width..][..width])
 }
 
 #[inline(always)]
-fn runs_mut<const N: usize>(cells: &mut [f32], width: usize) -> [&mut [f32]; N] {
-    let mut runs = cells.chunks_exact_mut(width);
+fn runs_mut<const N: usize>(elements: &mut [f32], width: usize) -> [&mut [f32]; N] {
+    let mut runs = elements.chunks_exact_mut(width);
     std::array::from_fn(|_| &mut runs.next().unwrap_or_default()[..width])
 }
 

@@ -14,15 +14,15 @@ pub fn rope([x, cos, sin]: [Source<'_>; 3], neighbours: bool, out: &mut [f32]) -
     let outer = x.axes.split_at(x.axes.shape.len() - 1).0;
     parallel::chunks(out, 2 * half, 2 * half, &|start, out| {
         let first = start / (2 * half);
-        outer.runs(first, out.len() / (2 * half), |cell, rows| {
+        outer.runs(first, out.len() / (2 * half), |element, rows| {
             vectorized(
                 #[inline(always)]
                 || {
                     let top = (first + rows.start) % length;
                     for (step, row) in rows.enumerate() {
-                        let cos = &cos.cells[(top + step) * cos.axes.strides[0]..][..half];
-                        let sin = &sin.cells[(top + step) * sin.axes.strides[0]..][..half];
-                        let x = &x.cells[cell + step * outer.inner_stride()..][..2 * half];
+                        let cos = &cos.elements[(top + step) * cos.axes.strides[0]..][..half];
+                        let sin = &sin.elements[(top + step) * sin.axes.strides[0]..][..half];
+                        let x = &x.elements[element + step * outer.inner_stride()..][..2 * half];
                         turn(x, cos, sin, neighbours, &mut out[row * 2 * half..][..2 * half]);
                     }
                 },

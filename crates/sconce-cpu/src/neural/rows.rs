@@ -7,7 +7,7 @@ use sconce_base::{DType, Element, HostSliceMut, Result, match_dtype, unsupported
 
 use super::short_softmax;
 use crate::elementwise::unary::Functions;
-use crate::memory::cell::{Cell, Real, as_singles, convert, zeros};
+use crate::memory::element::{Numeric, Real, as_singles, convert, zeros};
 use crate::memory::strided::Source;
 use crate::parallel::{self, BLOCK, POLYNOMIAL, with_scratch};
 use crate::product::matmul::match_single;
@@ -23,7 +23,7 @@ pub enum RowFunction<'a> {
     Norm { center: bool, weight: Source<'a>, bias: Option<Source<'a>>, eps: f64 },
 }
 
-/// Applies `op` to each `len` cells of `out`, after filling them from `x` if there is one.
+/// Applies `op` to each `len` elements of `out`, after filling them from `x` if there is one.
 pub fn map_rows(
     op: RowFunction<'_>,
     x: Option<Source<'_>>,
@@ -37,11 +37,11 @@ pub fn map_rows(
             RowFunction::Softmax { log } if T::DTYPE != DType::F64 && len <= short_softmax::LONGEST => {
                 match_single!(T::DTYPE, S => short_softmax::run::<S>(log, x.map(Source::typed).transpose()?, len, out.typed()?))
             }
-            RowFunction::Softmax { log: false } if <T as Cell>::Wide::DTYPE == DType::F32 => {
+            RowFunction::Softmax { log: false } if <T as Numeric>::Wide::DTYPE == DType::F32 => {
                 match_single!(T::DTYPE, S => run::<S>(x, len, out, &|_, row| softmax_single(row)))
             }
             RowFunction::Softmax { log } => {
-                let exp = <T as Cell>::Wide::kernel(UnaryOp::Exp)?.run;
+                let exp = <T as Numeric>::Wide::kernel(UnaryOp::Exp)?.run;
                 run::<T>(x, len, out, &|_, row| if log { log_softmax(row, exp) } else { softmax(row, exp) })
             }
             RowFunction::Norm { center, weight, bias, eps } => {
@@ -53,12 +53,12 @@ pub fn map_rows(
     )
 }
 
-/// Divides each `len` cells of the contiguous `x`, or else of `out`, by their length as a vector, or
+/// Divides each `len` elements of the contiguous `x`, or else of `out`, by their length as a vector, or
 /// by `eps` if that is greater.
 pub fn unit_rows(x: Option<Source<'_>>, len: usize, eps: f64, out: &mut [f32]) -> Result<()> {
     let x = x.map(Source::typed::<f32>).transpose()?;
     parallel::units(out, len, 2 * len, &|number, out| {
-        let row = x.map(|x| &x.cells[number * len..][..len]);
+        let row = x.map(|x| &x.elements[number * len..][..len]);
         let length = (single_sums::moments(row.unwrap_or(out), 0.0)[1] as f32).sqrt();
         let divisor = if length < eps as f32 { eps as f32 } else { length };
         match row {
@@ -70,7 +70,7 @@ pub fn unit_rows(x: Option<Source<'_>>, len: usize, eps: f64, out: &mut [f32]) -
 }
 
 /// `function` also gets the number of the row.
-pub(super) fn run<T: Cell>(
+pub(super) fn run<T: Numeric>(
     x: Option<Source<'_>>,
     len: usize,
     out: HostSliceMut<'_>,

@@ -21,7 +21,7 @@ pub const LONGEST_COLUMN: usize = 256;
 /// How many rows go together.
 const TOGETHER: usize = 128;
 
-/// Applies softmax or its `log` to each `len` cells of `out`, after filling them from `x` if there is one.
+/// Applies softmax or its `log` to each `len` elements of `out`, after filling them from `x` if there is one.
 pub(super) fn run<T: Single>(
     log: bool,
     x: Option<Strided<'_, T>>,
@@ -62,15 +62,16 @@ pub fn softmax_of_columns(
     let (x, work) =
         (x.map(Source::typed::<f32>).transpose()?, (len * inner).saturating_mul(POLYNOMIAL));
     parallel::divisible_units(out, len * inner, work, &|number, out| {
-        let from = x.map(|x| Matrix::row_major(&x.cells[number * out.len()..][..out.len()], inner));
+        let from =
+            x.map(|x| Matrix::row_major(&x.elements[number * out.len()..][..out.len()], inner));
         let counts = [1, inner.div_ceil(4 * BLOCK / len).next_multiple_of(2)];
         let parts = MatrixMut::row_major(out, inner).into_grid(counts, [1, LINE]);
         parallel::each(parallel::threads_for(work), parts, |([_, left], mut out)| {
             let width = out.shape()[1];
             with_floats((2 * len + 1) * width, |space| {
                 let (columns, spare) = space.split_at_mut(len * width);
-                for (row, cells) in columns.chunks_mut(width).enumerate() {
-                    cells.copy_from_slice(
+                for (row, elements) in columns.chunks_mut(width).enumerate() {
+                    elements.copy_from_slice(
                         from.map_or(out.row(row), |x| &x.row(row)[left..][..width]),
                     );
                 }
@@ -83,34 +84,34 @@ pub fn softmax_of_columns(
     })
 }
 
-/// `cells` has a column for each of `totals`. That and `powers` are working space.
-fn down_columns(log: bool, cells: &mut [f32], powers: &mut [f32], totals: &mut [f32]) {
+/// `elements` has a column for each of `totals`. That and `powers` are working space.
+fn down_columns(log: bool, elements: &mut [f32], powers: &mut [f32], totals: &mut [f32]) {
     totals.fill(f32::NEG_INFINITY);
-    fold_rows(totals, cells, |most, x| if x > most { x } else { most });
-    map_rows(cells, totals, |x, most| x - most);
+    fold_rows(totals, elements, |most, x| if x > most { x } else { most });
+    map_rows(elements, totals, |x, most| x - most);
     let powers = if log {
-        powers.copy_from_slice(cells);
+        powers.copy_from_slice(elements);
         powers
     } else {
-        &mut *cells
+        &mut *elements
     };
     vecmath::Exp {}.map_mut(powers);
     totals.fill(0.0);
     fold_rows(totals, powers, |sum, power| sum + power);
     if log {
         vecmath::Ln {}.map_mut(totals);
-        map_rows(cells, totals, |x, log_total| x - log_total);
+        map_rows(elements, totals, |x, log_total| x - log_total);
     } else {
-        map_rows(cells, totals, |power, total| power / total);
+        map_rows(elements, totals, |power, total| power / total);
     }
 }
 
 #[inline(always)]
-fn fold_rows(totals: &mut [f32], cells: &[f32], merge: impl Fn(f32, f32) -> f32) {
+fn fold_rows(totals: &mut [f32], elements: &[f32], merge: impl Fn(f32, f32) -> f32) {
     vectorized(
         #[inline(always)]
         || {
-            for row in cells.chunks_exact(totals.len()) {
+            for row in elements.chunks_exact(totals.len()) {
                 totals.iter_mut().zip(row).for_each(|(total, &x)| *total = merge(*total, x));
             }
         },
@@ -118,11 +119,11 @@ fn fold_rows(totals: &mut [f32], cells: &[f32], merge: impl Fn(f32, f32) -> f32)
 }
 
 #[inline(always)]
-fn map_rows(cells: &mut [f32], totals: &[f32], function: impl Fn(f32, f32) -> f32) {
+fn map_rows(elements: &mut [f32], totals: &[f32], function: impl Fn(f32, f32) -> f32) {
     vectorized(
         #[inline(always)]
         || {
-            for row in cells.chunks_exact_mut(totals.len()) {
+            for row in elements.chunks_exact_mut(totals.len()) {
                 row.iter_mut().zip(totals).for_each(|(x, &total)| *x = function(*x, total));
             }
         },

@@ -1,6 +1,6 @@
 //! Cutting work into tasks for threads.
 //!
-//! Work is counted in cheap operations on one cell. Bodies are `dyn`, so that this is compiled
+//! Work is counted in cheap operations on one element. Bodies are `dyn`, so that this is compiled
 //! once for each element type and not once for each kernel.
 
 mod team;
@@ -14,10 +14,10 @@ pub use team::{Threads, on_threads};
 pub(crate) const CHEAP: usize = 1;
 /// The work of a vectorised polynomial.
 pub(crate) const POLYNOMIAL: usize = 4;
-/// The work of a call for each cell.
+/// The work of a call for each element.
 pub(crate) const SCALAR: usize = 32;
 
-/// How many cells an element-wise kernel handles at once. A few such blocks fit the L1 cache.
+/// How many elements an element-wise kernel handles at once. A few such blocks fit the L1 cache.
 pub(crate) const BLOCK: usize = 1024;
 
 /// Less work than this is done sooner than its data moves to another core.
@@ -52,12 +52,12 @@ pub(crate) fn each<T: Send>(
     let len = tasks.len().div_ceil(threads).max(1);
     let runs: Vec<_> = tasks.chunks_mut(len).map(|run| Mutex::new(run.iter_mut())).collect();
     let failure = OnceLock::new();
-    team::share(runs.len(), &|seat| {
-        for turn in seat..seat + runs.len() {
+    team::share(runs.len(), &|worker| {
+        for turn in worker..worker + runs.len() {
             let next = || {
                 let mut run =
                     runs[turn % runs.len()].lock().unwrap_or_else(PoisonError::into_inner);
-                if turn == seat { run.next() } else { run.next_back() }?.take()
+                if turn == worker { run.next() } else { run.next_back() }?.take()
             };
             if let Err(error) = std::iter::from_fn(next).try_for_each(&body) {
                 failure.get_or_init(|| error);
@@ -67,62 +67,66 @@ pub(crate) fn each<T: Send>(
     failure.into_inner().map_or(Ok(()), Err)
 }
 
-/// Calls `body` on whole numbers of `unit` cells, each of which is `work`, with the position of the
-/// first cell. The last unit may be short.
+/// Calls `body` on whole numbers of `unit` elements, each of which is `work`, with the position of the
+/// first element. The last unit may be short.
 pub(crate) fn chunks<T: Send>(
-    cells: &mut [T],
+    elements: &mut [T],
     unit: usize,
     work: usize,
     body: Body<'_, T, Result<()>>,
 ) -> Result<()> {
-    let units = cells.len().div_ceil(unit);
+    let units = elements.len().div_ceil(unit);
     let threads = threads_for(units.saturating_mul(work)).min(units);
     if threads <= 1 {
-        return body(0, cells);
+        return body(0, elements);
     }
     let len = unit * TASK.div_ceil(work).max(units.div_ceil(threads * TASKS_PER_THREAD));
-    each(threads, cells.chunks_mut(len).enumerate(), |(task, chunk)| body(task * len, chunk))
+    each(threads, elements.chunks_mut(len).enumerate(), |(task, chunk)| body(task * len, chunk))
 }
 
 /// As [`units`], for a `body` that can share a run among threads itself. It is left to, if the
 /// runs are too few to keep them all busy.
 pub(crate) fn divisible_units<T: Send>(
-    cells: &mut [T],
+    elements: &mut [T],
     unit: usize,
     work: usize,
     body: Body<'_, T, Result<()>>,
 ) -> Result<()> {
-    let (count, threads) = (cells.len() / unit, threads_for(work / 16));
+    let (count, threads) = (elements.len() / unit, threads_for(work / 16));
     let is_uneven = count < 4 * threads && !count.is_multiple_of(threads);
-    units(cells, unit, if is_uneven { 0 } else { work }, body)
+    units(elements, unit, if is_uneven { 0 } else { work }, body)
 }
 
-/// Calls `body` on each run of `unit` cells, with the run's number. Each is `work`, in cheap operations.
+/// Calls `body` on each run of `unit` elements, with the run's number. Each is `work`, in cheap operations.
 pub fn units<T: Send>(
-    cells: &mut [T],
+    elements: &mut [T],
     unit: usize,
     work: usize,
     body: Body<'_, T, Result<()>>,
 ) -> Result<()> {
-    chunks(cells, unit, work, &|start, chunk| {
+    chunks(elements, unit, work, &|start, chunk| {
         (start / unit..).zip(chunk.chunks_mut(unit)).try_for_each(|(number, run)| body(number, run))
     })
 }
 
-/// Calls `body` on each [`BLOCK`] of cells, each of which is `cost`, with its first position.
+/// Calls `body` on each [`BLOCK`] of elements, each of which is `cost`, with its first position.
 #[inline]
-pub(crate) fn blocks<T: Send>(cells: &mut [T], cost: usize, body: Body<'_, T, ()>) -> Result<()> {
-    if cells.len() <= BLOCK {
-        body(0, cells);
+pub(crate) fn blocks<T: Send>(
+    elements: &mut [T],
+    cost: usize,
+    body: Body<'_, T, ()>,
+) -> Result<()> {
+    if elements.len() <= BLOCK {
+        body(0, elements);
         return Ok(());
     }
-    units(cells, BLOCK, cost.saturating_mul(BLOCK), &|number, block| {
+    units(elements, BLOCK, cost.saturating_mul(BLOCK), &|number, block| {
         body(number * BLOCK, block);
         Ok(())
     })
 }
 
-/// Lends `len` cells of `value` on the stack. `len` is at most [`BLOCK`].
+/// Lends `len` elements of `value` on the stack. `len` is at most [`BLOCK`].
 #[inline]
 pub(crate) fn with_scratch<T: Copy, R>(
     len: usize,
@@ -132,12 +136,12 @@ pub(crate) fn with_scratch<T: Copy, R>(
     // Filling a whole block would take longer than the op on a tiny tensor.
     const SMALL: usize = 64;
     let (mut small, mut large);
-    let cells: &mut [T] = if len <= SMALL {
+    let elements: &mut [T] = if len <= SMALL {
         small = [value; SMALL];
         &mut small
     } else {
         large = [value; BLOCK];
         &mut large
     };
-    body(&mut cells[..len])
+    body(&mut elements[..len])
 }

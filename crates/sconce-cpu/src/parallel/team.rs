@@ -37,9 +37,9 @@ impl<'a> Job<'a> {
     }
 
     /// Does a thread's part, and keeps a panic for [`finish`](Self::finish) to pass on.
-    fn run(&self, seat: usize) {
+    fn run(&self, worker: usize) {
         let was_in_job = IN_JOB.replace(true);
-        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| (self.work)(seat))) {
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| (self.work)(worker))) {
             *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
         }
         IN_JOB.set(was_in_job);
@@ -77,13 +77,13 @@ impl Board {
     }
 
     /// Joins the job that is on offer, if there is one.
-    fn visit(&self, seat: usize) {
+    fn visit(&self, worker: usize) {
         self.visitors.fetch_add(1, SeqCst);
         // SAFETY: a `Posting` is dropped before its job. It clears `job` and then waits for
         // `visitors` to be 0. This thread counted itself first, so it reads null or a job that waits
         // for it.
         if let Some(job) = unsafe { self.job.load(SeqCst).as_ref() } {
-            job.run(seat);
+            job.run(worker);
         }
         self.visitors.fetch_sub(1, SeqCst);
     }
@@ -108,7 +108,7 @@ static TAKEN: AtomicBool = AtomicBool::new(false);
 /// How many jobs there have been on it.
 static POSTED: AtomicUsize = AtomicUsize::new(0);
 /// How many threads the latest job wants.
-static SEATS: AtomicUsize = AtomicUsize::new(0);
+static WORKERS: AtomicUsize = AtomicUsize::new(0);
 
 /// The helpers, and the process that has them. A thread that cannot be started is done without.
 static HELPERS: LazyLock<(Vec<Thread>, u32)> = LazyLock::new(|| {
@@ -122,6 +122,10 @@ static HELPERS: LazyLock<(Vec<Thread>, u32)> = LazyLock::new(|| {
 /// The size of rayon's global pool, or 1 if its threads cannot be started. Rayon panics at that,
 /// unless it is asked to start them in so many words.
 static GLOBAL_THREADS: LazyLock<usize> = LazyLock::new(|| {
+    // WebAssembly cannot start threads. Asking would spoil the fallback that rayon has for that.
+    if cfg!(target_family = "wasm") {
+        return 1;
+    }
     // The only error with no cause is that the pool has been started already.
     match rayon::ThreadPoolBuilder::new().build_global() {
         Err(error) if error.source().is_some() => 1,
@@ -172,7 +176,7 @@ pub(crate) fn threads() -> usize {
 
 /// Calls `work` on this thread, and on others that are free, to have about `wanted` in all.
 ///
-/// Each call gets its thread's seat, which is 0 for this one, and should take tasks until none is
+/// Each call gets its thread's number, which is 0 for this one, and should take tasks until none is
 /// left: a helper may come late, or not at all.
 pub(crate) fn share(wanted: usize, work: &(dyn Fn(usize) + Sync)) {
     let others = wanted.min(threads()).saturating_sub(1);
@@ -181,9 +185,9 @@ pub(crate) fn share(wanted: usize, work: &(dyn Fn(usize) + Sync)) {
     }
     if let Some(threads) = LENT.get() {
         let job = Job::new(work);
-        threads.run(&|seat| {
-            if seat <= others {
-                job.run(seat);
+        threads.run(&|worker| {
+            if worker <= others {
+                job.run(worker);
             }
         });
         return job.finish();
@@ -197,7 +201,7 @@ pub(crate) fn share(wanted: usize, work: &(dyn Fn(usize) + Sync)) {
         return work(0);
     }
     let _taken = Taken;
-    SEATS.store(others + 1, Relaxed);
+    WORKERS.store(others + 1, Relaxed);
     BOARD.share(work, || {
         POSTED.fetch_add(1, Release);
         helpers.iter().take(others).for_each(Thread::unpark);
@@ -218,21 +222,21 @@ fn share_in_pool(others: usize, work: &(dyn Fn(usize) + Sync)) {
     // The board is gone if this runs in the destructor of another thread-local.
     let shared = OWN_BOARD.try_with(|board| {
         board.share(work, || {
-            for seat in Arc::strong_count(board)..=others {
+            for worker in Arc::strong_count(board)..=others {
                 let board = Arc::clone(board);
-                rayon::spawn(move || board.visit(seat));
+                rayon::spawn(move || board.visit(worker));
             }
         });
     });
     shared.unwrap_or_else(|_| work(0));
 }
 
-fn help(seat: usize) {
+fn help(worker: usize) {
     loop {
         let seen = POSTED.load(Acquire);
-        BOARD.visit(seat);
+        BOARD.visit(worker);
         let idle_since = Instant::now();
-        while !briefly(|| POSTED.load(Acquire) != seen && seat < SEATS.load(Relaxed)) {
+        while !briefly(|| POSTED.load(Acquire) != seen && worker < WORKERS.load(Relaxed)) {
             if idle_since.elapsed() < AWAKE { thread::yield_now() } else { thread::park() }
         }
     }
@@ -275,9 +279,9 @@ mod tests {
             (rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap(), AtomicUsize::new(0));
         let request = || {
             assert!(!IS_SHARING.replace(true), "a task began inside another's kernel");
-            share(3, &|seat| {
-                helped.fetch_add(usize::from(seat > 0), Relaxed);
-                thread::sleep(Duration::from_micros(if seat > 0 { 2000 } else { 500 }));
+            share(3, &|worker| {
+                helped.fetch_add(usize::from(worker > 0), Relaxed);
+                thread::sleep(Duration::from_micros(if worker > 0 { 2000 } else { 500 }));
             });
             IS_SHARING.set(false);
         };
@@ -301,17 +305,17 @@ mod tests {
 
             fn run(&self, work: &(dyn Fn(usize) + Sync)) {
                 thread::scope(|scope| {
-                    (1..3).for_each(|seat| drop(scope.spawn(move || work(seat))));
+                    (1..3).for_each(|worker| drop(scope.spawn(move || work(worker))));
                     work(0);
                 });
             }
         }
 
         for (wanted, expected) in [(2, 0b011), (9, 0b111)] {
-            let seats = AtomicUsize::new(0);
-            let sit = |seat| _ = seats.fetch_or(threads() << seat, Relaxed);
+            let workers = AtomicUsize::new(0);
+            let sit = |worker| _ = workers.fetch_or(threads() << worker, Relaxed);
             on_threads(&Three, || share(wanted, &sit));
-            assert_eq!(seats.into_inner(), expected);
+            assert_eq!(workers.into_inner(), expected);
         }
         let fail = || on_threads(&Three, || share(3, &|_| panic::resume_unwind(Box::new(()))));
         assert!(panic::catch_unwind(fail).is_err());

@@ -5,7 +5,7 @@ use std::array::from_fn;
 use sconce_base::{HostSliceMut, Result};
 
 use super::gemm;
-use crate::memory::cell::{Real, convert, match_real, zeros};
+use crate::memory::element::{Real, convert, match_real, zeros};
 use crate::memory::strided::Source;
 use crate::parallel::{self, SCALAR};
 use crate::simd::{self, vectorized};

@@ -4,7 +4,7 @@ use half::{bf16, f16};
 use sconce_base::{DType, HostSliceMut, Result, match_dtype, unsupported};
 
 use super::narrow;
-use crate::memory::cell::Cell;
+use crate::memory::element::Numeric;
 use crate::memory::matrix::{Matrix, MatrixMut};
 use crate::memory::scratch::with_floats;
 use crate::memory::strided::{Source, Strided};
@@ -74,7 +74,7 @@ pub(crate) fn write_wide<T: Single>(
     }
 }
 
-fn batched<T: Cell>(
+fn batched<T: Numeric>(
     lhs: Source<'_>,
     rhs: Source<'_>,
     out: HostSliceMut<'_>,
@@ -86,7 +86,7 @@ fn batched<T: Cell>(
         (lhs.axes.split_at(batch_axes), rhs.axes.split_at(batch_axes));
     let len = a.shape[0] * b.shape[1];
     parallel::divisible_units(out.typed()?, len, gemm::work(len, a.shape[1]), &|number, out| {
-        multiply(lhs.part(a_batch.cell(number), a), rhs.part(b_batch.cell(number), b), out)
+        multiply(lhs.part(a_batch.element(number), a), rhs.part(b_batch.element(number), b), out)
     })
 }
 

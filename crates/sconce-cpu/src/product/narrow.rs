@@ -5,7 +5,7 @@ use std::array::from_fn;
 
 use sconce_base::{HostSliceMut, Result};
 
-use crate::memory::cell::{Real, match_real};
+use crate::memory::element::{Real, match_real};
 use crate::memory::strided::{Source, Strided};
 use crate::parallel;
 
@@ -40,10 +40,10 @@ fn run<T: Real, const N: usize>(
         let (mut batch, mut first) = (start / N / rows, start / N % rows);
         let (mut rest, mut right) = (chunk.as_chunks_mut::<N>().0, [[T::zero(); N]; MOST_TERMS]);
         while !rest.is_empty() {
-            let (left, cells) =
-                (&lhs.cells[a_batch.cell(batch)..], &rhs.cells[b_batch.cell(batch)..]);
+            let (left, elements) =
+                (&lhs.elements[a_batch.element(batch)..], &rhs.elements[b_batch.element(batch)..]);
             for (term, row) in right[..depth].iter_mut().enumerate() {
-                *row = from_fn(|column| cells[term * b.strides[0] + column * b.strides[1]]);
+                *row = from_fn(|column| elements[term * b.strides[0] + column * b.strides[1]]);
             }
             let own;
             (own, rest) = rest.split_at_mut(rest.len().min(rows - first));

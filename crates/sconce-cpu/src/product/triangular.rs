@@ -3,7 +3,7 @@
 use sconce_base::{HostSliceMut, Result};
 
 use super::gemm;
-use crate::memory::cell::{Real, match_real};
+use crate::memory::element::{Real, match_real};
 use crate::memory::matrix::Matrix;
 use crate::memory::strided::Source;
 use crate::parallel;
@@ -24,7 +24,7 @@ pub fn solve_triangular(
         let ((matrices, matrix), len) = (a.axes.split_at(batch), size * columns);
         parallel::units(out.typed::<T>()?, len, gemm::work(len, size), &|number, x| {
             b.read_unmerged(number * len, x);
-            substitute(Matrix::of(a.part(matrices.cell(number), matrix)), upper, x);
+            substitute(Matrix::of(a.part(matrices.element(number), matrix)), upper, x);
             Ok(())
         })
     })
@@ -42,10 +42,10 @@ fn substitute<T: Real>(a: Matrix<'_, T>, upper: bool, x: &mut [T]) {
                 let (unknown, below) = rest.split_at_mut(columns);
                 let (first, solved) = if upper { (row + 1, below) } else { (0, above) };
                 for (column, known) in (first..).zip(solved.chunks_exact(columns)) {
-                    let factor = a.cells()[row * down + column * across];
+                    let factor = a.elements()[row * down + column * across];
                     unknown.iter_mut().zip(known).for_each(|(x, &known)| *x = *x - factor * known);
                 }
-                let pivot = a.cells()[row * (down + across)];
+                let pivot = a.elements()[row * (down + across)];
                 unknown.iter_mut().for_each(|x| *x = *x / pivot);
             }
         },

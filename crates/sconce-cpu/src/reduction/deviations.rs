@@ -15,8 +15,9 @@ pub fn sums_of_squares(x: Source<'_>, axes: usize, center: bool, out: &mut [f32]
     let count = reduced.numel();
     parallel::units(out, 1, count.saturating_mul(POLYNOMIAL), &|number, out| {
         let total = |of_run: &dyn Fn(&[f32]) -> f64| {
-            let (cells, mut total) = (&x.cells[kept.cell(number)..], 0.0);
-            reduced.runs(0, count, |cell, run| total += of_run(&cells[cell..][..run.len()]));
+            let (elements, mut total) = (&x.elements[kept.element(number)..], 0.0);
+            reduced
+                .runs(0, count, |element, run| total += of_run(&elements[element..][..run.len()]));
             total
         };
         // In two parts, because a large mean is rounded by more than the elements differ.
@@ -37,7 +38,9 @@ pub fn weighted_deviations([g, x, mean]: [Source<'_>; 3], out: &mut [f32]) -> Re
     parallel::units(out, 1, 2 * batch * run, &|channel, out| {
         let of_image = |image: usize| {
             let (start, mean) = ((image * channels + channel) * run, mean[channel]);
-            sum_of_pairs(&g.cells[start..][..run], &x.cells[start..][..run], |g, x| g * (x - mean))
+            sum_of_pairs(&g.elements[start..][..run], &x.elements[start..][..run], |g, x| {
+                g * (x - mean)
+            })
         };
         out[0] = (0..batch).map(of_image).sum::<f64>() as f32;
         Ok(())

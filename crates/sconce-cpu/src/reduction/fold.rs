@@ -7,7 +7,7 @@ use rten_simd::ops::{BitOps, MaskOps, NumOps};
 use rten_simd::{Isa, Simd, SimdOp};
 use sconce_base::{DType, Element, Scalar};
 
-use crate::memory::cell::{as_singles, convert};
+use crate::memory::element::{as_singles, convert};
 use crate::simd::vectorized;
 
 /// How many positions [`Fold::each_of_layers`] takes.
@@ -23,31 +23,33 @@ pub(crate) trait Fold<T: Element> {
     fn merge(a: Self::Total, b: Self::Total) -> Self::Total;
     fn finish(total: Self::Total) -> Scalar;
 
-    /// The total of `cells`, the first of which is at `position`.
-    fn all(cells: &[T], position: usize) -> Self::Total {
-        in_lanes::<T, Self>(cells, position)
+    /// The total of `elements`, the first of which is at `position`.
+    fn all(elements: &[T], position: usize) -> Self::Total {
+        in_lanes::<T, Self>(elements, position)
     }
 
-    /// Adds each of `cells`, which are all at `position`, to a total of its own.
-    fn each(totals: &mut [Self::Total], cells: &[T], position: usize) {
-        crate::simd::zip(totals, cells, move |total, value| {
+    /// Adds each of `elements`, which are all at `position`, to a total of its own.
+    fn each(totals: &mut [Self::Total], elements: &[T], position: usize) {
+        crate::simd::zip(totals, elements, move |total, value| {
             Self::merge(total, Self::one(value, position))
         });
     }
 
     /// As [`each`](Self::each), for consecutive positions.
     fn each_of_layers(totals: &mut [Self::Total], layers: [&[T]; LAYERS], position: usize) {
-        (position..).zip(layers).for_each(|(position, cells)| Self::each(totals, cells, position));
+        (position..)
+            .zip(layers)
+            .for_each(|(position, elements)| Self::each(totals, elements, position));
     }
 }
 
-fn in_lanes<T: Element, F: Fold<T> + ?Sized>(cells: &[T], position: usize) -> F::Total {
+fn in_lanes<T: Element, F: Fold<T> + ?Sized>(elements: &[T], position: usize) -> F::Total {
     // Separate totals let the loop run on vectors, and hide each instruction's latency.
     const LANES: usize = 32;
     vectorized(
         #[inline(always)]
         || {
-            let (groups, rest) = cells.as_chunks::<LANES>();
+            let (groups, rest) = elements.as_chunks::<LANES>();
             let mut total = F::empty();
             if !groups.is_empty() {
                 let mut lanes = [total; LANES];
@@ -181,10 +183,10 @@ impl<T: Element, const MAX: bool> Fold<T> for Extreme<MAX> {
         total.into()
     }
 
-    fn all(cells: &[T], _: usize) -> T {
-        match as_singles(cells).and_then(|cells| ExtremeSingle::<MAX>(cells).dispatch()) {
+    fn all(elements: &[T], _: usize) -> T {
+        match as_singles(elements).and_then(|elements| ExtremeSingle::<MAX>(elements).dispatch()) {
             Some(extreme) => convert(extreme),
-            None => in_lanes::<T, Self>(cells, 0),
+            None => in_lanes::<T, Self>(elements, 0),
         }
     }
 }
@@ -198,11 +200,11 @@ impl<const MAX: bool> SimdOp for ExtremeSingle<'_, MAX> {
     #[inline(always)]
     fn eval<I: Isa>(self, isa: I) -> Option<f32> {
         let (ops, masks, lanes) = (isa.f32(), isa.m32(), isa.f32().len());
-        // It does no harm to meet a cell twice, so the last vector may overlap the one before.
+        // It does no harm to meet an element twice, so the last vector may overlap the one before.
         let last = ops.load(&self.0[self.0.len().checked_sub(lanes)?..]);
         let (mut best, mut are_numbers) = ([last; 2], ops.eq(last, last));
-        for cells in self.0.chunks_exact(lanes) {
-            let x = ops.load(cells);
+        for elements in self.0.chunks_exact(lanes) {
+            let x = ops.load(elements);
             are_numbers = masks.and(are_numbers, ops.eq(x, x));
             best = [best[1], if MAX { ops.max(best[0], x) } else { ops.min(best[0], x) }];
         }
@@ -239,24 +241,24 @@ impl<T: Element, const MAX: bool> Fold<T> for ArgExtreme<MAX> {
     }
 
     // Pairs do not fit vectors, so this finds the value first.
-    fn all(cells: &[T], position: usize) -> Self::Total {
+    fn all(elements: &[T], position: usize) -> Self::Total {
         const GROUP: usize = 32;
-        let best = <Extreme<MAX> as Fold<T>>::all(cells, 0);
-        let is_best = move |&cell: &T| (cell == best) | is_nan(cell);
+        let best = <Extreme<MAX> as Fold<T>>::all(elements, 0);
+        let is_best = move |&element: &T| (element == best) | is_nan(element);
         let has_best = |group: &[T; GROUP]| group.iter().fold(false, |any, it| any | is_best(it));
-        let groups = cells.as_chunks::<GROUP>().0;
+        let groups = elements.as_chunks::<GROUP>().0;
         let passed = GROUP
             * vectorized(
                 #[inline(always)]
                 || groups.iter().position(has_best).unwrap_or(groups.len()),
             );
-        let found = cells[passed..].iter().position(is_best);
+        let found = elements[passed..].iter().position(is_best);
         found.map_or_else(Self::empty, |at| (best, position + passed + at))
     }
 
     // The positions come in order, so a tie keeps the total.
-    fn each(totals: &mut [Self::Total], cells: &[T], position: usize) {
-        for (total, &value) in totals.iter_mut().zip(cells) {
+    fn each(totals: &mut [Self::Total], elements: &[T], position: usize) {
+        for (total, &value) in totals.iter_mut().zip(elements) {
             let wins = Extreme::<MAX>::beats(value, total.0) | (total.1 == usize::MAX);
             *total = select_unpredictable(wins, (value, position), *total);
         }

@@ -6,7 +6,7 @@ use sconce_base::exhaustive::ReduceOp;
 use sconce_base::{DType, Element, HostSliceMut, Result, Scalar, match_dtype};
 
 use super::single_sums::{self, QuickSum};
-use crate::memory::cell::{Cell, convert};
+use crate::memory::element::{Numeric, convert};
 use crate::memory::matrix::cuts;
 use crate::memory::strided::{Axes, Source, Strided};
 use crate::parallel::{self, BLOCK, THRESHOLD, with_scratch};
@@ -52,7 +52,7 @@ struct Reduction<'a, T> {
     reduced: Axes<'a>,
 }
 
-impl<'a, T: Cell> Reduction<'a, T> {
+impl<'a, T: Numeric> Reduction<'a, T> {
     fn new(op: ReduceOp, x: Source<'a>, axes: usize) -> Result<Self> {
         let x = x.typed()?;
         let (kept, reduced) = x.axes.split_at(x.axes.shape.len() - axes);
@@ -97,7 +97,7 @@ impl<'a, T: Cell> Reduction<'a, T> {
             let work = if out.len() < SHORT && count >= THRESHOLD { 0 } else { count };
             parallel::chunks(out, 1, work, &|start, chunk| {
                 for (out, result) in chunk.iter_mut().zip(start..) {
-                    let elements = self.x.part(self.kept.cell(result), self.reduced);
+                    let elements = self.x.part(self.kept.element(result), self.reduced);
                     *out = finish(across::<T, F>(&elements, count)?);
                 }
                 Ok(())
@@ -130,12 +130,12 @@ impl<'a, T: Cell> Reduction<'a, T> {
         mut positions: Range<usize>,
         totals: &mut [F::Total],
     ) {
-        if let Some(cells) = T::as_wide(self.x.cells).filter(|_| has_long_rows(self.kept)) {
+        if let Some(elements) = T::as_wide(self.x.elements).filter(|_| has_long_rows(self.kept)) {
             let end = positions.end - positions.len() % LAYERS;
             self.kept.runs(start, totals.len(), |first, run| {
                 for position in (positions.start..end).step_by(LAYERS) {
                     let layer =
-                        |at| &cells[first + self.reduced.cell(position + at)..][..run.len()];
+                        |at| &elements[first + self.reduced.element(position + at)..][..run.len()];
                     F::each_of_layers(
                         &mut totals[run.clone()],
                         std::array::from_fn(layer),
@@ -147,20 +147,22 @@ impl<'a, T: Cell> Reduction<'a, T> {
         }
         for (start, totals) in (start..).step_by(BLOCK).zip(totals.chunks_mut(BLOCK)) {
             for position in positions.clone() {
-                let layer = self.x.part(self.reduced.cell(position), self.kept);
-                layer.with_wide(start, totals.len(), &mut |cells| F::each(totals, cells, position));
+                let layer = self.x.part(self.reduced.element(position), self.kept);
+                layer.with_wide(start, totals.len(), &mut |elements| {
+                    F::each(totals, elements, position)
+                });
             }
         }
     }
 }
 
-/// Whether the last axis is enough consecutive cells to be worth a call.
+/// Whether the last axis is enough consecutive elements to be worth a call.
 fn has_long_rows(axes: Axes<'_>) -> bool {
     axes.inner_stride() == 1 && axes.shape[axes.shape.len() - 1] >= SHORT
 }
 
 /// Reduces all `count` positions of one result. Where they are cut does not depend on the threads.
-fn across<T: Cell, F: Fold<T::Wide>>(x: &Strided<'_, T>, count: usize) -> Result<F::Total> {
+fn across<T: Numeric, F: Fold<T::Wide>>(x: &Strided<'_, T>, count: usize) -> Result<F::Total> {
     const PIECES: usize = 64;
     if count < THRESHOLD {
         return Ok(piece::<T, F>(x, 0..count));
@@ -174,18 +176,19 @@ fn across<T: Cell, F: Fold<T::Wide>>(x: &Strided<'_, T>, count: usize) -> Result
     Ok(totals.into_iter().fold(F::empty(), F::merge))
 }
 
-fn piece<T: Cell, F: Fold<T::Wide>>(x: &Strided<'_, T>, positions: Range<usize>) -> F::Total {
+fn piece<T: Numeric, F: Fold<T::Wide>>(x: &Strided<'_, T>, positions: Range<usize>) -> F::Total {
     let Range { start, end } = positions;
     let mut total = F::empty();
-    if let Some(cells) = T::as_wide(x.cells).filter(|_| start < end && has_long_rows(x.axes)) {
-        x.axes.runs(start, end - start, |cell, run| {
-            total = F::merge(total, F::all(&cells[cell..][..run.len()], start + run.start));
+    if let Some(elements) = T::as_wide(x.elements).filter(|_| start < end && has_long_rows(x.axes))
+    {
+        x.axes.runs(start, end - start, |element, run| {
+            total = F::merge(total, F::all(&elements[element..][..run.len()], start + run.start));
         });
         return total;
     }
     for first in (start..end).step_by(BLOCK) {
-        x.with_wide(first, BLOCK.min(end - first), &mut |cells| {
-            total = F::merge(total, F::all(cells, first))
+        x.with_wide(first, BLOCK.min(end - first), &mut |elements| {
+            total = F::merge(total, F::all(elements, first))
         });
     }
     total

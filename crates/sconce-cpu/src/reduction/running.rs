@@ -4,7 +4,7 @@ use sconce_base::{HostSliceMut, Order, Result, match_dtype};
 
 use super::fold::is_nan;
 use crate::elementwise::log_add_exp;
-use crate::memory::cell::{convert, match_real};
+use crate::memory::element::{convert, match_real};
 use crate::memory::lanes::map_lanes;
 use crate::memory::strided::Source;
 use crate::parallel::SCALAR;

@@ -4,12 +4,12 @@ use sconce_base::exhaustive::ScanOp;
 use sconce_base::{DType, HostSliceMut, Result, unsupported, with_capacity};
 
 use super::fold::Accumulator;
-use crate::memory::cell::{Cell, convert, zeros};
+use crate::memory::element::{Numeric, convert, zeros};
 use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, BLOCK};
 use crate::simd::vectorized;
 
-/// The work on each cell, which has to wait for the one before it.
+/// The work on each element, which has to wait for the one before it.
 const COST: usize = 2;
 
 /// Threads that write narrower strips would share too many cache lines.
@@ -41,7 +41,7 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    fn of<T: Cell, A: Accumulator>(&self, op: ScanOp, out: HostSliceMut<'_>) -> Result<()> {
+    fn of<T: Numeric, A: Accumulator>(&self, op: ScanOp, out: HostSliceMut<'_>) -> Result<()> {
         let (x, out) = (self.x.map(Source::typed::<T>).transpose()?, out.typed()?);
         match op {
             ScanOp::Sum => self.run(x, out, convert(0), A::plus),
@@ -49,7 +49,7 @@ impl Scan<'_> {
         }
     }
 
-    fn run<T: Cell, A: Accumulator>(
+    fn run<T: Numeric, A: Accumulator>(
         &self,
         x: Option<Strided<'_, T>>,
         out: &mut [T],
@@ -57,7 +57,8 @@ impl Scan<'_> {
         step: impl Fn(A, A) -> A + Copy + Sync,
     ) -> Result<()> {
         let (matrix, columns) = (self.len * self.columns, self.columns);
-        let fill = |start, cells: &mut [T]| x.iter().for_each(|x| x.read_unmerged(start, cells));
+        let fill =
+            |start, elements: &mut [T]| x.iter().for_each(|x| x.read_unmerged(start, elements));
         let threads = parallel::threads_for(out.len().saturating_mul(COST));
         let strips = threads.min(columns / NARROWEST_STRIP);
         if out.len() / matrix < threads && strips > 1 {
@@ -78,9 +79,9 @@ impl Scan<'_> {
             let mut totals = zeros(columns)?;
             for (start, group) in (start..).step_by(group).zip(chunk.chunks_mut(group)) {
                 fill(start, group);
-                for cells in group.chunks_mut(matrix) {
+                for elements in group.chunks_mut(matrix) {
                     totals.fill(empty);
-                    advance(cells, &mut totals, step);
+                    advance(elements, &mut totals, step);
                 }
             }
             Ok(())
@@ -98,12 +99,12 @@ fn cut_into_strips<T>(
     count: usize,
 ) -> Result<Vec<Strip<'_, T>>> {
     let (width, mut strips) = (columns.div_ceil(count), Vec::new());
-    for (start, cells) in (0..).step_by(matrix).zip(out.chunks_mut(matrix)) {
+    for (start, elements) in (0..).step_by(matrix).zip(out.chunks_mut(matrix)) {
         let first = strips.len();
         for _ in 0..columns.div_ceil(width) {
             strips.push(with_capacity(matrix / columns)?);
         }
-        for (start, row) in (start..).step_by(columns).zip(cells.chunks_mut(columns)) {
+        for (start, row) in (start..).step_by(columns).zip(elements.chunks_mut(columns)) {
             let parts = (start..).step_by(width).zip(row.chunks_mut(width));
             strips[first..].iter_mut().zip(parts).for_each(|(strip, part)| strip.push(part));
         }
@@ -112,20 +113,20 @@ fn cut_into_strips<T>(
 }
 
 /// Takes each of `rows` into `totals`, which is as long as one, and leaves the totals so far in it.
-fn advance<T: Cell, A: Accumulator>(rows: &mut [T], totals: &mut [A], step: impl Fn(A, A) -> A) {
-    let take = |total: &mut A, cell: &mut T| {
-        *total = step(*total, convert(*cell));
-        *cell = convert(*total);
+fn advance<T: Numeric, A: Accumulator>(rows: &mut [T], totals: &mut [A], step: impl Fn(A, A) -> A) {
+    let take = |total: &mut A, element: &mut T| {
+        *total = step(*total, convert(*element));
+        *element = convert(*total);
     };
     if let [total] = totals {
-        return rows.iter_mut().for_each(|cell| take(total, cell));
+        return rows.iter_mut().for_each(|element| take(total, element));
     }
     vectorized(
         #[inline(always)]
         || {
             for row in rows.chunks_exact_mut(totals.len()) {
-                for (total, cell) in totals.iter_mut().zip(row) {
-                    take(total, cell);
+                for (total, element) in totals.iter_mut().zip(row) {
+                    take(total, element);
                 }
             }
         },

@@ -10,7 +10,7 @@ use rten_vecmath::Exp;
 use sconce_base::{Result, Scalar};
 
 use super::fold::{Fold, LAYERS};
-use crate::memory::cell::convert;
+use crate::memory::element::convert;
 use crate::memory::scratch::LINE;
 use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, BLOCK, THRESHOLD};
@@ -40,8 +40,8 @@ impl Fold<f32> for QuickSum {
         total.into()
     }
 
-    fn all(cells: &[f32], _: usize) -> f64 {
-        sum(cells)
+    fn all(elements: &[f32], _: usize) -> f64 {
+        sum(elements)
     }
 
     fn each_of_layers(totals: &mut [f64], layers: [&[f32]; LAYERS], _: usize) {
@@ -58,7 +58,7 @@ impl Fold<f32> for QuickSum {
     }
 }
 
-pub(crate) fn sum(cells: &[f32]) -> f64 {
+pub(crate) fn sum(elements: &[f32]) -> f64 {
     struct Total<'a>(&'a [f32]);
 
     impl SimdOp for Total<'_> {
@@ -70,26 +70,26 @@ pub(crate) fn sum(cells: &[f32]) -> f64 {
         }
     }
 
-    Total(cells).dispatch()
+    Total(elements).dispatch()
 }
 
 #[inline(always)]
-fn sum_with<I: Isa, T: Single>(isa: I, cells: &[T]) -> f64 {
+fn sum_with<I: Isa, T: Single>(isa: I, elements: &[T]) -> f64 {
     let (ops, lanes, mut total) = (isa.f32(), isa.f32().len(), 0.0);
-    if let Some(short) = T::as_wide(cells).filter(|cells| cells.len() < 4 * lanes) {
+    if let Some(short) = T::as_wide(elements).filter(|elements| elements.len() < 4 * lanes) {
         let vectors = short.chunks_exact(lanes);
         let mut sum = ops.load_pad(vectors.remainder()).0;
-        for cells in vectors {
-            sum = ops.add(sum, ops.load(cells));
+        for elements in vectors {
+            sum = ops.add(sum, ops.load(elements));
         }
         return ops.sum(sum).into();
     }
-    for block in cells.chunks(32 * 4 * lanes) {
+    for block in elements.chunks(32 * 4 * lanes) {
         let (groups, mut sums) = (block.chunks_exact(4 * lanes), [ops.zero(); 4]);
         let (rest, mut wide) = (groups.remainder(), [0.0; 4 * LINE]);
-        for cells in groups {
+        for elements in groups {
             let ([a, b], [c, d]) =
-                (T::load_pair(isa, cells), T::load_pair(isa, &cells[2 * lanes..]));
+                (T::load_pair(isa, elements), T::load_pair(isa, &elements[2 * lanes..]));
             for (sum, vector) in sums.iter_mut().zip([a, b, c, d]) {
                 *sum = ops.add(*sum, vector);
             }
@@ -100,16 +100,16 @@ fn sum_with<I: Isa, T: Single>(isa: I, cells: &[T]) -> f64 {
         });
         let vectors = rest.chunks_exact(lanes);
         sums[1] = ops.add(sums[1], ops.load_pad(vectors.remainder()).0);
-        for cells in vectors {
-            sums[0] = ops.add(sums[0], ops.load(cells));
+        for elements in vectors {
+            sums[0] = ops.add(sums[0], ops.load(elements));
         }
         total += f64::from(ops.sum(ops.add(ops.add(sums[0], sums[1]), ops.add(sums[2], sums[3]))));
     }
     total
 }
 
-/// The sums of `x - shift` and of its square, over `cells`.
-pub(crate) fn moments(cells: &[f32], shift: f32) -> [f64; 2] {
+/// The sums of `x - shift` and of its square, over `elements`.
+pub(crate) fn moments(elements: &[f32], shift: f32) -> [f64; 2] {
     struct Moments<'a>(&'a [f32], f32);
 
     impl SimdOp for Moments<'_> {
@@ -126,8 +126,8 @@ pub(crate) fn moments(cells: &[f32], shift: f32) -> [f64; 2] {
                 // Two of each take turns, so that neither waits for its last term.
                 let (mut sums, mut squares) =
                     ([rest, ops.zero()], [ops.mul(rest, rest), ops.zero()]);
-                for cells in vectors {
-                    let x = ops.sub(ops.load(cells), shift);
+                for elements in vectors {
+                    let x = ops.sub(ops.load(elements), shift);
                     sums = [sums[1], ops.add(sums[0], x)];
                     squares = [squares[1], ops.mul_add(x, x, squares[0])];
                 }
@@ -138,11 +138,11 @@ pub(crate) fn moments(cells: &[f32], shift: f32) -> [f64; 2] {
         }
     }
 
-    Moments(cells, shift).dispatch()
+    Moments(elements, shift).dispatch()
 }
 
-/// The sum of `exp(x - shift)` over `cells`.
-pub(crate) fn sum_of_powers(cells: &[f32], shift: f32) -> f64 {
+/// The sum of `exp(x - shift)` over `elements`.
+pub(crate) fn sum_of_powers(elements: &[f32], shift: f32) -> f64 {
     struct Powers<'a>(&'a [f32], f32);
 
     impl SimdOp for Powers<'_> {
@@ -157,8 +157,8 @@ pub(crate) fn sum_of_powers(cells: &[f32], shift: f32) -> f64 {
                 let (rest, is_held) = ops.load_pad(vectors.remainder());
                 let mut sum =
                     ops.select(Exp::apply(isa, ops.sub(rest, shift)), ops.zero(), is_held);
-                for cells in vectors {
-                    sum = ops.add(sum, Exp::apply(isa, ops.sub(ops.load(cells), shift)));
+                for elements in vectors {
+                    sum = ops.add(sum, Exp::apply(isa, ops.sub(ops.load(elements), shift)));
                 }
                 total += f64::from(ops.sum(sum));
             }
@@ -166,10 +166,10 @@ pub(crate) fn sum_of_powers(cells: &[f32], shift: f32) -> f64 {
         }
     }
 
-    Powers(cells, shift).dispatch()
+    Powers(elements, shift).dispatch()
 }
 
-/// The sum of `term` of each cell of `a` and its partner in `b`.
+/// The sum of `term` of each element of `a` and its partner in `b`.
 #[inline(always)]
 pub(crate) fn sum_of_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f64 {
     const LANES: usize = 32;
@@ -231,9 +231,9 @@ impl<T: Single> SimdOp for Rows<'_, T> {
     fn eval<I: Isa>(self, isa: I) {
         let (kept, row) = self.x.axes.split_at(self.x.axes.shape.len() - 1);
         for (out, number) in self.out.iter_mut().zip(self.first..) {
-            let cells = &self.x.cells[kept.cell(number)..][..row.shape[0]];
-            let quick = sum_with(isa, cells);
-            let exact = || cells.iter().map(|&cell| convert::<T, f64>(cell)).sum();
+            let elements = &self.x.elements[kept.element(number)..][..row.shape[0]];
+            let quick = sum_with(isa, elements);
+            let exact = || elements.iter().map(|&element| convert::<T, f64>(element)).sum();
             *out = convert(if quick.is_finite() { quick } else { exact() } / self.divisor);
         }
     }

@@ -1,4 +1,4 @@
-//! Fourier transforms of rows, by rustfft and realfft. A complex number is two consecutive cells.
+//! Fourier transforms of rows, by rustfft and realfft. A complex number is two consecutive elements.
 
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
@@ -8,7 +8,7 @@ use rustfft::num_complex::Complex;
 use rustfft::{FftDirection, FftNum, FftPlanner};
 use sconce_base::{DType, Error, HostSliceMut, Result, error, unsupported, with_capacity};
 
-use crate::memory::cell::{Real, convert};
+use crate::memory::element::{Real, convert};
 use crate::memory::lanes::map_lanes;
 use crate::memory::strided::Source;
 
@@ -128,15 +128,15 @@ fn spaces<T: Real>(len: usize, scratch: usize) -> Result<[Vec<Complex<T>>; 2]> {
     Ok([zeros(len)?, zeros(scratch)?])
 }
 
-fn pair<T: Real>(cells: &[T], numbers: &mut [Complex<T>]) {
-    for (number, &[re, im]) in numbers.iter_mut().zip(cells.as_chunks().0) {
+fn pair<T: Real>(elements: &[T], numbers: &mut [Complex<T>]) {
+    for (number, &[re, im]) in numbers.iter_mut().zip(elements.as_chunks().0) {
         *number = Complex::new(re, im);
     }
 }
 
-fn unpair<T: Real>(numbers: &[Complex<T>], scale: T, cells: &mut [T]) {
-    for (cells, number) in cells.as_chunks_mut().0.iter_mut().zip(numbers) {
-        *cells = [number.re * scale, number.im * scale];
+fn unpair<T: Real>(numbers: &[Complex<T>], scale: T, elements: &mut [T]) {
+    for (elements, number) in elements.as_chunks_mut().0.iter_mut().zip(numbers) {
+        *elements = [number.re * scale, number.im * scale];
     }
 }
 

@@ -2,7 +2,7 @@
 
 use sconce_base::{HostSliceMut, Result, with_capacity};
 
-use crate::memory::cell::{Real, convert, match_real};
+use crate::memory::element::{Real, convert, match_real};
 use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, BLOCK, SCALAR};
 
@@ -52,7 +52,7 @@ impl GridSampling {
             }
         }
         parallel::each(threads, tasks.into_iter(), |(image, first, planes)| {
-            // The cell and the weight of each corner that is inside, and where each point's end.
+            // The offset and the weight of each corner that is inside, and where each point's end.
             let (mut corners, mut ends) = (Vec::<(usize, T)>::new(), Vec::new());
             for point in grid[(image * points + first) * axes..].chunks(axes).take(planes[0].len())
             {
@@ -61,20 +61,22 @@ impl GridSampling {
                 };
                 let sides: [_; 3] = std::array::from_fn(|axis| (axis < axes).then(|| sides(axis)));
                 corners.extend((0..1 << axes).filter_map(|corner: usize| {
-                    let (cell, weight) = (0..axes).try_fold((0, 1.0), |(cell, weight), axis| {
-                        let (at, share) = sides[axis]?[corner >> axis & 1]?;
-                        Some((cell + at * space.strides[axis], weight * share))
-                    })?;
-                    Some((cell, convert(weight)))
+                    let (element, weight) =
+                        (0..axes).try_fold((0, 1.0), |(element, weight), axis| {
+                            let (at, share) = sides[axis]?[corner >> axis & 1]?;
+                            Some((element + at * space.strides[axis], weight * share))
+                        })?;
+                    Some((element, convert(weight)))
                 }));
                 ends.push(corners.len());
             }
             for (channel, plane) in planes.into_iter().enumerate() {
-                let (cells, mut start) =
-                    (&x.cells[image * image_stride + channel * channel_stride..], 0);
+                let (elements, mut start) =
+                    (&x.elements[image * image_stride + channel * channel_stride..], 0);
                 for (out, &end) in plane.iter_mut().zip(&ends) {
-                    let terms =
-                        corners[start..end].iter().map(|&(cell, weight)| cells[cell] * weight);
+                    let terms = corners[start..end]
+                        .iter()
+                        .map(|&(element, weight)| elements[element] * weight);
                     (*out, start) = (terms.fold(T::zero(), |sum, term| sum + term), end);
                 }
             }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use sconce_base::{DType, HostSliceMut, Result, with_capacity};
 
-use crate::memory::cell::{Cell, Real, convert, match_real, zeros};
+use crate::memory::element::{Numeric, Real, convert, match_real, zeros};
 use crate::memory::runs::read_run;
 use crate::memory::strided::{Source, Strided};
 use crate::parallel;
@@ -68,7 +68,7 @@ impl Taps {
 
     /// Sets `sums` to the new row `sample`, where each old sample is a `row`.
     #[inline(always)]
-    fn weigh<'a, T: Cell, A: Real>(
+    fn weigh<'a, T: Numeric, A: Real>(
         &self,
         sample: usize,
         row: impl Fn(usize) -> &'a [T],
@@ -110,7 +110,7 @@ pub fn resample(x: Source<'_>, [down, across]: [&Taps; 2], out: HostSliceMut<'_>
 }
 
 /// `A` is the type of the sums.
-fn run<T: Cell, A: Real>(
+fn run<T: Numeric, A: Real>(
     x: Strided<'_, T>,
     down: &Taps,
     across: &Taps,
@@ -133,7 +133,7 @@ fn run<T: Cell, A: Real>(
                     #[inline(always)]
                     || {
                         for (row, out) in (start / width..).zip(chunk.chunks_mut(width)) {
-                            let rows = &x.cells[planes.cell(row / height)..];
+                            let rows = &x.elements[planes.element(row / height)..];
                             down.weigh(row % height, |y| &rows[y * plane.strides[0]..], &mut sums);
                             resample_line(&sums, &across.windows, &weights, &mut line);
                             out.iter_mut().zip(&line).for_each(|(out, &sum)| *out = convert(sum));
@@ -157,12 +157,13 @@ fn run<T: Cell, A: Real>(
                     for (y, &factor) in (*first..).zip(&down.weights[factors.clone()]) {
                         let line = &mut kept[y % slots * width..][..width];
                         if labels[y % slots].replace((number, y)) != Some((number, y)) {
-                            let mut cells = &x.cells[planes.cell(number) + y * plane.strides[0]..];
+                            let mut elements =
+                                &x.elements[planes.element(number) + y * plane.strides[0]..];
                             if plane.strides[1] != 1 {
-                                read_run(cells, plane.strides[1], &mut gathered);
-                                cells = &gathered;
+                                read_run(elements, plane.strides[1], &mut gathered);
+                                elements = &gathered;
                             }
-                            resample_line(cells, &across.windows, &weights, line);
+                            resample_line(elements, &across.windows, &weights, line);
                         }
                         let factor: A = convert(factor);
                         sums.iter_mut().zip(line).for_each(|(sum, x)| *sum = *sum + factor * *x);
@@ -176,13 +177,13 @@ fn run<T: Cell, A: Real>(
 }
 
 #[inline(always)]
-fn resample_line<T: Cell, A: Real>(
-    cells: &[T],
+fn resample_line<T: Numeric, A: Real>(
+    elements: &[T],
     windows: &[(usize, Range<usize>)],
     weights: &[A],
     line: &mut [A],
 ) {
-    let term = |at: usize, weight: A| convert::<T, A>(cells[at]) * weight;
+    let term = |at: usize, weight: A| convert::<T, A>(elements[at]) * weight;
     for (out, (first, own)) in line.iter_mut().zip(windows) {
         *out = match weights[own.clone()] {
             [] => A::zero(),

@@ -68,7 +68,8 @@ fn resnet18_matches_pytorch() -> Result<()> {
     let files = ModelFiles::open(expected.model())?;
     for name in devices() {
         let device: Device<AnyBackend> = name.parse()?;
-        let pixels = (0..3 * 224 * 224).map(|cell| (7 * cell % 251) as f32 / 125.0 - 1.0).collect();
+        let pixels =
+            (0..3 * 224 * 224).map(|element| (7 * element % 251) as f32 / 125.0 - 1.0).collect();
         let logits = ResNet18::load(&files, &device)?.forward(Tensor::from_vec(
             pixels,
             [1, 3, 224, 224],

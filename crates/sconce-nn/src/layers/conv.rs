@@ -9,8 +9,9 @@ use super::params::{value_of, weight_and_bias};
 use crate::{Module, Param};
 
 macro_rules! convolution {
-    ($Layer:ident, $op:ident, $Options:ty, $Size:ty, [$first:ident, $second:ident]) => {
+    ($Layer:ident, $op:ident, $Options:ty, $Size:ty, [$first:ident, $second:ident], $new:literal, $input:expr => $output:expr) => {
         #[doc = concat!("[`Tensor::", stringify!($op), "`] with its weight, bias and options.")]
+        #[doc = example!($Layer: $new, F32 $input => $output)]
         #[derive(Clone, Debug, Module)]
         #[module(crate = crate)]
         pub struct $Layer<B: Backend> {
@@ -47,24 +48,30 @@ macro_rules! convolution {
     };
 }
 
-convolution!(Conv1d, conv1d, Conv1dOptions, usize, [outputs, inputs]);
-convolution!(Conv2d, conv2d, Conv2dOptions, [usize; 2], [outputs, inputs]);
-convolution!(Conv3d, conv3d, Conv3dOptions, [usize; 3], [outputs, inputs]);
-convolution!(ConvTranspose1d, conv_transpose1d, ConvTranspose1dOptions, usize, [inputs, outputs]);
-convolution!(
-    ConvTranspose2d,
-    conv_transpose2d,
-    ConvTranspose2dOptions,
-    [usize; 2],
-    [inputs, outputs]
-);
-convolution!(
-    ConvTranspose3d,
-    conv_transpose3d,
-    ConvTranspose3dOptions,
-    [usize; 3],
-    [inputs, outputs]
-);
+convolution! {
+    Conv1d, conv1d, Conv1dOptions, usize, [outputs, inputs],
+    "new(3, 16, 3, Default::default(), &device)?", [1, 3, 8] => [1, 16, 6]
+}
+convolution! {
+    Conv2d, conv2d, Conv2dOptions, [usize; 2], [outputs, inputs],
+    "new(3, 16, [3, 3], Default::default(), &device)?", [1, 3, 8, 8] => [1, 16, 6, 6]
+}
+convolution! {
+    Conv3d, conv3d, Conv3dOptions, [usize; 3], [outputs, inputs],
+    "new(3, 16, [3, 3, 3], Default::default(), &device)?", [1, 3, 8, 8, 8] => [1, 16, 6, 6, 6]
+}
+convolution! {
+    ConvTranspose1d, conv_transpose1d, ConvTranspose1dOptions, usize, [inputs, outputs],
+    "new(3, 16, 3, Default::default(), &device)?", [1, 3, 8] => [1, 16, 10]
+}
+convolution! {
+    ConvTranspose2d, conv_transpose2d, ConvTranspose2dOptions, [usize; 2], [inputs, outputs],
+    "new(3, 16, [3, 3], Default::default(), &device)?", [1, 3, 8, 8] => [1, 16, 10, 10]
+}
+convolution! {
+    ConvTranspose3d, conv_transpose3d, ConvTranspose3dOptions, [usize; 3], [inputs, outputs],
+    "new(3, 16, [3, 3, 3], Default::default(), &device)?", [1, 3, 8, 8, 8] => [1, 16, 10, 10, 10]
+}
 
 /// A window's size, for any number of axes.
 trait Window {

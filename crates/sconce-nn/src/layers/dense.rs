@@ -3,10 +3,11 @@
 use sconce_core::{Backend, Device, Error, ErrorKind, QuantizedLinearOptions, Result, Tensor};
 
 use super::params::{param, value_of, weight_and_bias};
-use crate::cell::Value;
+use crate::slot::Value;
 use crate::{Init, Module, Param};
 
 /// `x · weightᵀ + bias`, over the last axis.
+#[doc = example!(Linear: "new(4, 2, &device)?", F32 [5, 4] => [5, 2])]
 #[derive(Clone, Debug, Module)]
 #[module(crate = crate)]
 #[non_exhaustive]
@@ -34,7 +35,7 @@ impl<B: Backend> Linear<B> {
     /// Turns `[.., inputs]` into `[.., outputs]`.
     pub fn forward(&self, x: Tensor<B>) -> Result<Tensor<B>> {
         let bias = value_of(&self.bias)?;
-        match self.weight.cell.value()? {
+        match self.weight.slot.value()? {
             Value::Plain(weight) => x.linear(weight, bias.as_ref()),
             Value::Quantized(weight) => {
                 let options =
@@ -46,6 +47,7 @@ impl<B: Backend> Linear<B> {
 }
 
 /// A table with one row for each id.
+#[doc = example!(Embedding: "new(100, 8, &device)?", I64 [2, 5] => [2, 5, 8])]
 #[derive(Clone, Debug, Module)]
 #[module(crate = crate)]
 #[non_exhaustive]
@@ -76,7 +78,7 @@ impl<B: Backend> Embedding<B> {
 
     /// Turns `I64` ids of any shape into `[.., width]`. An unknown id is an `Index` error.
     pub fn forward(&self, ids: Tensor<B>) -> Result<Tensor<B>> {
-        let table = match self.weight.cell.value()? {
+        let table = match self.weight.slot.value()? {
             Value::Plain(table) => table,
             Value::Quantized(table) => return table.lookup(ids),
         };

@@ -5,7 +5,18 @@ use sconce_core::{Backend, Error, ErrorKind, Generator, Result, Tensor};
 use crate::check::in_range;
 use crate::{Mode, Module};
 
-/// Zeroes elements at random while training.
+/// Zeroes elements at random while training, and scales the others up.
+///
+/// ```
+/// use sconce::nn::{Dropout, Module, SharedGenerator};
+/// use sconce::{NdArray, prelude::*};
+///
+/// let (dropout, x) = (Dropout::new(0.5)?, Tensor::<NdArray>::ones([99], DType::F32, &Device::default())?);
+/// assert_eq!(x.clone().apply(&dropout)?.max(..)?.item::<f32>()?, 1.0);
+/// Module::<NdArray>::train(&dropout, &SharedGenerator::seed(0));
+/// assert_eq!(x.apply(&dropout)?.max(..)?.item::<f32>()?, 2.0);
+/// # Result::<()>::Ok(())
+/// ```
 #[derive(Clone, Debug, Module)]
 #[module(crate = crate)]
 pub struct Dropout {
@@ -75,10 +86,12 @@ macro_rules! dropout_of_slices {
 dropout_of_slices!(
     /// Zeroes whole channels at random while training, and scales the others up. There may be any
     /// number of axes after the channels.
+    #[doc = example!(Dropout2d: "new(0.1)?", F32 [2, 6, 4, 4] => [2, 6, 4, 4])]
     Dropout2d, 2, "[batch, channels, ..]"
 );
 dropout_of_slices!(
     /// Zeroes whole samples of a residual branch at random while training, and scales the others up.
     /// It is also called drop path.
+    #[doc = example!(StochasticDepth: "new(0.1)?", F32 [2, 5, 8] => [2, 5, 8])]
     StochasticDepth, 1, "[batch, ..]"
 );

@@ -3,6 +3,19 @@
 //! A new layer's tensors are `F32` constants that take no memory, ready for weights to be loaded
 //! or initialised. The fields that hold them are public, so that they can also be set, or tied.
 
+/// The text of a doctest that makes a layer, applies it to ones, and checks the shape of the result.
+macro_rules! example {
+    ($Layer:ident: $layer:expr, $dtype:ident $input:expr => $output:expr) => {
+        concat!(
+            "\n```\n# use sconce::{*, nn::*, prelude::*};\n# let device = Device::<NdArray>::default();\n",
+            "let layer = ", stringify!($Layer), "::", $layer, ";\n",
+            "let x = Tensor::ones(", stringify!($input), ", DType::", stringify!($dtype), ", &device)?;\n",
+            "assert_eq!(x.apply(&layer)?.shape(), ", stringify!($output), ");\n",
+            "# Result::<()>::Ok(())\n```"
+        )
+    };
+}
+
 mod activation;
 mod attention;
 mod conv;

@@ -8,6 +8,7 @@ use crate::check::in_range;
 use crate::{Buffer, Init, Mode, Module, Param, is_recomputing};
 
 /// [`Tensor::layer_norm`] with its weight and bias.
+#[doc = example!(LayerNorm: "new(8, 1e-5, &device)?", F32 [2, 5, 8] => [2, 5, 8])]
 #[derive(Clone, Debug, Module)]
 #[module(crate = crate)]
 pub struct LayerNorm<B: Backend> {
@@ -32,6 +33,7 @@ impl<B: Backend> LayerNorm<B> {
 }
 
 /// [`Tensor::rms_norm`] with its weight.
+#[doc = example!(RmsNorm: "new(8, 1e-6, &device)?", F32 [2, 5, 8] => [2, 5, 8])]
 #[derive(Clone, Debug, Module)]
 #[module(crate = crate)]
 pub struct RmsNorm<B: Backend> {
@@ -54,6 +56,7 @@ impl<B: Backend> RmsNorm<B> {
 }
 
 /// [`Tensor::batch_norm`] over `[batch, channels, ..]`, with running statistics in buffers.
+#[doc = example!(BatchNorm: "new(6, 1e-5, &device)?", F32 [2, 6, 4, 4] => [2, 6, 4, 4])]
 #[derive(Clone, Debug, Module)]
 #[module(crate = crate)]
 pub struct BatchNorm<B: Backend> {
@@ -146,6 +149,7 @@ impl<B: Backend> BatchNorm<B> {
 }
 
 /// [`Tensor::group_norm`] with its weight and bias.
+#[doc = example!(GroupNorm: "new(3, 6, 1e-5, &device)?", F32 [2, 6, 4, 4] => [2, 6, 4, 4])]
 #[derive(Clone, Debug, Module)]
 #[module(crate = crate)]
 pub struct GroupNorm<B: Backend> {
@@ -175,6 +179,7 @@ impl<B: Backend> GroupNorm<B> {
 }
 
 /// Normalises each channel of each sample by its own statistics. It keeps no running ones.
+#[doc = example!(InstanceNorm: "new(6, 1e-5)", F32 [2, 6, 4, 4] => [2, 6, 4, 4])]
 #[derive(Clone, Debug, Module)]
 #[module(crate = crate)]
 pub struct InstanceNorm<B: Backend> {

@@ -2,10 +2,10 @@
 
 use sconce_core::{Backend, Device, Result, Tensor};
 
-use crate::cell::Origin;
+use crate::slot::Origin;
 use crate::{Init, Param};
 
-/// One cell, broadcast.
+/// One element, broadcast.
 pub(super) fn constant<B: Backend>(
     value: f32,
     shape: &[usize],
@@ -26,7 +26,7 @@ pub(super) fn param<B: Backend>(
         _ => (0.0, Origin::Placeholder),
     };
     let param = Param::new(constant(value, shape, device)?, name).with_init(init);
-    param.cell.set_origin(origin);
+    param.slot.set_origin(origin);
     Ok(param)
 }
 

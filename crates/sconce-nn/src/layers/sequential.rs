@@ -103,6 +103,7 @@ impl<B: Backend> fmt::Debug for Sequential<B> {
 type Function<B> = dyn Fn(Tensor<B>) -> Result<Tensor<B>> + Send + Sync;
 
 /// A function as a layer with no parameters: a pool, a reshape or an upsampling.
+#[doc = example!(Lambda: "new(|x| x.mean([2, 3]))", F32 [2, 6, 4, 4] => [2, 6])]
 #[derive(Clone, Module)]
 #[module(crate = crate)]
 pub struct Lambda<B: Backend>(#[module(skip)] Arc<Function<B>>);

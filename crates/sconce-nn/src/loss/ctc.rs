@@ -128,11 +128,11 @@ fn likelihoods<B: Backend>(
     let class = |target: &[usize], place: usize| {
         *target.get(place / 2).filter(|_| place % 2 == 1).unwrap_or(&blank)
     };
-    let table = |cell: &dyn Fn(&[usize], usize) -> usize| {
-        let cells = targets
+    let table = |element: &dyn Fn(&[usize], usize) -> usize| {
+        let elements = targets
             .iter()
-            .flat_map(|target| (0..places).map(move |place| cell(target, place) as i64));
-        Tensor::<B>::from_vec(cells.collect(), [batch, places], &device)
+            .flat_map(|target| (0..places).map(move |place| element(target, place) as i64));
+        Tensor::<B>::from_vec(elements.collect(), [batch, places], &device)
     };
     let cannot_skip =
         table(&|target, at| usize::from(at < 2 || class(target, at) == class(target, at - 2)))?

@@ -17,7 +17,7 @@ pub fn clip_grad_norm<B: Backend, N>(
     in_range("the greatest norm", max, 0.0..)?;
     let mut seen = HashSet::new();
     let distinct = parameters.iter().filter(|(_, param)| seen.insert(param.id()));
-    let values = distinct.map(|(_, param)| param.cell.leaf()).collect::<Result<Vec<_>>>()?;
+    let values = distinct.map(|(_, param)| param.slot.leaf()).collect::<Result<Vec<_>>>()?;
     let squares = values.iter().filter_map(|value| gradients.get(value)).map(sum_of_squares);
     let norm = squares.sum::<Result<f64>>()?.abs().sqrt();
     // As in PyTorch, a little less than would just fit.

@@ -37,7 +37,7 @@ impl<B: Backend> Ema<B> {
     /// average each update keeps.
     pub fn new(module: &impl Module<B>, decay: f64) -> Result<Self> {
         let decay = in_range("the average's decay", decay, 0.0..=1.0)?;
-        let floats = module.parameters().into_iter().filter(|(_, param)| param.cell.has_floats());
+        let floats = module.parameters().into_iter().filter(|(_, param)| param.slot.has_floats());
         let average = |(name, param): (String, Param<B>)| {
             Ok((param.clone(), Buffer::new(widened(&param)?, name)))
         };

@@ -223,7 +223,7 @@ impl<B: Backend> Optimizer<B> {
 
 impl<B: Backend> Slot<B> {
     fn has_gradient(&self, gradients: &Gradients<B>, rule: &Rule<B>) -> Result<bool> {
-        let value = self.param.cell.leaf()?;
+        let value = self.param.slot.leaf()?;
         let Some(gradient) = gradients.get(&value) else { return Ok(false) };
         let misfit = |it: &&Tensor<B>| it.shape() != value.shape();
         match self

@@ -188,7 +188,7 @@ pub(super) fn members_of<'a, B: Backend>(
     mut updated: impl Iterator<Item = (&'a String, &'a Param<B>)>,
 ) -> Result<Vec<Member<B>>> {
     let members = saved_members(module);
-    let ids: HashSet<_> = members.iter().map(|member| member.cell().id).collect();
+    let ids: HashSet<_> = members.iter().map(|member| member.slot().id).collect();
     match updated.find(|(_, param)| !ids.contains(&param.id())) {
         Some((name, _)) => {
             Err(invalid(format!("the optimiser updates {name:?}, which is not in the module")))

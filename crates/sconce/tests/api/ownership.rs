@@ -83,11 +83,11 @@ fn a_report_does_not_count_tasks_that_its_thread_picks_up() {
 fn a_kernel_of_one_s_own_is_in_place_only_where_that_is_safe() {
     on_each(|device| {
         let number = |x: Tensor<_>| {
-            x.map_host(|cells: &mut [f32]| {
-                cells
+            x.map_host(|elements: &mut [f32]| {
+                elements
                     .iter_mut()
                     .zip(0u8..)
-                    .for_each(|(cell, at)| *cell = *cell * 10.0 + f32::from(at));
+                    .for_each(|(element, at)| *element = *element * 10.0 + f32::from(at));
                 Ok(())
             })
         };

@@ -40,7 +40,7 @@ pub(crate) fn view<B: Backend>(
     }))
 }
 
-/// Adds each element of `g` to its cell of `region`, in a row-major tensor of `shape`.
+/// Adds each element of `g` at its place in `region`, in a row-major tensor of `shape`.
 fn put_back<B: Backend>(g: Tensor<B>, region: Layout, shape: &[usize]) -> Result<Tensor<B>> {
     if recorder([&g]).is_some() {
         let (link, total) =
@@ -66,7 +66,7 @@ fn put_back<B: Backend>(g: Tensor<B>, region: Layout, shape: &[usize]) -> Result
     Ok(total)
 }
 
-/// Takes overlapping windows apart, until no two elements of a part share a cell.
+/// Takes overlapping windows apart, until no two elements of a part share memory.
 fn add_windows<B: Backend>(total: &mut Tensor<B>, region: Layout, g: Tensor<B>) -> Result<()> {
     let Some(axis) = region.overlapping_axis() else {
         let sum = g.add(total.clone().with_layout(region.clone()))?;

@@ -80,6 +80,7 @@ impl<B: Backend> fmt::Debug for AttentionOptions<B> {
     }
 }
 
+/// # Attention
 impl<B: Backend> Tensor<B> {
     /// `softmax(self · keysᵀ * scale) · values`, where each is `[batch, heads, length, width]`.
     /// All three may lack the first axis, or the first two.
@@ -95,6 +96,7 @@ impl<B: Backend> Tensor<B> {
     /// assert_eq!(x.clone().attention(&x, &x, options)?.to_vec::<f32>()?, [1.0, 2.0]);
     /// # Result::<()>::Ok(())
     /// ```
+    #[doc(alias("scaled_dot_product_attention", "sdpa"))]
     pub fn attention(
         self,
         keys: impl IntoTensor<B>,

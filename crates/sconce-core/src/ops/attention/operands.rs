@@ -106,7 +106,8 @@ impl<B: Backend> Operands<B> {
         }
         let scores = Layout::row_major(&self.sizes.scores())?;
         scores.check_walkable()?;
-        let cells = mask.as_ref().map(|mask| mask.layout.expanded(scores.shape())).transpose()?;
+        let elements =
+            mask.as_ref().map(|mask| mask.layout.expanded(scores.shape())).transpose()?;
         let output = Layout::row_major(&[batch, self.sizes.queries, heads, value_width])?;
         let inputs: SmallVec<[_; 4]> = self.tensors().collect();
         let kernel = || {
@@ -116,8 +117,8 @@ impl<B: Backend> Operands<B> {
                 values: values.view(&values.layout)?,
                 mask: mask
                     .as_ref()
-                    .zip(cells.as_ref())
-                    .map(|(x, cells)| x.view(cells))
+                    .zip(elements.as_ref())
+                    .map(|(x, elements)| x.view(elements))
                     .transpose()?,
                 causal: self.causal,
                 scale: self.scale,

@@ -9,10 +9,12 @@ use crate::layout::{Dims, check_shape};
 use crate::structured::{self, Definition, HostCall, Kernel, Spec};
 use crate::{Backend, Result, Tensor};
 
+/// # Patches
 impl<B: Backend> Tensor<B> {
     /// The windows of `size` in `[batch, channels, height, width]`, as `[batch, channels * size[0] *
     /// size[1], windows]`. It is PyTorch's `F.unfold`. The batch axis may be left out.
     #[doc = example!(x = [[[1, 2, 3]]] => x.im2col([1, 2], Default::default())?.to_vec::<i32>()?, [1, 2, 2, 3])]
+    #[doc(alias("unfold"))]
     pub fn im2col(self, size: [usize; 2], options: Conv2dOptions) -> Result<Self> {
         op("im2col", || {
             let (&[_, height, width] | &[_, _, height, width]) = self.shape() else {
@@ -35,6 +37,7 @@ impl<B: Backend> Tensor<B> {
     #[doc = example!(
         x = [[1.0, 2.0], [2.0, 3.0]] => x.col2im([1, 3], [1, 2], Default::default())?.to_vec::<f64>()?, [1.0, 4.0, 3.0]
     )]
+    #[doc(alias("fold"))]
     pub fn col2im(
         self,
         output_size: [usize; 2],

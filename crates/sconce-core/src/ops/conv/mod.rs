@@ -16,6 +16,7 @@ use crate::domain::Domain;
 use crate::error::{ensure, op};
 use crate::{Backend, Result, Tensor};
 
+/// # Convolution
 impl<B: Backend> Tensor<B> {
     /// Slides `weight`, `[out, in / groups, size]`, over `[batch, in, length]`, and adds `bias`,
     /// `[out]`. The batch axis may be left out.

@@ -12,6 +12,7 @@ use crate::error::ensure;
 use crate::layout::check_shape;
 use crate::{Backend, Result, Tensor};
 
+/// # Pooling
 impl<B: Backend> Tensor<B> {
     /// [`max_pool2d`](Self::max_pool2d) for `[batch, channels, length]`.
     #[doc = example!(
@@ -66,12 +67,14 @@ impl<B: Backend> Tensor<B> {
     /// The mean of each of `sizes` windows, which are spread evenly over the last one to three axes. Before
     /// those come the channels, and perhaps a batch axis.
     #[doc = example!(x = [[1.0, 2.0, 6.0]] => x.adaptive_avg_pool([2])?.to_vec::<f64>()?, [1.5, 4.0])]
+    #[doc(alias("adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"))]
     pub fn adaptive_avg_pool(self, sizes: impl Shape) -> Result<Self> {
         self.mean_of_windows("adaptive_avg_pool", |shape| adaptive(shape, sizes))
     }
 
     /// The greatest value in each window of [`adaptive_avg_pool`](Self::adaptive_avg_pool).
     #[doc = example!(x = [[1, 2, 6]] => x.adaptive_max_pool([2])?.to_vec::<i32>()?, [2, 6])]
+    #[doc(alias("adaptive_max_pool1d", "adaptive_max_pool2d", "adaptive_max_pool3d"))]
     pub fn adaptive_max_pool(self, sizes: impl Shape) -> Result<Self> {
         self.greatest_of_windows("adaptive_max_pool", |shape| adaptive(shape, sizes))
     }

@@ -11,17 +11,17 @@ use super::activations;
 use super::binary::{self, Binary};
 use super::series::*;
 use super::unary::{self, Kernel, Unary};
-use crate::memory::cell::{Real, convert};
+use crate::memory::element::{Real, convert};
 use crate::parallel::{CHEAP, POLYNOMIAL};
 use crate::simd::{self, vectorized};
 
-/// How many cells are computed before they are searched for a NaN.
+/// How many elements are computed before they are searched for a NaN.
 const GROUP: usize = 64;
 
-/// Replaces each cell with `quick` of it and its partner, or leaves it to `exact` where that is NaN.
+/// Replaces each element with `quick` of it and its partner, or leaves it to `exact` where that is NaN.
 #[inline(always)]
 fn patched<T: Real>(
-    cells: &mut [T],
+    elements: &mut [T],
     others: Option<&[T]>,
     quick: impl Fn(f64, f64) -> f64,
     exact: fn(&mut [T], &[T]),
@@ -30,20 +30,20 @@ fn patched<T: Real>(
         #[inline(always)]
         || {
             let mut saved = [T::zero(); GROUP];
-            for (number, cells) in cells.chunks_mut(GROUP).enumerate() {
-                let saved = &mut saved[..cells.len()];
-                saved.copy_from_slice(cells);
+            for (number, elements) in elements.chunks_mut(GROUP).enumerate() {
+                let saved = &mut saved[..elements.len()];
+                saved.copy_from_slice(elements);
                 let others = others.map_or(&*saved, |others| &others[number * GROUP..]);
                 let mut has_nan = false;
-                for (cell, &other) in cells.iter_mut().zip(others) {
-                    let value = quick(convert(*cell), convert(other));
+                for (element, &other) in elements.iter_mut().zip(others) {
+                    let value = quick(convert(*element), convert(other));
                     has_nan |= value.is_nan();
-                    *cell = convert(value);
+                    *element = convert(value);
                 }
-                for at in 0..if has_nan { cells.len() } else { 0 } {
-                    if cells[at].is_nan() {
-                        cells[at] = saved[at];
-                        exact(&mut cells[at..=at], &others[at..=at]);
+                for at in 0..if has_nan { elements.len() } else { 0 } {
+                    if elements[at].is_nan() {
+                        elements[at] = saved[at];
+                        exact(&mut elements[at..=at], &others[at..=at]);
                     }
                 }
             }
@@ -55,8 +55,8 @@ macro_rules! unary_series {
     ($op:expr; $($Op:ident => |$x:ident| $quick:expr,)+) => {
         match $op {
             $(UnaryOp::$Op => Some(Unary::<_> {
-                run: |cells| patched(cells, None, #[inline(always)] |$x, _| $quick, |cell, _| {
-                    unary::float(UnaryOp::$Op).iter().for_each(|exact| (exact.run)(cell));
+                run: |elements| patched(elements, None, #[inline(always)] |$x, _| $quick, |element, _| {
+                    unary::float(UnaryOp::$Op).iter().for_each(|exact| (exact.run)(element));
                 }),
                 cost: 2 * POLYNOMIAL,
             }),)+
@@ -82,7 +82,7 @@ macro_rules! binary_series {
 pub(super) fn of_single(op: UnaryOp) -> Option<Unary<f32>> {
     macro_rules! polynomial {
         ($op:expr) => {
-            Kernel { run: |cells| $op.map_mut(cells), cost: POLYNOMIAL }
+            Kernel { run: |elements| $op.map_mut(elements), cost: POLYNOMIAL }
         };
     }
     Some(match op {
@@ -100,7 +100,7 @@ pub(super) fn of_single(op: UnaryOp) -> Option<Unary<f32>> {
         UnaryOp::LogSigmoid => polynomial!(activations::LogSigmoid),
         UnaryOp::Mish => polynomial!(activations::Mish),
         // The error bound of `vecmath::Erf` is absolute, and ours is relative.
-        UnaryOp::Erf => Kernel { run: |cells| simd::map(cells, erf), cost: POLYNOMIAL },
+        UnaryOp::Erf => Kernel { run: |elements| simd::map(elements, erf), cost: POLYNOMIAL },
         _ => unary_series! { op;
             Log2 => |x| ln::<f32>(x) * LOG2_E,
             Log10 => |x| ln::<f32>(x) * LOG10_E,

@@ -48,8 +48,8 @@ fn first_fault<T: Real>(
     Some(format!("{op:?}({:?}) is {:?}, not {:?}", inputs[at], fast[at], exact[at]))
 }
 
-fn widened<T: Real>(cells: &[T]) -> Vec<f64> {
-    cells.iter().map(|&cell| convert(cell)).collect()
+fn widened<T: Real>(elements: &[T]) -> Vec<f64> {
+    elements.iter().map(|&element| convert(element)).collect()
 }
 
 /// Checks each function at every `step`th bit pattern of `f32`.

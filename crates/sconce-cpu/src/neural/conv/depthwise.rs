@@ -10,7 +10,7 @@ use rten_simd::{Isa, SimdOp};
 use sconce_base::Result;
 
 use super::Sliding;
-use crate::memory::cell::convert;
+use crate::memory::element::convert;
 use crate::memory::matrix::{Matrix, MatrixMut};
 use crate::memory::scratch::{LINE, with_floats};
 use crate::memory::strided::Strided;
@@ -25,7 +25,7 @@ pub(super) struct Depthwise<'a> {
     sliding: &'a Sliding,
     /// The rows and columns of a phase.
     phase: [usize; 2],
-    /// The cell of each place of the first window.
+    /// The offset of each place of the first window.
     places: Vec<usize>,
 }
 
@@ -73,7 +73,7 @@ impl<'a> Depthwise<'a> {
                     self.deal(&phases, plane(x, image, group), padded);
                     let weights = &filters[channel * places.len()..];
                     let base = bias.map_or(0.0, |bias| bias[channel]);
-                    Weigh { cells: padded, places, weights, base, out: sums }.dispatch();
+                    Weigh { elements: padded, places, weights, base, out: sums }.dispatch();
                     let sums = Matrix::new(sums, [rows, columns], [self.phase[1], 1]);
                     write_wide(out, |out| {
                         sums.read([0, 0], &mut MatrixMut::row_major(out, columns));
@@ -117,7 +117,7 @@ impl<'a> Depthwise<'a> {
                             }
                         }
                         Weigh {
-                            cells: spread,
+                            elements: spread,
                             places: &shifts,
                             weights: &weights,
                             base,
@@ -153,7 +153,7 @@ impl<'a> Depthwise<'a> {
                         self.deal(&phases, plane(x, image, channel), padded);
                         self.spread(g, image, channel, spread);
                         let totals = &mut totals;
-                        Correlate { cells: padded, places: &self.places, spread, totals }
+                        Correlate { elements: padded, places: &self.places, spread, totals }
                             .dispatch();
                     }
                     out.iter_mut().zip(totals).for_each(|(out, total)| *out = convert(total));
@@ -206,13 +206,13 @@ impl<'a> Depthwise<'a> {
         firsts(1).flat_map(|y| firsts(2).map(move |x| phase([y, x]))).collect()
     }
 
-    /// Writes the pixels of `plane` to their cells, and leaves those of the padding.
+    /// Writes the pixels of `plane` to their places, and leaves the padding.
     fn deal<T: Single>(&self, phases: &[Phase], plane: Matrix<'_, T>, padded: &mut [f32]) {
         let ([down, across], stride) = (plane.strides(), self.sliding.stride);
         for &Phase { first, corner, shape, start } in phases {
-            let cells = &plane.cells()[first[0] * down + first[1] * across..];
+            let elements = &plane.elements()[first[0] * down + first[1] * across..];
             let out = &mut padded[start + corner[0] * self.phase[1] + corner[1]..];
-            Matrix::new(cells, shape, [down * stride[1], across * stride[2]])
+            Matrix::new(elements, shape, [down * stride[1], across * stride[2]])
                 .read([0, 0], &mut MatrixMut::new(out, shape, self.phase[1]));
         }
     }
@@ -220,8 +220,8 @@ impl<'a> Depthwise<'a> {
     /// Writes one channel of `y`, `[batch, channels, windows]`, to where its windows start.
     fn spread<T: Single>(&self, y: Strided<'_, T>, image: usize, channel: usize, out: &mut [f32]) {
         let ([_, rows, columns], strides) = (self.sliding.output, y.axes.strides);
-        let cells = &y.cells[image * strides[0] + channel * strides[1]..];
-        Matrix::new(cells, [rows, columns], [columns * strides[2], strides[2]])
+        let elements = &y.elements[image * strides[0] + channel * strides[1]..];
+        Matrix::new(elements, [rows, columns], [columns * strides[2], strides[2]])
             .read([0, 0], &mut MatrixMut::new(out, [rows, columns], self.phase[1]));
     }
 }
@@ -238,9 +238,9 @@ fn write_every<T: Single>(stride: usize, sums: &[f32], out: &mut [T]) {
     }
 }
 
-/// Sets `out` to `base` plus `cells` from each of `places` on, times that place's weight.
+/// Sets `out` to `base` plus `elements` from each of `places` on, times that place's weight.
 struct Weigh<'a> {
-    cells: &'a [f32],
+    elements: &'a [f32],
     places: &'a [usize],
     weights: &'a [f32],
     base: f32,
@@ -254,9 +254,10 @@ impl SimdOp for Weigh<'_> {
     fn eval<I: Isa>(self, isa: I) {
         let (ops, lanes) = (isa.f32(), isa.f32().len());
         for (number, out) in self.out.chunks_exact_mut(4 * lanes).enumerate() {
-            let (cells, mut sums) = (&self.cells[number * 4 * lanes..], [ops.splat(self.base); 4]);
+            let (elements, mut sums) =
+                (&self.elements[number * 4 * lanes..], [ops.splat(self.base); 4]);
             for (&place, &weight) in self.places.iter().zip(self.weights) {
-                let (weight, vectors) = (ops.splat(weight), ops.load_many::<4>(&cells[place..]));
+                let (weight, vectors) = (ops.splat(weight), ops.load_many::<4>(&elements[place..]));
                 for at in 0..4 {
                     sums[at] = ops.mul_add(weight, vectors[at], sums[at]);
                 }
@@ -268,9 +269,9 @@ impl SimdOp for Weigh<'_> {
     }
 }
 
-/// Adds to each place's total the dot product of `spread` with `cells` from that place on.
+/// Adds to each place's total the dot product of `spread` with `elements` from that place on.
 struct Correlate<'a> {
-    cells: &'a [f32],
+    elements: &'a [f32],
     places: &'a [usize],
     spread: &'a [f32],
     totals: &'a mut [f64],
@@ -285,8 +286,9 @@ impl SimdOp for Correlate<'_> {
         let (ops, group) = (isa.f32(), 4 * isa.f32().len());
         for (number, spread) in self.spread.chunks(TERMS).enumerate() {
             for (total, &place) in self.totals.iter_mut().zip(self.places) {
-                let (cells, mut sums) = (&self.cells[number * TERMS + place..], [ops.zero(); 4]);
-                for (a, b) in spread.chunks_exact(group).zip(cells.chunks_exact(group)) {
+                let (elements, mut sums) =
+                    (&self.elements[number * TERMS + place..], [ops.zero(); 4]);
+                for (a, b) in spread.chunks_exact(group).zip(elements.chunks_exact(group)) {
                     let (a, b) = (ops.load_many::<4>(a), ops.load_many::<4>(b));
                     for at in 0..4 {
                         sums[at] = ops.mul_add(a[at], b[at], sums[at]);

@@ -6,7 +6,7 @@ use sconce_base::{HostSliceMut, Result, with_capacity};
 
 use super::Sliding;
 use super::depthwise::Depthwise;
-use crate::memory::cell::{Real, match_real, zeros};
+use crate::memory::element::{Real, match_real, zeros};
 use crate::memory::matrix::{Matrix, MatrixMut};
 use crate::memory::scratch::with_floats;
 use crate::memory::strided::{Axes, Source, Strided};
@@ -57,8 +57,8 @@ impl Sliding {
             parallel::each(parallel::threads_for(work).min(tasks.len()), tasks.into_iter(), |task| {
                 let (image, group, first, out) = task;
                 let (rows, depth) = (out.len() / volume * places, outputs * places);
-                let cells = &y.cells[image * strides[0] + group * inputs * strides[1]..];
-                let y = Matrix::new(cells, [inputs, count], [strides[1], strides[2]]);
+                let elements = &y.elements[image * strides[0] + group * inputs * strides[1]..];
+                let y = Matrix::new(elements, [inputs, count], [strides[1], strides[2]]);
                 let filters = Matrix::new(&filters[group * inputs * depth + first * places..], [rows, inputs], [1, depth]);
                 write_wide(out, |out| {
                     for (channel, out) in (group * outputs + first..).zip(out.chunks_mut(volume)) {
@@ -181,10 +181,10 @@ impl Sliding {
                             (inside(0, z, deep), inside(1, y, down), start < end)
                         {
                             let x = (start - line) * stride[2] + shift - padding[2];
-                            let cells = &mut channel[(z * input[1] + y) * input[2] + x..];
+                            let elements = &mut channel[(z * input[1] + y) * input[2] + x..];
                             add_every(
                                 stride[2],
-                                cells,
+                                elements,
                                 &row[start - windows.start..end - windows.start],
                             );
                         }
@@ -197,21 +197,21 @@ impl Sliding {
 }
 
 #[inline(always)]
-fn add_every<T: Real>(stride: usize, cells: &mut [T], terms: &[T]) {
+fn add_every<T: Real>(stride: usize, elements: &mut [T], terms: &[T]) {
     match stride {
-        1 => cells.iter_mut().zip(terms).for_each(|(cell, &term)| *cell = *cell + term),
+        1 => elements.iter_mut().zip(terms).for_each(|(element, &term)| *element = *element + term),
         2 => {
-            let (last, pairs) = (terms.len() - 1, cells.as_chunks_mut::<2>().0);
+            let (last, pairs) = (terms.len() - 1, elements.as_chunks_mut::<2>().0);
             pairs
                 .iter_mut()
                 .zip(&terms[..last])
                 .for_each(|(pair, &term)| *pair = [pair[0] + term, pair[1]]);
-            cells[2 * last] = cells[2 * last] + terms[last];
+            elements[2 * last] = elements[2 * last] + terms[last];
         }
-        _ => cells
+        _ => elements
             .iter_mut()
             .step_by(stride)
             .zip(terms)
-            .for_each(|(cell, &term)| *cell = *cell + term),
+            .for_each(|(element, &term)| *element = *element + term),
     }
 }

@@ -5,7 +5,7 @@ use sconce_base::{HostSliceMut, Result};
 use super::Sliding;
 use super::depthwise::Depthwise;
 use super::windows::Unfolding;
-use crate::memory::cell::{convert, zeros};
+use crate::memory::element::{convert, zeros};
 use crate::memory::matrix::{Matrix, MatrixMut, cuts};
 use crate::memory::strided::{Source, Strided};
 use crate::parallel;
@@ -52,8 +52,8 @@ impl Sliding {
         parallel::divisible_units(&mut sums, len, work, &|number, sum| {
             let (group, strides) = (number % groups, g.axes.strides);
             parts[number / groups].clone().try_for_each(|image| {
-                let cells = &g.cells[image * strides[0] + group * outputs * strides[1]..];
-                let g = Matrix::new(cells, [count, outputs], [strides[2], strides[1]]);
+                let elements = &g.elements[image * strides[0] + group * outputs * strides[1]..];
+                let g = Matrix::new(elements, [count, outputs], [strides[2], strides[1]]);
                 unfolding.with_windows(x, [image, group], |windows| {
                     gemm::blocked(windows, &g, Base::Held, MatrixMut::row_major(sum, outputs))
                 })

@@ -20,7 +20,7 @@ pub(super) struct Unfolding<'a> {
     sliding: &'a Sliding,
     padded: [usize; 3],
     len: usize,
-    /// The cell of each place of the first window.
+    /// The offset of each place of the first window.
     places: Vec<usize>,
 }
 
@@ -57,14 +57,14 @@ impl<'a> Unfolding<'a> {
         let is_pointwise = self.places.len() == channels && input == output && padding == [0; 3];
         if is_pointwise && x.axes.split_at(2).1.is_contiguous() {
             return body(&Matrix::new(
-                planes.cells,
+                planes.elements,
                 [channels, self.sliding.count()],
                 [strides[1], 1],
             ));
         }
-        with_floats(self.len.saturating_add(PIECE), |cells| {
-            self.pad(planes, &mut cells[..self.len])?;
-            body(&Windows { cells, unfolding: self })
+        with_floats(self.len.saturating_add(PIECE), |elements| {
+            self.pad(planes, &mut elements[..self.len])?;
+            body(&Windows { elements, unfolding: self })
         })
     }
 
@@ -89,12 +89,12 @@ impl<'a> Unfolding<'a> {
 /// A row for each place in a window, and a column for each window.
 struct Windows<'a> {
     /// The padded channels, and then a [`PIECE`] of anything.
-    cells: &'a [f32],
+    elements: &'a [f32],
     unfolding: &'a Unfolding<'a>,
 }
 
 impl Windows<'_> {
-    /// The first cell of each window from `number` on.
+    /// The offset of each window from `number` on.
     fn starts(&self, number: usize) -> impl FnMut() -> usize {
         let Unfolding { sliding, padded: [_, height, width], .. } = *self.unfolding;
         let Sliding { output: [_, rows, columns], stride, .. } = *sliding;
@@ -111,20 +111,20 @@ impl Windows<'_> {
         }
     }
 
-    /// Fills `out` with `places` of `N` windows of one row, which are `STRIDE` cells apart from `start` on.
+    /// Fills `out` with `places` of `N` windows of one row, which are `STRIDE` elements apart from `start` on.
     fn read_line<const N: usize, const STRIDE: usize>(
         &self,
         places: &[usize],
         start: usize,
         mut out: MatrixMut<'_>,
     ) {
-        let cells = &self.cells[start..];
+        let elements = &self.elements[start..];
         vectorized(
             #[inline(always)]
             move || {
                 let mut out = out.part([0, 0], [places.len(), N]);
                 for (row, &place) in places.iter().enumerate() {
-                    let line = &cells[place..][..N * STRIDE];
+                    let line = &elements[place..][..N * STRIDE];
                     out.row(row).copy_from_slice(&from_fn::<_, N, _>(|at| line[at * STRIDE]));
                 }
             },
@@ -133,19 +133,22 @@ impl Windows<'_> {
 
     /// Fills `out` with `places` of at most a [`PIECE`] of windows.
     fn read_piece(&self, places: &[usize], starts: &[usize], mut out: MatrixMut<'_>) {
-        // Neighbouring windows mostly start in neighbouring cells, up to the end of a row of them.
+        // Neighbouring windows mostly start at neighbouring offsets, up to the end of a row of them.
         let follows = |at: usize, from: usize| starts[at] == starts[from] + at - from;
         let turn = (0..starts.len()).take_while(|&at| follows(at, 0)).count();
         if starts.len() < PIECE || !(turn..PIECE).all(|at| follows(at, turn)) {
             for (column, &start) in starts.iter().enumerate() {
-                let (cells, mut out) =
-                    (&self.cells[start..], out.part([0, column], [places.len(), 1]));
-                places.iter().enumerate().for_each(|(row, &place)| out.row(row)[0] = cells[place]);
+                let (elements, mut out) =
+                    (&self.elements[start..], out.part([0, column], [places.len(), 1]));
+                places
+                    .iter()
+                    .enumerate()
+                    .for_each(|(row, &place)| out.row(row)[0] = elements[place]);
             }
             return;
         }
         let [before, after] =
-            [starts[0], starts[PIECE - 1] + 1 - PIECE].map(|start| &self.cells[start..]);
+            [starts[0], starts[PIECE - 1] + 1 - PIECE].map(|start| &self.elements[start..]);
         let picks: [u32; PIECE] = from_fn(|at| if at < turn { u32::MAX } else { 0 });
         vectorized(
             #[inline(always)]

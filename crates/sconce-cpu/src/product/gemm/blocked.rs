@@ -16,7 +16,7 @@ const DEPTH: usize = 512;
 /// small CPU with such tiles.
 const PACKED: usize = 3 << 13;
 
-/// How many rows of a left side are copied at once, if it cannot be read as it lies.
+/// How many rows of a left side are copied at once, if it cannot be read in place.
 const COPIED: usize = 8 * ROWS;
 
 /// Packing is done again for each band of rows, so a band should be at least this tall.

@@ -3,7 +3,7 @@
 use sconce_base::Result;
 
 use super::work;
-use crate::memory::cell::Int;
+use crate::memory::element::Int;
 use crate::memory::matrix::Matrix;
 use crate::{parallel, simd};
 
@@ -18,8 +18,8 @@ pub(crate) fn double(a: Matrix<'_, f64>, b: Matrix<'_, f64>, out: &mut [f64]) ->
     let len = columns * rows.div_ceil((rows / BAND).next_power_of_two());
     parallel::chunks(out, len, work(len, depth), &|start, band| {
         let height = band.len() / columns;
-        let a = a.part([start / columns, 0], [height, depth]).cells().as_ptr();
-        let (b, to, down) = (b.cells().as_ptr(), band.as_mut_ptr(), columns.cast_signed());
+        let a = a.part([start / columns, 0], [height, depth]).elements().as_ptr();
+        let (b, to, down) = (b.elements().as_ptr(), band.as_mut_ptr(), columns.cast_signed());
         // SAFETY: a `Matrix` holds all of its elements, and the shapes agree. `band` is `height`
         // whole rows of the result.
         unsafe {
@@ -38,7 +38,7 @@ pub(crate) fn integer<T: Int>(a: Matrix<'_, T>, b: &[T], out: &mut [T]) -> Resul
     parallel::units(out, columns, b.len(), &|row, totals| {
         totals.fill(T::zero());
         for (term, b_row) in b.chunks_exact(columns).enumerate() {
-            let factor = a.cells()[row * down + term * across];
+            let factor = a.elements()[row * down + term * across];
             simd::zip(totals, b_row, move |total, b| total.wrapping_add(&factor.wrapping_mul(&b)));
         }
         Ok(())

@@ -5,7 +5,7 @@ use rten_simd::ops::{BitOps, Extend, IntOps};
 use rten_simd::{Isa, Simd};
 
 use crate::copy::transpose::transpose;
-use crate::memory::cell::{Cell, convert};
+use crate::memory::element::{Numeric, convert};
 use crate::memory::matrix::{Matrix, MatrixMut};
 use crate::memory::runs::read_run;
 use crate::simd::vectorized;
@@ -25,7 +25,7 @@ pub(crate) trait Factor: Sync {
         }
     }
 
-    /// The matrix itself, if its rows are consecutive cells of `f32`, and so need no copy.
+    /// The matrix itself, if its rows are consecutive elements of `f32`, and so need no copy.
     fn in_place(&self) -> Option<Matrix<'_, f32>> {
         None
     }
@@ -39,22 +39,22 @@ impl<T: Single> Factor for Matrix<'_, T> {
     fn read(&self, corner: [usize; 2], out: &mut MatrixMut<'_>) {
         let part = self.part(corner, out.shape());
         let (rows, [down, across]) = (out.shape()[0], part.strides());
-        match T::as_wide(part.cells()) {
-            Some(cells) if across == 1 => {
-                copy_rows(Matrix::new(cells, out.shape(), [down, 1]), out)
+        match T::as_wide(part.elements()) {
+            Some(elements) if across == 1 => {
+                copy_rows(Matrix::new(elements, out.shape(), [down, 1]), out)
             }
-            Some(cells) if down == 1 => {
-                transpose(Matrix::new(cells, out.shape(), [1, across]).transposed(), out);
+            Some(elements) if down == 1 => {
+                transpose(Matrix::new(elements, out.shape(), [1, across]).transposed(), out);
             }
-            Some(cells) => {
-                (0..rows).for_each(|row| read_run(&cells[row * down..], across, out.row(row)))
+            Some(elements) => {
+                (0..rows).for_each(|row| read_run(&elements[row * down..], across, out.row(row)))
             }
             None if across == 1 => (0..rows).for_each(|row| T::widen(part.row(row), out.row(row))),
             None if down == 1 => widen_transposed(part.transposed(), out),
             None => {
                 for row in 0..rows {
                     for (column, out) in out.row(row).iter_mut().enumerate() {
-                        *out = convert(part.cells()[row * down + column * across]);
+                        *out = convert(part.elements()[row * down + column * across]);
                     }
                 }
             }
@@ -66,8 +66,8 @@ impl<T: Single> Factor for Matrix<'_, T> {
     }
 
     fn in_place(&self) -> Option<Matrix<'_, f32>> {
-        let cells = T::as_wide(self.cells()).filter(|_| self.strides()[1] == 1)?;
-        Some(Matrix::new(cells, Matrix::shape(self), self.strides()))
+        let elements = T::as_wide(self.elements()).filter(|_| self.strides()[1] == 1)?;
+        Some(Matrix::new(elements, Matrix::shape(self), self.strides()))
     }
 }
 
@@ -114,23 +114,23 @@ fn widen_transposed<T: Single>(from: Matrix<'_, T>, out: &mut MatrixMut<'_>) {
 }
 
 /// An element type whose products run in `f32`.
-pub(crate) trait Single: Cell<Wide = f32> {
-    /// The first two vectors' worth of `cells`, widened.
-    fn load_pair<I: Isa>(isa: I, cells: &[Self]) -> [I::F32; 2];
+pub(crate) trait Single: Numeric<Wide = f32> {
+    /// The first two vectors' worth of `elements`, widened.
+    fn load_pair<I: Isa>(isa: I, elements: &[Self]) -> [I::F32; 2];
 }
 
 impl Single for f32 {
     #[inline(always)]
-    fn load_pair<I: Isa>(isa: I, cells: &[Self]) -> [I::F32; 2] {
-        isa.f32().load_many(cells)
+    fn load_pair<I: Isa>(isa: I, elements: &[Self]) -> [I::F32; 2] {
+        isa.f32().load_many(elements)
     }
 }
 
 impl Single for bf16 {
     #[inline(always)]
-    fn load_pair<I: Isa>(isa: I, cells: &[Self]) -> [I::F32; 2] {
+    fn load_pair<I: Isa>(isa: I, elements: &[Self]) -> [I::F32; 2] {
         let (narrow, wide) = (isa.i16(), isa.i32());
-        let bits = narrow.load(bytemuck::cast_slice(cells));
+        let bits = narrow.load(bytemuck::cast_slice(elements));
         let (low, high) = (narrow.extend_low(bits), narrow.extend_high(bits));
         [
             wide.shift_left::<16>(low).reinterpret_cast(),
@@ -141,8 +141,8 @@ impl Single for bf16 {
 
 impl Single for f16 {
     #[inline(always)]
-    fn load_pair<I: Isa>(isa: I, cells: &[Self]) -> [I::F32; 2] {
-        let halves = isa.i16().load(bytemuck::cast_slice(cells)).reinterpret_cast();
+    fn load_pair<I: Isa>(isa: I, elements: &[Self]) -> [I::F32; 2] {
+        let halves = isa.i16().load(bytemuck::cast_slice(elements)).reinterpret_cast();
         [isa.f16().extend_low(halves), isa.f16().extend_high(halves)]
     }
 }

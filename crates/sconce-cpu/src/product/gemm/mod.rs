@@ -1,7 +1,7 @@
 //! One matrix product.
 //!
 //! The `f32` product is our own, since no library has the three things that models gain most from:
-//! it reads a weight as it lies, with no packed copy to keep; it widens half precision on the way
+//! it reads a weight in place, with no packed copy to keep; it widens half precision on the way
 //! in; and it runs on the crate's own threads.
 //!
 //! Which route a product takes depends on shapes and strides alone, and the order in which an
@@ -28,14 +28,14 @@ use crate::{parallel, simd};
 /// Up to this many rows on the left, the time goes into reading the right side, once.
 const THIN: usize = 4;
 
-/// Up to this many, packing a right side that lies column by column does not repay itself.
+/// Up to this many, packing a right side that is stored column by column does not repay itself.
 const SHORT: usize = 128;
 
 /// The fewest terms that are worth a thread of their own.
 const PART: usize = 4096;
 
 /// The work in `results` dot products of `depth` terms. A vector unit does many terms in the time
-/// that an element-wise kernel moves one cell.
+/// that an element-wise kernel moves one element.
 pub(crate) fn work(results: usize, depth: usize) -> usize {
     results.saturating_mul(depth.div_ceil(4))
 }
@@ -107,7 +107,7 @@ pub(crate) fn single<T: Single>(
     }
 }
 
-/// Multiplies the transposes in reverse, so that `a` is packed and `b` is read as it lies.
+/// Multiplies the transposes in reverse, so that `a` is packed and `b` is read with no copy.
 fn swapped<T: Single>(
     a: &dyn Factor,
     b: Matrix<'_, T>,

@@ -5,30 +5,32 @@ use rten_simd::SimdOp;
 use rten_simd::isa::GenericIsa;
 
 use super::*;
-use crate::memory::cell::convert;
+use crate::memory::element::convert;
 
-fn cells<T: Single>(len: usize, seed: usize) -> Vec<T> {
+fn elements<T: Single>(len: usize, seed: usize) -> Vec<T> {
     (0..len).map(|at| convert(((at * 7 + at / 11 + seed) % 9) as f32 - 4.0)).collect()
 }
 
 fn expected<T: Single>(a: Matrix<'_, f32>, b: Matrix<'_, T>, bias: &[f32]) -> Vec<f32> {
     fn at<T: Single>(matrix: Matrix<'_, T>, corner: [usize; 2]) -> f32 {
-        convert(matrix.part(corner, [1, 1]).cells()[0])
+        convert(matrix.part(corner, [1, 1]).elements()[0])
     }
     let ([rows, depth], columns) = (a.shape(), b.shape()[1]);
     let sum = |row, column| (0..depth).map(|k| at(a, [row, k]) * at(b, [k, column])).sum::<f32>();
     (0..rows * columns)
-        .map(|cell| sum(cell / columns, cell % columns) + bias[cell % columns])
+        .map(|element| sum(element / columns, element % columns) + bias[element % columns])
         .collect()
 }
 
 fn check<T: Single>([rows, depth, columns]: [usize; 3]) {
     let layouts = |[rows, columns]: [usize; 2]| [[columns + 3, 1], [1, rows], [2 * columns, 2]];
-    let a_cells = cells::<f32>(rows * (2 * depth + 3), 1);
-    let (b_cells, bias) = (cells::<T>(depth * (2 * columns + 3), 2), cells::<f32>(columns, 3));
+    let a_elements = elements::<f32>(rows * (2 * depth + 3), 1);
+    let (b_elements, bias) =
+        (elements::<T>(depth * (2 * columns + 3), 2), elements::<f32>(columns, 3));
     for (number, b_strides) in layouts([depth, columns]).into_iter().enumerate() {
-        let a = Matrix::new(&a_cells, [rows, depth], layouts([rows, depth])[(number + rows) % 3]);
-        let b = Matrix::new(&b_cells, [depth, columns], b_strides);
+        let a =
+            Matrix::new(&a_elements, [rows, depth], layouts([rows, depth])[(number + rows) % 3]);
+        let b = Matrix::new(&b_elements, [depth, columns], b_strides);
         let mut out = vec![f32::NAN; rows * columns];
         single(&a, b, Some(&bias), MatrixMut::row_major(&mut out, columns)).unwrap();
         let case = (T::DTYPE, [rows, depth, columns], a.strides(), b_strides);
@@ -53,10 +55,11 @@ fn every_route_gives_the_product() {
 #[test]
 fn the_loops_suit_another_width_of_vector() {
     let (rows, depth, columns) = (7, 37, 13);
-    let (a_cells, b_cells) = (cells::<f32>(rows * depth, 1), cells::<bf16>(depth * columns, 2));
-    let (a, zeros) = (Matrix::row_major(&a_cells, depth), vec![0.0; columns]);
+    let (a_elements, b_elements) =
+        (elements::<f32>(rows * depth, 1), elements::<bf16>(depth * columns, 2));
+    let (a, zeros) = (Matrix::row_major(&a_elements, depth), vec![0.0; columns]);
     for strides in [[columns, 1], [1, depth]] {
-        let b = Matrix::new(&b_cells, [depth, columns], strides);
+        let b = Matrix::new(&b_elements, [depth, columns], strides);
         let mut out = vec![f32::NAN; rows * columns];
         thin::Thin { a, b, out: MatrixMut::row_major(&mut out, columns) }.eval(GenericIsa::new());
         assert_eq!(out, expected(a, b, &zeros));

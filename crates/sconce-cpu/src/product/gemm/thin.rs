@@ -1,4 +1,4 @@
-//! A product with a few rows on the left. It reads the right side once, in the order that it lies.
+//! A product with a few rows on the left. It reads the right side once, in memory order.
 
 use std::array::from_fn;
 
@@ -8,7 +8,7 @@ use sconce_base::Result;
 
 use super::tile::{Base, store};
 use super::{Factor, Single, add_bias};
-use crate::memory::cell::convert;
+use crate::memory::element::convert;
 use crate::memory::matrix::{Matrix, MatrixMut};
 use crate::memory::scratch::{LINE, with_floats};
 use crate::parallel;

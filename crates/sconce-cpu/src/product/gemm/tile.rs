@@ -8,9 +8,9 @@ use crate::memory::matrix::{Matrix, MatrixMut};
 /// The rows of a tile.
 pub(super) const ROWS: usize = 6;
 
-/// The vectors in a row of a tile, whose sums take three quarters of the registers. AVX-512 has 32 of those.
+/// The vectors in a row of a tile, whose sums take three quarters of the registers. AVX-512 and NEON have 32 of those.
 pub(super) const fn vectors(lanes: usize) -> usize {
-    if lanes == 16 { 4 } else { 2 }
+    if lanes == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
 }
 
 /// What a product is added to.
@@ -19,7 +19,7 @@ pub(crate) enum Base<'a> {
     Zero,
     /// The same numbers in each row.
     Row(&'a [f32]),
-    /// What the result's cells hold.
+    /// What the result's elements hold.
     Held,
 }
 
@@ -56,7 +56,7 @@ pub(super) fn width() -> usize {
 
 /// Sets `out` to `base` plus `a` times a packed matrix.
 pub(super) struct Tiles<'a> {
-    /// Its rows are consecutive cells.
+    /// Its rows are consecutive elements.
     pub(super) a: Matrix<'a, f32>,
     /// For each [`width`] of columns in turn, all rows of those columns. The last are padded to whole vectors.
     pub(super) panels: &'a [f32],
@@ -109,7 +109,7 @@ fn tile<I: Isa, const HEIGHT: usize, const VECTORS: usize>(
     let (ops, lanes) = (isa.f32(), isa.f32().len());
     let ([height, depth], [stride, across]) = (strip.shape(), strip.strides());
     assert!(height == HEIGHT && across == 1 && panel.len() >= depth * VECTORS * lanes);
-    let (mut rows, mut b) = ([strip.cells().as_ptr(); HEIGHT], panel.as_ptr());
+    let (mut rows, mut b) = ([strip.elements().as_ptr(); HEIGHT], panel.as_ptr());
     for (row, first) in rows.iter_mut().enumerate() {
         *first = first.wrapping_add(row * stride);
         let place = out.row(row).as_mut_ptr();
@@ -125,7 +125,7 @@ fn tile<I: Isa, const HEIGHT: usize, const VECTORS: usize>(
                 *right = unsafe { ops.load_ptr(b.add(($term * VECTORS + vector) * lanes)) };
             }
             for (sums, row) in sums.iter_mut().zip(rows) {
-                // SAFETY: each row of the strip is `depth` consecutive cells.
+                // SAFETY: each row of the strip is `depth` consecutive elements.
                 let left = ops.splat(unsafe { *row.add($term) });
                 for (sum, right) in sums.iter_mut().zip(right) {
                     *sum = ops.mul_add(left, right, *sum);
@@ -170,6 +170,6 @@ pub(super) fn store<I: Isa>(isa: I, sum: I::F32, base: Base<'_>, out: &mut [f32]
         return ops.store(total, out);
     }
     let (held, mask) = (ops.load_pad(held.unwrap_or_default()).0, ops.first_n_mask(out.len()));
-    // SAFETY: the mask has one lane for each cell of `out`.
+    // SAFETY: the mask has one lane for each element of `out`.
     unsafe { ops.store_ptr_mask(ops.add(sum, held), out.as_mut_ptr(), mask) };
 }

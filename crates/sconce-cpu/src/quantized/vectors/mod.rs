@@ -6,6 +6,8 @@
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
+#[cfg(target_feature = "simd128")]
+mod simd128;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -91,6 +93,8 @@ enum Set {
     X86(x86::Set),
     #[cfg(target_arch = "aarch64")]
     Neon(neon::Set),
+    #[cfg(target_feature = "simd128")]
+    Simd128,
 }
 
 impl Kernel {
@@ -101,6 +105,8 @@ impl Kernel {
         let sets = sets.chain(x86::Set::all().map(Set::X86));
         #[cfg(target_arch = "aarch64")]
         let sets = sets.chain(neon::Set::all().map(Set::Neon));
+        #[cfg(target_feature = "simd128")]
+        let sets = sets.chain([Set::Simd128]);
         sets.map(Self)
     }
 
@@ -134,6 +140,8 @@ impl Kernel {
             Set::X86(set) => set.run::<FORMAT>(blocks, work),
             #[cfg(target_arch = "aarch64")]
             Set::Neon(set) => set.run::<FORMAT>(blocks, work),
+            #[cfg(target_feature = "simd128")]
+            Set::Simd128 => simd128::run::<FORMAT>(blocks, work),
         }
     }
 }

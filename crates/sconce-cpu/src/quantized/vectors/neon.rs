@@ -79,6 +79,11 @@ impl<const DOT: bool> Vectors for Neon<DOT> {
         cast(*lane)
     }
 
+    #[inline(always)]
+    fn transpose(self, vectors: [Bytes; 4]) -> [Bytes; 4] {
+        crate::simd::transposed(vectors)
+    }
+
     intrinsics! {
         splat(word: u32) -> Bytes = cast(vdupq_n_u32(word));
         and(a: Bytes, b: Bytes) -> Bytes = vandq_u8(a, b);
@@ -87,12 +92,6 @@ impl<const DOT: bool> Vectors for Neon<DOT> {
         equal(a: Bytes, b: Bytes) -> Bytes = vceqq_u8(a, b);
         shift(a: Bytes, count: i32) -> Bytes = vshlq_u8(a, vdupq_n_s8(-count as i8));
         shuffle(a: Bytes, places: Bytes) -> Bytes = vqtbl1q_u8(a, places);
-        transpose(vectors: [Bytes; 4]) -> [Bytes; 4] = {
-            let [a, b, c, d]: [uint32x4_t; 4] = cast(vectors);
-            let (ac, bd) = (vzipq_u32(a, c), vzipq_u32(b, d));
-            let (low, high) = (vzipq_u32(ac.0, bd.0), vzipq_u32(ac.1, bd.1));
-            cast([low.0, low.1, high.0, high.1])
-        };
         // The intrinsics for `f16` are not stable either.
         widen(a: Bytes, at: usize) -> Bytes = {
             let mut halves = vqtbl1q_u8(a, cast(vdupq_n_u16(at as u16 * 0x101 + 0x100)));

@@ -35,8 +35,8 @@ pub(crate) fn embeddings(
     let header: String = (1..=count).map(|number| format!("{number:>7}")).collect();
     writeln!(out, "Cosine similarity of {count} embeddings of {width} values:\n\n    {header}")?;
     for ((text, row), number) in texts.iter().zip(similarities.chunks(count)).zip(1..) {
-        let cells: String = row.iter().map(|similarity| format!("{similarity:>7.3}")).collect();
-        writeln!(out, "{number:>4}{cells}  {}", label(text))?;
+        let elements: String = row.iter().map(|similarity| format!("{similarity:>7.3}")).collect();
+        writeln!(out, "{number:>4}{elements}  {}", label(text))?;
     }
     Ok(())
 }

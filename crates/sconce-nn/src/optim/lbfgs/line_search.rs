@@ -28,7 +28,7 @@ pub(super) fn strong_wolfe<G: Clone>(
         |point: &Point<G>| point.loss <= origin.loss + FALL * point.length * origin.slope;
     let is_flat = |point: &Point<G>| point.slope.abs() <= -FLATNESS * origin.slope;
 
-    // Longer and longer, until a minimum lies between two points.
+    // Longer and longer, until a minimum is between two points.
     let (mut before, mut point, mut growths) = (origin.clone(), at(first)?, 0);
     let ends = loop {
         if tries == 0 {

@@ -123,7 +123,7 @@ fn after_any_error_the_module_is_as_it_was() {
 }
 
 #[test]
-fn prefixes_renames_and_either_name_of_a_tied_cell_match() {
+fn prefixes_renames_and_either_name_of_a_tied_slot_match() {
     let file = weights(
         &[
             ("lm.head.kernel", &[3, 2], DType::F32),

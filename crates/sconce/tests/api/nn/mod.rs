@@ -1,6 +1,5 @@
 //! Parameters, buffers, modules and layers.
 
-mod cells;
 mod composition;
 mod distributions;
 mod kv_cache;
@@ -16,4 +15,5 @@ mod quantized;
 mod recomputing;
 mod recurrent;
 mod resuming;
+mod slots;
 mod training;

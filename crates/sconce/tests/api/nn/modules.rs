@@ -79,7 +79,7 @@ impl<B: Backend> Tied<B> {
 }
 
 #[test]
-fn a_cell_that_two_paths_reach_is_visited_once() {
+fn a_slot_that_two_paths_reach_is_visited_once() {
     on_each(|device| {
         let model = Tied::new(device)?;
         assert_eq!(names(model.parameters()), ["embed.weight", "head.bias"]);

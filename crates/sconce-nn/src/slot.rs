@@ -12,19 +12,19 @@ use sconce_core::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StateId(u64);
 
-pub(crate) struct Cell<B: Backend> {
+pub(crate) struct Slot<B: Backend> {
     pub(crate) id: StateId,
     pub(crate) name: String,
-    slot: Mutex<Slot<B>>,
+    contents: Mutex<Contents<B>>,
     returned: Condvar,
 }
 
 /// The lock is never held while a caller's code runs. During an update the tensor is moved out,
 /// and what it was like is left behind.
-struct Slot<B: Backend> {
+struct Contents<B: Backend> {
     tensor: Tensor<B>,
     loan: Option<(ThreadId, Description<B>)>,
-    /// The cell's leaf, with no elements, while the tensor is not tracked.
+    /// The slot's leaf, with no elements, while the tensor is not tracked.
     resting_leaf: Option<Tensor<B>>,
     origin: Origin,
     /// The value, if it is quantised. `tensor` then has no elements, and is not tracked.
@@ -37,7 +37,7 @@ pub(crate) enum Value<B: Backend> {
     Quantized(QuantizedTensor<B>),
 }
 
-/// Where a cell's value came from. Updates do not count.
+/// Where a slot's value came from. Updates do not count.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Origin {
     /// It was given or loaded.
@@ -48,7 +48,7 @@ pub(crate) enum Origin {
     Initialized,
 }
 
-impl<B: Backend> Slot<B> {
+impl<B: Backend> Contents<B> {
     /// Replaces the tensor. If that ends its tracking, the leaf rests.
     fn set(&mut self, tensor: Tensor<B>) -> Result<()> {
         if !tensor.dtype().is_float() {
@@ -82,25 +82,31 @@ impl<B: Backend> Description<B> {
     }
 }
 
-impl<B: Backend> Cell<B> {
-    /// `tensor` is a leaf that no other cell has, or is not tracked.
+impl<B: Backend> Slot<B> {
+    /// `tensor` is a leaf that no other slot has, or is not tracked.
     pub(crate) fn new(tensor: Tensor<B>, name: String) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = StateId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
-        let slot =
-            Slot { tensor, loan: None, resting_leaf: None, origin: Origin::Given, quantized: None };
-        Self { id, name, slot: Mutex::new(slot), returned: Condvar::new() }
+        let contents = Contents {
+            tensor,
+            loan: None,
+            resting_leaf: None,
+            origin: Origin::Given,
+            quantized: None,
+        };
+        Self { id, name, contents: Mutex::new(contents), returned: Condvar::new() }
     }
 
     pub(crate) fn describe(&self) -> Description<B> {
-        let slot = self.lock();
-        if let Some(weight) = &slot.quantized {
+        let contents = self.lock();
+        if let Some(weight) = &contents.quantized {
             let (shape, device) = (weight.shape().to_vec(), weight.device());
             return Description { shape, dtype: DType::F32, device };
         }
-        slot.loan
+        contents
+            .loan
             .as_ref()
-            .map_or_else(|| Description::of(&slot.tensor), |(_, before)| before.clone())
+            .map_or_else(|| Description::of(&contents.tensor), |(_, before)| before.clone())
     }
 
     pub(crate) fn get(&self) -> Result<Tensor<B>> {
@@ -111,11 +117,11 @@ impl<B: Backend> Cell<B> {
     }
 
     pub(crate) fn value(&self) -> Result<Value<B>> {
-        let slot = self.at_rest()?;
-        Ok(slot
+        let contents = self.at_rest()?;
+        Ok(contents
             .quantized
             .clone()
-            .map_or_else(|| Value::Plain(slot.tensor.clone()), Value::Quantized))
+            .map_or_else(|| Value::Plain(contents.tensor.clone()), Value::Quantized))
     }
 
     /// The tensor to look a gradient up by. That of a quantised value has no elements.
@@ -133,17 +139,17 @@ impl<B: Backend> Cell<B> {
     }
 
     pub(crate) fn set_quantized(&self, weight: QuantizedTensor<B>) -> Result<()> {
-        let mut slot = self.at_rest()?;
-        slot.freeze()?;
-        slot.set(Tensor::zeros([0], DType::F32, &weight.device())?)?;
-        (slot.origin, slot.quantized) = (Origin::Given, Some(weight));
+        let mut contents = self.at_rest()?;
+        contents.freeze()?;
+        contents.set(Tensor::zeros([0], DType::F32, &weight.device())?)?;
+        (contents.origin, contents.quantized) = (Origin::Given, Some(weight));
         Ok(())
     }
 
     pub(crate) fn set(&self, tensor: Tensor<B>) -> Result<()> {
-        let mut slot = self.at_rest()?;
-        slot.origin = Origin::Given;
-        slot.set(tensor)
+        let mut contents = self.at_rest()?;
+        contents.origin = Origin::Given;
+        contents.set(tensor)
     }
 
     pub(crate) fn origin(&self) -> Origin {
@@ -156,28 +162,28 @@ impl<B: Backend> Cell<B> {
 
     /// Makes the value a leaf, or not one. It is the same leaf each time.
     pub(crate) fn track(&self, is_tracked: bool) -> Result<()> {
-        let mut slot = self.at_rest()?;
+        let mut contents = self.at_rest()?;
         if !is_tracked {
-            return slot.freeze();
+            return contents.freeze();
         }
-        self.check_plain(&slot, "have a gradient")?;
-        slot.tensor = slot.tensor.clone().requires_grad()?;
-        if let Some(mut leaf) = slot.resting_leaf.take() {
-            leaf.set_values(slot.tensor.take());
-            slot.tensor = leaf;
+        self.check_plain(&contents, "have a gradient")?;
+        contents.tensor = contents.tensor.clone().requires_grad()?;
+        if let Some(mut leaf) = contents.resting_leaf.take() {
+            leaf.set_values(contents.tensor.take());
+            contents.tensor = leaf;
         }
         Ok(())
     }
 
     pub(crate) fn update<R>(&self, change: impl FnOnce(&mut Tensor<B>) -> Result<R>) -> Result<R> {
-        let mut slot = self.at_rest()?;
-        self.check_plain(&slot, "be updated")?;
-        let nothing = Tensor::zeros([0], DType::F32, &slot.tensor.device())?;
-        slot.loan = Some((thread::current().id(), Description::of(&slot.tensor)));
-        // The slot keeps the leaf, whatever becomes of the tensor that is lent.
-        let mut loan = Loan { cell: self, tensor: slot.tensor.clone() };
-        slot.tensor.set_values(nothing);
-        drop(slot);
+        let mut contents = self.at_rest()?;
+        self.check_plain(&contents, "be updated")?;
+        let nothing = Tensor::zeros([0], DType::F32, &contents.tensor.device())?;
+        contents.loan = Some((thread::current().id(), Description::of(&contents.tensor)));
+        // The contents keeps the leaf, whatever becomes of the tensor that is lent.
+        let mut loan = Loan { slot: self, tensor: contents.tensor.clone() };
+        contents.tensor.set_values(nothing);
+        drop(contents);
         no_grad(|| change(&mut loan.tensor))
     }
 
@@ -198,7 +204,7 @@ impl<B: Backend> Cell<B> {
         })
     }
 
-    /// A cell of its own with this value. They share a buffer until either is changed.
+    /// A slot of its own with this value. They share a buffer until either is changed.
     pub(crate) fn duplicate(&self) -> Result<Self> {
         let copy = Self::new(self.leaf()?.new_leaf(), self.name.clone());
         copy.lock().quantized = self.quantized();
@@ -206,8 +212,8 @@ impl<B: Backend> Cell<B> {
         Ok(copy)
     }
 
-    fn check_plain(&self, slot: &Slot<B>, action: &str) -> Result<()> {
-        let Some(weight) = &slot.quantized else { return Ok(()) };
+    fn check_plain(&self, contents: &Contents<B>, action: &str) -> Result<()> {
+        let Some(weight) = &contents.quantized else { return Ok(()) };
         let (name, format) = (&self.name, weight.format());
         let message = format!(
             "{name:?} is {format}, and cannot {action}: first `set` it to what `get` gives"
@@ -216,41 +222,41 @@ impl<B: Backend> Cell<B> {
     }
 
     /// Waits for another thread's update to end. This thread's own never would.
-    fn at_rest(&self) -> Result<MutexGuard<'_, Slot<B>>> {
-        let lent_to_another = |slot: &mut Slot<B>| {
-            slot.loan.as_ref().is_some_and(|loan| loan.0 != thread::current().id())
+    fn at_rest(&self) -> Result<MutexGuard<'_, Contents<B>>> {
+        let lent_to_another = |contents: &mut Contents<B>| {
+            contents.loan.as_ref().is_some_and(|loan| loan.0 != thread::current().id())
         };
-        let slot = self
+        let contents = self
             .returned
             .wait_while(self.lock(), lent_to_another)
             .unwrap_or_else(PoisonError::into_inner);
-        if slot.loan.is_some() {
+        if contents.loan.is_some() {
             let message = format!(
                 "{:?} is used inside its own update: use the tensor that the closure is given",
                 self.name
             );
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
-        Ok(slot)
+        Ok(contents)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Slot<B>> {
-        self.slot.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Contents<B>> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Puts the tensor back when an update ends, by a panic too.
 struct Loan<'a, B: Backend> {
-    cell: &'a Cell<B>,
+    slot: &'a Slot<B>,
     tensor: Tensor<B>,
 }
 
 impl<B: Backend> Drop for Loan<'_, B> {
     fn drop(&mut self) {
-        let mut slot = self.cell.lock();
+        let mut contents = self.slot.lock();
         // Only making an empty tensor could fail, and that needs no memory.
-        _ = slot.set(self.tensor.take());
-        slot.loan = None;
-        self.cell.returned.notify_all();
+        _ = contents.set(self.tensor.take());
+        contents.loan = None;
+        self.slot.returned.notify_all();
     }
 }

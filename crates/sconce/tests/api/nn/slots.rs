@@ -1,4 +1,4 @@
-//! The cell behind a `Buffer` or a `Param`.
+//! The slot behind a `Buffer` or a `Param`.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::thread;
@@ -10,7 +10,7 @@ use sconce::prelude::*;
 use crate::{devices, on_each};
 
 #[test]
-fn clones_share_a_cell_and_a_snapshot_never_changes() {
+fn clones_share_a_slot_and_a_snapshot_never_changes() {
     on_each(|device| {
         let buffer = Buffer::new(Tensor::zeros([2], DType::F32, device)?, "mean");
         let (clone, snapshot) = (buffer.clone(), buffer.get()?);
@@ -35,7 +35,7 @@ fn clones_share_a_cell_and_a_snapshot_never_changes() {
 }
 
 #[test]
-fn reentering_is_an_error_and_a_panic_leaves_the_cell_usable() {
+fn reentering_is_an_error_and_a_panic_leaves_the_slot_usable() {
     on_each(|device| {
         let param = Param::new(Tensor::ones([3], DType::I32, device)?, "weight");
         param.update(|x| {

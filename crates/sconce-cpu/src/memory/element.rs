@@ -12,16 +12,16 @@ use crate::product::gemm::Single;
 use crate::simd;
 
 /// An element type as it is stored. Half precision computes in `f32`, and the others as they are.
-pub(crate) trait Cell: Element {
-    type Wide: Cell<Wide = Self::Wide>;
+pub(crate) trait Numeric: Element {
+    type Wide: Numeric<Wide = Self::Wide>;
 
-    /// The same cells, if they need no conversion.
-    fn as_wide(cells: &[Self]) -> Option<&[Self::Wide]>;
-    fn as_wide_mut(cells: &mut [Self]) -> Option<&mut [Self::Wide]>;
+    /// The same elements, if they need no conversion.
+    fn as_wide(elements: &[Self]) -> Option<&[Self::Wide]>;
+    fn as_wide_mut(elements: &mut [Self]) -> Option<&mut [Self::Wide]>;
     fn widen(from: &[Self], to: &mut [Self::Wide]);
     fn narrow(from: &[Self::Wide], to: &mut [Self]);
 
-    /// Lends a block of cells, widened.
+    /// Lends a block of elements, widened.
     #[inline]
     fn read_wide<R>(block: &[Self], body: impl FnOnce(&[Self::Wide]) -> R) -> R {
         match Self::as_wide(block) {
@@ -33,7 +33,7 @@ pub(crate) trait Cell: Element {
         }
     }
 
-    /// Lends a block of cells, widened, and rounds what `body` leaves there back into it.
+    /// Lends a block of elements, widened, and rounds what `body` leaves there back into it.
     #[inline]
     fn update_wide(block: &mut [Self], body: impl FnOnce(&mut [Self::Wide])) {
         match Self::as_wide_mut(block) {
@@ -47,19 +47,19 @@ pub(crate) trait Cell: Element {
     }
 }
 
-macro_rules! native_cells {
+macro_rules! native_elements {
     ($($native:ty),+) => {$(
-        impl Cell for $native {
+        impl Numeric for $native {
             type Wide = Self;
 
             #[inline]
-            fn as_wide(cells: &[Self]) -> Option<&[Self]> {
-                Some(cells)
+            fn as_wide(elements: &[Self]) -> Option<&[Self]> {
+                Some(elements)
             }
 
             #[inline]
-            fn as_wide_mut(cells: &mut [Self]) -> Option<&mut [Self]> {
-                Some(cells)
+            fn as_wide_mut(elements: &mut [Self]) -> Option<&mut [Self]> {
+                Some(elements)
             }
 
             fn widen(from: &[Self], to: &mut [Self]) {
@@ -73,11 +73,11 @@ macro_rules! native_cells {
     )+};
 }
 
-native_cells!(bool, u8, i8, i16, i32, i64, f32, f64);
+native_elements!(bool, u8, i8, i16, i32, i64, f32, f64);
 
-macro_rules! half_cell {
+macro_rules! half_element {
     ($half:ty, |$from:ident, $to:ident| $widen:expr, $narrow:expr) => {
-        impl Cell for $half {
+        impl Numeric for $half {
             type Wide = f32;
 
             #[inline]
@@ -101,10 +101,10 @@ macro_rules! half_cell {
     };
 }
 
-half_cell!(f16, |from, to| Widen(from, to).dispatch(), to.convert_from_f32_slice(from));
-half_cell!(
+half_element!(f16, |from, to| Widen(from, to).dispatch(), to.convert_from_f32_slice(from));
+half_element!(
     bf16,
-    |from, to| simd::zip(to, from, |_, cell| widened_bf16(cell)),
+    |from, to| simd::zip(to, from, |_, element| widened_bf16(element)),
     simd::zip(to, from, |_, wide| nearest_bf16(wide))
 );
 
@@ -129,8 +129,8 @@ impl SimdOp for Widen<'_> {
 }
 
 #[inline(always)]
-pub(crate) fn widened_bf16(cell: bf16) -> f32 {
-    f32::from_bits(u32::from(cell.to_bits()) << 16)
+pub(crate) fn widened_bf16(element: bf16) -> f32 {
+    f32::from_bits(u32::from(element.to_bits()) << 16)
 }
 
 /// As `bf16::from_f32`, whose branches keep a loop off vectors.
@@ -144,12 +144,12 @@ pub(crate) fn nearest_bf16(wide: f32) -> bf16 {
 
 /// One of the integer types.
 pub(crate) trait Int:
-    Cell<Wide = Self> + PrimInt + CheckedRem + WrappingAdd + WrappingSub + WrappingMul + WrappingNeg
+    Numeric<Wide = Self> + PrimInt + CheckedRem + WrappingAdd + WrappingSub + WrappingMul + WrappingNeg
 {
 }
 
 impl<T> Int for T where
-    T: Cell<Wide = T>
+    T: Numeric<Wide = T>
         + PrimInt
         + CheckedRem
         + WrappingAdd
@@ -160,7 +160,7 @@ impl<T> Int for T where
 }
 
 /// `f32` or `f64`.
-pub(crate) trait Real: Cell<Wide = Self> + Float {
+pub(crate) trait Real: Numeric<Wide = Self> + Float {
     fn round_even(self) -> Self;
 }
 
@@ -193,10 +193,10 @@ pub(crate) fn convert<T: Element, U: Element>(value: T) -> U {
     U::from_scalar(value.into())
 }
 
-/// The same cells, if they are `f32`.
+/// The same elements, if they are `f32`.
 #[inline(always)]
-pub(crate) fn as_singles<T: Element>(cells: &[T]) -> Option<&[f32]> {
-    if let HostSlice::F32(singles) = cells.into() { Some(singles) } else { None }
+pub(crate) fn as_singles<T: Element>(elements: &[T]) -> Option<&[f32]> {
+    if let HostSlice::F32(singles) = elements.into() { Some(singles) } else { None }
 }
 
 /// Allocates `len` zeros, or gives an `OutOfMemory` error.
