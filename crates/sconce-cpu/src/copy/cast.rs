@@ -31,13 +31,13 @@ fn run<T: Numeric, U: Numeric>(x: Strided<'_, T>, out: &mut [U]) -> Result<()> {
     })
 }
 
+#[inline(never)]
 fn convert_block<W: Numeric, U: Numeric>(from: &[W], to: &mut [U]) {
-    if W::DTYPE == U::Wide::DTYPE
-        && let Ok(wide) = HostSlice::from(from).typed()
-    {
-        return U::narrow(wide, to);
+    // These are `const`, so that no loop is compiled for a pair that never reaches it.
+    if const { W::DTYPE as u8 == U::Wide::DTYPE as u8 } {
+        return HostSlice::from(from).typed().into_iter().for_each(|wide| U::narrow(wide, to));
     }
-    if W::DTYPE.is_float() && U::DTYPE.is_integer() && truncate(from, to) {
+    if const { W::DTYPE.is_float() && U::DTYPE.is_integer() } && truncate(from, to) {
         return;
     }
     simd::zip(to, from, |_, element| convert(element));

@@ -82,9 +82,9 @@ impl Writes<'_> {
             copy::cast(x, (&mut *target).into())?;
         }
         match how {
-            Combine::Max => self.send_typed(target, <Extreme<true> as Fold<T>>::merge),
-            Combine::Min => self.send_typed(target, <Extreme<false> as Fold<T>>::merge),
-            Combine::Prod => self.send_typed(target, times),
+            Combine::Max => self.send_typed(target, &<Extreme<true> as Fold<T>>::merge),
+            Combine::Min => self.send_typed(target, &<Extreme<false> as Fold<T>>::merge),
+            Combine::Prod => self.send_typed(target, &times),
         }
     }
 
@@ -93,14 +93,10 @@ impl Writes<'_> {
         target: HostSliceMut<'_>,
         combine: impl Fn(T, T) -> T + Sync,
     ) -> Result<()> {
-        self.send_typed(target.typed()?, combine)
+        self.send_typed(target.typed()?, &combine)
     }
 
-    fn send_typed<T: Numeric>(
-        &self,
-        target: &mut [T],
-        combine: impl Fn(T, T) -> T + Sync,
-    ) -> Result<()> {
+    fn send_typed<T: Numeric>(&self, target: &mut [T], combine: &dyn Loops<T>) -> Result<()> {
         let source = self.source.typed::<T>()?;
         let (shape, total) = (source.axes.shape, source.axes.numel());
         if self.places.names_runs() && shape[shape.len() - 1] >= SHORTEST_ROW {
@@ -108,13 +104,13 @@ impl Writes<'_> {
             let len = target.len().div_ceil(threads);
             let parts = (0..).step_by(len).zip(target.chunks_mut(len));
             return parallel::each(threads, parts, |(first, part)| {
-                self.send_rows(first, part, source, &combine);
+                self.send_rows(first, part, source, combine);
                 Ok(())
             });
         }
         let (sent, stride) = (total / shape[0], self.strides[0]);
         if !self.keeps_to_slabs(target.len()) {
-            self.send_elements(0, target, 0..total, source, &combine);
+            self.send_elements(0, target, 0..total, source, combine);
             return Ok(());
         }
         let reached = target.len().min(shape[0] * stride);
@@ -124,7 +120,7 @@ impl Writes<'_> {
             sent.saturating_mul(POLYNOMIAL),
             &|first, part| {
                 let positions = first / stride * sent..(first + part.len()).div_ceil(stride) * sent;
-                self.send_elements(first, part, positions, source, &combine);
+                self.send_elements(first, part, positions, source, combine);
                 Ok(())
             },
         )
@@ -143,25 +139,19 @@ impl Writes<'_> {
         part: &mut [T],
         positions: Range<usize>,
         source: Strided<'_, T>,
-        combine: impl Fn(T, T) -> T,
+        combine: &dyn Loops<T>,
     ) {
         let step = source.axes.inner_stride();
         if self.places.picks_in_rows() && step <= 1 {
             return self.places.rows(positions.start, positions.len(), |element, indices, run| {
                 let values = &source.elements[source.axes.element(positions.start + run.start)..];
-                let row = &mut part[element - first..];
-                for (number, &at) in indices.iter().enumerate() {
-                    row[at as usize] = combine(row[at as usize], values[number * step]);
-                }
+                combine.elements(0, &mut part[element - first..], indices, values, step);
             });
         }
         for start in positions.clone().step_by(BLOCK) {
             self.places.with_elements(start, BLOCK.min(positions.end - start), &mut |elements| {
                 source.with_block(start, elements.len(), |values| {
-                    for (&element, &value) in elements.iter().zip(values) {
-                        let old = &mut part[element as usize - first];
-                        *old = combine(*old, value);
-                    }
+                    combine.elements(first, part, elements, values, 1);
                 });
             });
         }
@@ -173,7 +163,7 @@ impl Writes<'_> {
         first: usize,
         part: &mut [T],
         source: Strided<'_, T>,
-        combine: impl Fn(T, T) -> T,
+        combine: &dyn Loops<T>,
     ) {
         const BATCH: usize = 256;
         let (rows, row) = source.axes.split_at(source.axes.shape.len() - 1);
@@ -187,24 +177,68 @@ impl Writes<'_> {
                 own[count] = (element, rows.element(number));
                 count += usize::from((first < element + len) & (element < end));
             }
-            simd::vectorized(
-                #[inline(always)]
-                || {
-                    for &(element, from) in &own[..count] {
-                        let old =
-                            &mut part[element.max(first) - first..end.min(element + len) - first];
-                        let new = &source.elements[from + (element.max(first) - element) * step..];
-                        match step {
-                            1 => old
-                                .iter_mut()
-                                .zip(new)
-                                .for_each(|(old, &new)| *old = combine(*old, new)),
-                            _ => (0..old.len())
-                                .for_each(|at| old[at] = combine(old[at], new[at * step])),
-                        }
-                    }
-                },
-            );
+            combine.rows(first, part, &own[..count], source.elements, [len, step]);
         }
+    }
+}
+
+/// The inner loops, which alone are compiled for each way to combine. `part` is the target from the
+/// offset `first` on, and consecutive values are `step` apart.
+trait Loops<T>: Sync {
+    /// Sends a value to each of `offsets`.
+    fn elements(&self, first: usize, part: &mut [T], offsets: &[i64], values: &[T], step: usize);
+
+    /// Sends rows of `len` values. Each of `rows` is an offset in the target, and one in `values`.
+    fn rows(
+        &self,
+        first: usize,
+        part: &mut [T],
+        rows: &[(usize, usize)],
+        values: &[T],
+        len_and_step: [usize; 2],
+    );
+}
+
+impl<T: Copy, F: Fn(T, T) -> T + Sync> Loops<T> for F {
+    fn elements(&self, first: usize, part: &mut [T], offsets: &[i64], values: &[T], step: usize) {
+        for (number, &offset) in offsets.iter().enumerate() {
+            let old = &mut part[offset as usize - first];
+            *old = self(*old, values[number * step]);
+        }
+    }
+
+    fn rows(
+        &self,
+        first: usize,
+        part: &mut [T],
+        rows: &[(usize, usize)],
+        values: &[T],
+        [len, step]: [usize; 2],
+    ) {
+        let end = first + part.len();
+        let places = |&(element, from): &(usize, usize)| {
+            let start = element.max(first);
+            (
+                start - first..end.min(element + len) - first,
+                &values[from + (start - element) * step..],
+            )
+        };
+        if step != 1 {
+            for (old, new) in rows.iter().map(places) {
+                let old = &mut part[old];
+                (0..old.len()).for_each(|at| old[at] = self(old[at], new[at * step]));
+            }
+            return;
+        }
+        simd::vectorized(
+            #[inline(always)]
+            || {
+                for (old, new) in rows.iter().map(places) {
+                    for (old, &new) in part[old].iter_mut().zip(new) {
+                        *old = self(*old, new);
+                    }
+                }
+            },
+        );
     }
 }

@@ -48,18 +48,31 @@ pub(crate) fn each<T: Send>(
     if threads <= 1 {
         return tasks.try_for_each(body);
     }
-    let mut tasks: Vec<_> = tasks.map(Some).collect();
-    let len = tasks.len().div_ceil(threads).max(1);
-    let runs: Vec<_> = tasks.chunks_mut(len).map(|run| Mutex::new(run.iter_mut())).collect();
+    let tasks: Vec<_> = tasks.map(|task| Mutex::new(Some(task))).collect();
+    each_number(threads, tasks.len(), &|number| {
+        let task = tasks[number].lock().unwrap_or_else(PoisonError::into_inner).take();
+        task.map_or(Ok(()), &body)
+    })
+}
+
+/// [`each`] on the numbers below `count`.
+fn each_number(
+    threads: usize,
+    count: usize,
+    body: &(dyn Fn(usize) -> Result<()> + Sync),
+) -> Result<()> {
+    let len = count.div_ceil(threads).max(1);
+    let runs: Vec<_> =
+        (0..count).step_by(len).map(|first| Mutex::new(first..count.min(first + len))).collect();
     let failure = OnceLock::new();
     team::share(runs.len(), &|worker| {
         for turn in worker..worker + runs.len() {
             let next = || {
                 let mut run =
                     runs[turn % runs.len()].lock().unwrap_or_else(PoisonError::into_inner);
-                if turn == worker { run.next() } else { run.next_back() }?.take()
+                if turn == worker { run.next() } else { run.next_back() }
             };
-            if let Err(error) = std::iter::from_fn(next).try_for_each(&body) {
+            if let Err(error) = std::iter::from_fn(next).try_for_each(body) {
                 failure.get_or_init(|| error);
             }
         }

@@ -29,6 +29,7 @@ pub(crate) trait Fold<T: Element> {
     }
 
     /// Adds each of `elements`, which are all at `position`, to a total of its own.
+    #[inline(never)]
     fn each(totals: &mut [Self::Total], elements: &[T], position: usize) {
         crate::simd::zip(totals, elements, move |total, value| {
             Self::merge(total, Self::one(value, position))
@@ -257,6 +258,7 @@ impl<T: Element, const MAX: bool> Fold<T> for ArgExtreme<MAX> {
     }
 
     // The positions come in order, so a tie keeps the total.
+    #[inline(never)]
     fn each(totals: &mut [Self::Total], elements: &[T], position: usize) {
         for (total, &value) in totals.iter_mut().zip(elements) {
             let wins = Extreme::<MAX>::beats(value, total.0) | (total.1 == usize::MAX);

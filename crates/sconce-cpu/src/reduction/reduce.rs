@@ -45,6 +45,15 @@ pub fn reduce(
     )
 }
 
+/// A [`Fold`] as a value, so that folds with the same types share one compiled walk.
+struct Steps<W, Total> {
+    empty: Total,
+    merge: fn(Total, Total) -> Total,
+    all: fn(&[W], usize) -> Total,
+    each: fn(&mut [Total], &[W], usize),
+    each_of_layers: fn(&mut [Total], [&[W]; LAYERS], usize),
+}
+
 struct Reduction<'a, T> {
     op: ReduceOp,
     x: Strided<'a, T>,
@@ -72,33 +81,43 @@ impl<'a, T: Numeric> Reduction<'a, T> {
     }
 
     fn fold<F: Fold<T::Wide>, S: Element>(&self, out: &mut [S]) -> Result<()> {
-        let count = self.reduced.numel();
-        let finish = |total| match F::finish(total) {
-            Scalar::Float(sum) if self.op == ReduceOp::Mean => {
-                S::from_scalar((sum / count as f64).into())
-            }
-            value => S::from_scalar(value),
+        let steps = Steps {
+            empty: F::empty(),
+            merge: F::merge,
+            all: F::all,
+            each: F::each,
+            each_of_layers: F::each_of_layers,
         };
-        let results_lie_closer = self.kept.inner_stride() < self.reduced.inner_stride();
-        let goes_down = out.len() >= SHORT && (results_lie_closer || count < SHORT);
+        self.walk(&steps, finish::<T::Wide, F, S>, out)
+    }
+
+    fn walk<Total: Copy + Send + Sync, S: Element>(
+        &self,
+        steps: &Steps<T::Wide, Total>,
+        finish: fn(&[Total], Option<f64>, &mut [S]),
+        out: &mut [S],
+    ) -> Result<()> {
+        let count = self.reduced.numel();
+        let divisor = (self.op == ReduceOp::Mean).then_some(count as f64);
+        let results_are_closer = self.kept.inner_stride() < self.reduced.inner_stride();
+        let goes_down = out.len() >= SHORT && (results_are_closer || count < SHORT);
         if goes_down && out.len() <= FEW && count >= 64 && count * out.len() >= THRESHOLD {
-            let totals = self.down_in_parts::<F>(out.len())?;
-            out.iter_mut().zip(totals).for_each(|(out, total)| *out = finish(total));
+            finish(&self.down_in_parts(steps, out.len())?, divisor, out);
             Ok(())
         } else if goes_down {
             parallel::blocks(out, count, &|start, block| {
-                with_scratch(block.len(), F::empty(), |totals| {
-                    self.down::<F>(start, 0..count, totals);
-                    block.iter_mut().zip(totals).for_each(|(out, total)| *out = finish(*total));
+                with_scratch(block.len(), steps.empty, |totals| {
+                    self.down(steps, start, 0..count, totals);
+                    finish(totals, divisor, block);
                 });
             })
         } else {
             // A few long results are each shared among the threads.
             let work = if out.len() < SHORT && count >= THRESHOLD { 0 } else { count };
             parallel::chunks(out, 1, work, &|start, chunk| {
-                for (out, result) in chunk.iter_mut().zip(start..) {
+                for (out, result) in chunk.chunks_mut(1).zip(start..) {
                     let elements = self.x.part(self.kept.element(result), self.reduced);
-                    *out = finish(across::<T, F>(&elements, count)?);
+                    finish(&[across(steps, &elements, count)?], divisor, out);
                 }
                 Ok(())
             })
@@ -107,28 +126,36 @@ impl<'a, T: Numeric> Reduction<'a, T> {
 
     /// Cuts the reduced positions into parts, each with totals of its own. Where they are cut does not
     /// depend on the threads.
-    fn down_in_parts<F: Fold<T::Wide>>(&self, len: usize) -> Result<Vec<F::Total>> {
+    fn down_in_parts<Total: Copy + Send + Sync>(
+        &self,
+        steps: &Steps<T::Wide, Total>,
+        len: usize,
+    ) -> Result<Vec<Total>> {
         let count = self.reduced.numel();
         let parts: Vec<_> =
             cuts(count, 4 * LAYERS, (count * len / THRESHOLD).clamp(2, 8)).collect();
-        let mut totals = vec![F::empty(); parts.len() * len];
+        let mut totals = vec![steps.empty; parts.len() * len];
         parallel::units(&mut totals, len, len * parts[0].len(), &|part, totals| {
-            self.down::<F>(0, parts[part].clone(), totals);
+            self.down(steps, 0, parts[part].clone(), totals);
             Ok(())
         })?;
         let (first, others) = totals.split_at_mut(len);
         for part in others.chunks(len) {
-            first.iter_mut().zip(part).for_each(|(total, &more)| *total = F::merge(*total, more));
+            first
+                .iter_mut()
+                .zip(part)
+                .for_each(|(total, &more)| *total = (steps.merge)(*total, more));
         }
         Ok(totals)
     }
 
     /// Advances the results from `start` on together, through some of the reduced positions.
-    fn down<F: Fold<T::Wide>>(
+    fn down<Total>(
         &self,
+        steps: &Steps<T::Wide, Total>,
         start: usize,
         mut positions: Range<usize>,
-        totals: &mut [F::Total],
+        totals: &mut [Total],
     ) {
         if let Some(elements) = T::as_wide(self.x.elements).filter(|_| has_long_rows(self.kept)) {
             let end = positions.end - positions.len() % LAYERS;
@@ -136,7 +163,7 @@ impl<'a, T: Numeric> Reduction<'a, T> {
                 for position in (positions.start..end).step_by(LAYERS) {
                     let layer =
                         |at| &elements[first + self.reduced.element(position + at)..][..run.len()];
-                    F::each_of_layers(
+                    (steps.each_of_layers)(
                         &mut totals[run.clone()],
                         std::array::from_fn(layer),
                         position,
@@ -149,10 +176,24 @@ impl<'a, T: Numeric> Reduction<'a, T> {
             for position in positions.clone() {
                 let layer = self.x.part(self.reduced.element(position), self.kept);
                 layer.with_wide(start, totals.len(), &mut |elements| {
-                    F::each(totals, elements, position)
+                    (steps.each)(totals, elements, position)
                 });
             }
         }
+    }
+}
+
+/// Stores each total, divided by `divisor` if there is one.
+fn finish<W: Element, F: Fold<W>, S: Element>(
+    totals: &[F::Total],
+    divisor: Option<f64>,
+    out: &mut [S],
+) {
+    for (out, &total) in out.iter_mut().zip(totals) {
+        *out = match (F::finish(total), divisor) {
+            (Scalar::Float(sum), Some(divisor)) => S::from_scalar((sum / divisor).into()),
+            (value, _) => S::from_scalar(value),
+        };
     }
 }
 
@@ -162,33 +203,44 @@ fn has_long_rows(axes: Axes<'_>) -> bool {
 }
 
 /// Reduces all `count` positions of one result. Where they are cut does not depend on the threads.
-fn across<T: Numeric, F: Fold<T::Wide>>(x: &Strided<'_, T>, count: usize) -> Result<F::Total> {
+fn across<T: Numeric, Total: Copy + Send + Sync>(
+    steps: &Steps<T::Wide, Total>,
+    x: &Strided<'_, T>,
+    count: usize,
+) -> Result<Total> {
     const PIECES: usize = 64;
     if count < THRESHOLD {
-        return Ok(piece::<T, F>(x, 0..count));
+        return Ok(piece(steps, x, 0..count));
     }
     let len = count.div_ceil(PIECES).next_multiple_of(BLOCK);
-    let mut totals = [F::empty(); PIECES];
+    let mut totals = [steps.empty; PIECES];
     parallel::units(&mut totals, 1, len, &|number, total| {
-        total[0] = piece::<T, F>(x, number * len..count.min((number + 1) * len));
+        total[0] = piece(steps, x, number * len..count.min((number + 1) * len));
         Ok(())
     })?;
-    Ok(totals.into_iter().fold(F::empty(), F::merge))
+    Ok(totals.into_iter().fold(steps.empty, steps.merge))
 }
 
-fn piece<T: Numeric, F: Fold<T::Wide>>(x: &Strided<'_, T>, positions: Range<usize>) -> F::Total {
+fn piece<T: Numeric, Total: Copy>(
+    steps: &Steps<T::Wide, Total>,
+    x: &Strided<'_, T>,
+    positions: Range<usize>,
+) -> Total {
     let Range { start, end } = positions;
-    let mut total = F::empty();
+    let mut total = steps.empty;
     if let Some(elements) = T::as_wide(x.elements).filter(|_| start < end && has_long_rows(x.axes))
     {
         x.axes.runs(start, end - start, |element, run| {
-            total = F::merge(total, F::all(&elements[element..][..run.len()], start + run.start));
+            total = (steps.merge)(
+                total,
+                (steps.all)(&elements[element..][..run.len()], start + run.start),
+            );
         });
         return total;
     }
     for first in (start..end).step_by(BLOCK) {
         x.with_wide(first, BLOCK.min(end - first), &mut |elements| {
-            total = F::merge(total, F::all(elements, first))
+            total = (steps.merge)(total, (steps.all)(elements, first))
         });
     }
     total
