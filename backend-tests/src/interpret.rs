@@ -116,7 +116,7 @@ fn function<B: Backend>(
         "stack" => Tensor::stack(args.tensors()?, args.int()?),
         "einsum" => Tensor::einsum(args.text()?, args.tensors()?),
         "load" => {
-            let (weights, name) = (sconce_io::Weights::open(args.text()?)?, args.optional_text()?);
+            let (weights, name) = (args.weights()?, args.optional_text()?);
             weights.get(name.unwrap_or_default(), device)
         }
         "scalar" => {

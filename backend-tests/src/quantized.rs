@@ -78,15 +78,16 @@ fn one_kernel(
     let (weights, blocks) = (dequantize(&bytes, format), Blocks { bytes: &bytes, format, kernel });
     for (rounds, seen) in [(false, x.clone()), (true, rounded(&x))] {
         let on_threads = |count| -> Result<Vec<f32>, Fault> {
-            let pool = ThreadPoolBuilder::new()
-                .num_threads(count)
-                .build()
-                .map_err(|it| wrong(it.to_string()))?;
             let (mut out, linear) = (
                 vec![f32::NAN; rows * columns],
                 if rounds { Blocks::rounded_linear } else { Blocks::linear },
             );
-            pool.install(|| linear(blocks, &x, width, &mut out))?;
+            let mut work = || linear(blocks, &x, width, &mut out);
+            match ThreadPoolBuilder::new().num_threads(count).build() {
+                Ok(pool) => pool.install(work)?,
+                Err(_) if !crate::checks::HAS_THREADS => work()?,
+                Err(cause) => return Err(wrong(cause.to_string())),
+            }
             Ok(out)
         };
         let found = on_threads(1)?;

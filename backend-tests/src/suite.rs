@@ -17,7 +17,10 @@ pub struct Suite {
     pub(crate) missing_dtypes: Vec<DType>,
     pub(crate) seed: u64,
     pub(crate) programs: u32,
+    pub(crate) reader: Option<Reader>,
 }
+
+pub(crate) type Reader = fn(&Path) -> io::Result<Vec<u8>>;
 
 /// What one check found.
 #[derive(Clone, Debug, Default)]
@@ -27,7 +30,7 @@ pub struct Outcome {
     pub passed: usize,
     /// The cases that did not.
     pub failures: Vec<Failure>,
-    /// How many cases need one of the [`missing_dtypes`](Suite::missing_dtypes), and were not run.
+    /// How many cases were not run, for want of a [dtype](Suite::missing_dtypes), or on WebAssembly of threads, folders or 64-bit lengths.
     pub skipped: usize,
     /// How many steps of generated programs were checked.
     pub steps: usize,
@@ -70,7 +73,7 @@ impl Suite {
         };
         let missing_dtypes =
             DType::ALL.iter().copied().filter(is_optional).filter(is_refused).collect();
-        Self { subject: pool::empty(device), missing_dtypes, seed: 0, programs: 2000 }
+        Self { subject: pool::empty(device), missing_dtypes, seed: 0, programs: 2000, reader: None }
     }
 
     /// The dtypes that the device answers with `Unsupported`. Cases that need one are skipped, and
@@ -89,6 +92,13 @@ impl Suite {
     #[must_use]
     pub fn programs(self, programs: u32) -> Self {
         Self { programs, ..self }
+    }
+
+    /// Has `reader` read the files of `load` steps, for a target that has no files of its own.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn reading_with(self, reader: Reader) -> Self {
+        Self { reader: Some(reader), ..self }
     }
 
     /// Runs one of [`CHECKS`](crate::CHECKS), calling `progress` after each case. An unknown name

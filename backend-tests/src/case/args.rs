@@ -119,6 +119,16 @@ impl<'a, T> Args<'a, T> {
         self.optional_text()?.ok_or_else(|| malformed("text", &Json::Null))
     }
 
+    /// A path, or `{"bytes": [..]}`.
+    pub(crate) fn weights(&mut self) -> Result<sconce_io::Weights, Fault> {
+        let json = self.next()?;
+        match (json.as_str(), serde_json::from_value::<Vec<u8>>(json["bytes"].clone())) {
+            (Some(path), _) => Ok(sconce_io::Weights::open(path)?),
+            (None, Ok(bytes)) => Ok(sconce_io::Weights::from_bytes(bytes)?),
+            (None, Err(_)) => Err(malformed("a path", json)),
+        }
+    }
+
     /// Text, or `null`.
     pub(crate) fn optional_text(&mut self) -> Result<Option<&'a str>, Fault> {
         present(self.next()?)
@@ -293,7 +303,10 @@ fn choice<C: Copy>(json: &Json, choices: &[(&str, C)]) -> Result<C, Fault> {
 }
 
 pub(super) fn count(json: &Json) -> Result<usize, Fault> {
-    json.as_u64().and_then(|count| count.try_into().ok()).ok_or_else(|| malformed("a count", json))
+    let count = json.as_u64().ok_or_else(|| malformed("a count", json))?;
+    count
+        .try_into()
+        .map_err(|_| Fault::Malformed(format!("{count} is too many elements for this target")))
 }
 
 fn pair(json: &Json) -> Result<[usize; 2], Fault> {

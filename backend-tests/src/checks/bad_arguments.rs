@@ -7,8 +7,8 @@
 use sconce_core::{DType, Device, ErrorKind};
 use serde_json::{Value as Json, json};
 
-use super::Run;
 use super::cases::complete;
+use super::{HAS_LONG_AXES, Run};
 use crate::case::{Fault, Program, Step, handle, to_rust};
 use crate::example::Plain;
 use crate::generate::{Arrangement, Builder, Draw, Operands, Ownership, Values};
@@ -52,7 +52,12 @@ pub(super) fn check(run: &Run<'_>) {
         let cannot_fail =
             matches!(record.name, "compact" | "to_device" | "atleast_1d" | "atleast_2d");
         if refused == 0 && !cannot_fail && run.suite.missing_dtypes.is_empty() {
-            run.record(record.name, Err("no spoiled call was refused".to_owned()));
+            // Some ops refuse only a huge tensor, which a 32-bit target cannot describe.
+            if HAS_LONG_AXES {
+                run.record(record.name, Err("no spoiled call was refused".to_owned()))
+            } else {
+                run.skip()
+            }
         }
     }
 }
@@ -63,8 +68,9 @@ type Ending = Result<Vec<Vec<usize>>, ErrorKind>;
 fn ending(subject: &dyn Pool, setup: &Program, step: &Step) -> Result<Option<Ending>, String> {
     let mut pool = complete(subject, setup)?;
     let receiver = step.operands().first().map(|operand| operand.0).filter(|_| step.is_update());
-    let is_small =
-        |name: &&str| pool.shape(name).is_ok_and(|shape| !shape.contains(&(HUGE as usize)));
+    let is_small = |name: &&str| {
+        pool.shape(name).is_ok_and(|shape| shape.iter().all(|&len| len as u64 != HUGE))
+    };
     let before = receiver.filter(is_small).map(|name| pool.read(name)).transpose()?;
     match guarded(|| Ok(pool.run(step)))? {
         Ok(()) => {
@@ -90,7 +96,7 @@ fn spoiled(mut builder: Builder, record: &Record) -> Program {
     let receiver = builder.tensor(dtype, &shape, record.values, arrangement, Ownership::Sole);
     Draw::call(&mut builder, record, &receiver, dtype, &shape, Operands::Like(arrangement));
     let Some(mut step) = builder.program.steps.pop() else { return builder.program };
-    if builder.rng.chance(0.15) {
+    if builder.rng.chance(0.15) && HAS_LONG_AXES {
         shape.insert(0, HUGE as usize);
         builder.program.steps.push(Step::new(
             "expand",

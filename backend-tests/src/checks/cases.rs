@@ -1,12 +1,14 @@
 //! Case files, run through the public API.
 
+use std::io;
 use std::path::Path;
 
 use serde_json::Value as Json;
 
-use super::Run;
+use super::{HAS_LONG_AXES, Run};
 use crate::case::{Expect, Fault, Program, describe, kind_name, parse_line};
 use crate::pool::Pool;
+use crate::suite::Reader;
 use crate::verify::guarded;
 
 /// A `load` step's path is relative to `folder`.
@@ -27,8 +29,18 @@ pub(crate) fn run(text: &str, folder: &Path, run: &Run<'_>) {
                 match parse_line(&case) {
                     Ok((program, expect)) if run.skips(program.dtypes().chain(expect.dtypes())) => {
                     }
-                    Ok((program, expect)) => {
-                        run.record(&name, check(run.subject(), program, expect, folder))
+                    Ok((mut program, expect)) => {
+                        match locate_files(&mut program, folder, run.suite.reader) {
+                            Ok(()) => match check(run.subject(), program, expect) {
+                                Err(why) if !HAS_LONG_AXES && why.contains("too many elements") => {
+                                    run.skip()
+                                }
+                                result => run.record(&name, result),
+                            },
+                            // Such a target cannot open a folder of shards.
+                            Err(cause) if cause.kind() == io::ErrorKind::IsADirectory => run.skip(),
+                            Err(cause) => run.record(&name, Err(cause.to_string())),
+                        }
                     }
                     Err(fault) => run.record(&name, Err(fault.into())),
                 }
@@ -39,17 +51,20 @@ pub(crate) fn run(text: &str, folder: &Path, run: &Run<'_>) {
     }
 }
 
-fn check(
-    subject: &dyn Pool,
-    mut program: Program,
-    expect: Expect,
-    folder: &Path,
-) -> Result<(), String> {
+/// Replaces the path in each `load` step with a whole one, or with the bytes that `reader` finds there.
+fn locate_files(program: &mut Program, folder: &Path, reader: Option<Reader>) -> io::Result<()> {
     for step in program.steps.iter_mut().filter(|step| step.op == "load") {
-        if let Some(Json::String(path)) = step.args.first_mut() {
-            *path = folder.join(&path).to_string_lossy().into_owned();
+        if let Some(path) = step.args.first().and_then(Json::as_str).map(|path| folder.join(path)) {
+            step.args[0] = match reader {
+                Some(read) => serde_json::json!({"bytes": read(&path)?}),
+                None => path.to_string_lossy().into(),
+            };
         }
     }
+    Ok(())
+}
+
+fn check(subject: &dyn Pool, program: Program, expect: Expect) -> Result<(), String> {
     let (mut pool, mut retaining) = (subject.fork(), subject.fork());
     retaining.retain_all();
     let values = match (execute(&mut *pool, &program)?, expect) {

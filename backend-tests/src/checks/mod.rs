@@ -26,6 +26,11 @@ use crate::records::Family;
 use crate::verify::{Counts, Oracle, explain, verify};
 use crate::{Failure, Outcome, Suite, quantized};
 
+pub(crate) const HAS_THREADS: bool = !cfg!(target_family = "wasm");
+
+/// Whether a tensor can have 2³¹ elements or more.
+const HAS_LONG_AXES: bool = usize::BITS >= 64;
+
 pub(crate) fn run(check: &str, run: &Run<'_>) {
     let built_in = |text| cases::run(text, Path::new(""), run);
     match check {
@@ -62,6 +67,7 @@ pub(crate) fn run(check: &str, run: &Run<'_>) {
         "aliasing" => aliasing::chains(run),
         "no_ops" => aliasing::no_ops(run),
         "reuse" => reuse::check(run),
+        "threads" | "thread_counts" if !HAS_THREADS => run.skip(),
         "threads" => threads::check(run),
         "thread_counts" => thread_counts::check(run),
         "mismatched_views" => {
@@ -121,6 +127,10 @@ impl<'a> Run<'a> {
         let lacks = dtypes.into_iter().any(|dtype| self.suite.missing_dtypes.contains(&dtype));
         self.outcome.borrow_mut().skipped += usize::from(lacks);
         lacks
+    }
+
+    fn skip(&self) {
+        self.outcome.borrow_mut().skipped += 1;
     }
 
     fn record(&self, name: &str, result: Result<(), String>) {

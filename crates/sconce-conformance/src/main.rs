@@ -1,12 +1,13 @@
 //! Runs Sconce's conformance suite, or case files, on any device.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod report;
+#[cfg_attr(target_family = "wasm", path = "node.rs")]
+mod system;
 
+use std::io::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
-use std::{fs, io};
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -48,15 +49,17 @@ struct Job {
     cases: Option<(String, PathBuf)>,
 }
 
-fn main() -> ExitCode {
-    match run(&Args::parse()) {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::FAILURE,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+fn main() {
+    let args = Args::try_parse_from(system::args()).unwrap_or_else(|error| {
+        _ = if error.use_stderr() {
+            write!(system::stderr(), "{error}")
+        } else {
+            write!(system::stdout(), "{error}")
+        };
+        system::exit(error.exit_code())
+    });
+    let passed = run(&args).inspect_err(|error| _ = writeln!(system::stderr(), "error: {error:#}"));
+    system::exit(if passed.unwrap_or(false) { 0 } else { 1 })
 }
 
 /// Whether everything passed.
@@ -67,12 +70,17 @@ fn run(args: &Args) -> Result<bool> {
     let mut report = Report::default();
     for device in &devices {
         let suite = Suite::new(device.clone()).seed(args.seed);
+        #[cfg(target_family = "wasm")]
+        let suite = suite.reading_with(system::read);
         let suite = match args.programs {
             Some(programs) => suite.programs(programs),
             None => suite,
         };
         for dtype in suite.missing_dtypes() {
-            eprintln!("{device} has no {dtype}, so the cases that need it are skipped");
+            writeln!(
+                system::stderr(),
+                "{device} has no {dtype}, so the cases that need it are skipped"
+            )?;
         }
         for job in &jobs {
             let bar = ProgressBar::new_spinner()
@@ -88,13 +96,13 @@ fn run(args: &Args) -> Result<bool> {
         }
     }
     if args.json {
-        report.write_json(&mut io::stdout())?;
-        eprintln!("{}", report.summary());
+        report.write_json(&mut system::stdout())?;
+        writeln!(system::stderr(), "{}", report.summary())?;
     } else {
-        report.write_text(&mut io::stdout())?;
+        report.write_text(&mut system::stdout())?;
     }
     if let Some(path) = args.save_failures.as_ref().filter(|_| !report.failed_cases().is_empty()) {
-        fs::write(path, report.failed_cases())
+        system::write(path, report.failed_cases())
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(report.failed() == 0)
@@ -121,8 +129,8 @@ fn jobs(args: &Args) -> Result<Vec<Job>> {
             .collect());
     }
     let read = |path: &PathBuf| {
-        let text =
-            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let text = system::read_to_string(path)
+            .with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Job { name: path.display().to_string(), cases: Some((text, path.with_file_name(""))) })
     };
     args.cases.iter().map(read).collect()

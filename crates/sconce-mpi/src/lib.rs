@@ -29,3 +29,7 @@ mod broadcast;
 mod world;
 
 pub use world::World;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/distributed.md")]
+mod manual {}

@@ -42,6 +42,7 @@
 //! | `candle` | `Candle` |
 //! | `candle-cuda`, `candle-metal` | `Candle`'s GPUs, which need the CUDA toolkit or a Mac to build |
 //! | `tch` | `LibTorch`, which needs LibTorch to build |
+//! | `dlpack` | `sconce::dlpack`: tensors to and from NumPy, PyTorch and others |
 //! | `io` | `sconce::io`: weight files, and the memory check |
 //! | `linalg` | `solve`, `cholesky`, `svd` and the other factorisations, on faer |
 //! | `nn` | `sconce::nn`: parameters, modules, layers, optimisers and checkpoints. It turns on `io` |
@@ -61,6 +62,8 @@ use sconce_backend_tests::spy::Spy;
 #[cfg(feature = "candle")]
 pub use sconce_candle::{Candle, candle_core};
 pub use sconce_core::*;
+#[cfg(feature = "dlpack")]
+pub use sconce_dlpack as dlpack;
 #[cfg(feature = "io")]
 pub use sconce_io as io;
 #[cfg(feature = "ndarray")]

@@ -12,7 +12,7 @@ use crate::libtorch;
 pub(crate) const EVERYTHING: [&str; 3] = [
     "--workspace",
     "--features",
-    "sconce/candle,sconce/tch,sconce/serde,sconce/nn,sconce/linalg,\
+    "sconce/candle,sconce/tch,sconce/serde,sconce/nn,sconce/linalg,sconce/dlpack,\
      sconce-models/candle,sconce-models/tch,\
      sconce-conformance/candle,sconce-conformance/tch",
 ];

@@ -15,6 +15,12 @@ pub(crate) fn from_debian(packages: &[&str]) -> Result<()> {
         .with_context(|| format!("install {}", packages.join(", ")))
 }
 
+/// Installs `packages` from Debian, unless each of `programs` runs already.
+pub(crate) fn unless_found(programs: &[&str], packages: &[&str]) -> Result<()> {
+    let runs = |program: &&str| Command::new(program).arg("--version").output().is_ok();
+    if programs.iter().all(runs) { Ok(()) } else { from_debian(packages) }
+}
+
 /// Where the installation called `name` is kept.
 pub(crate) fn folder(name: &str) -> Result<PathBuf> {
     Ok(dirs::cache_dir().context("there is no cache folder")?.join("sconce").join(name))

@@ -4,11 +4,14 @@
 
 mod aarch64;
 mod cargo;
+mod cross;
 mod install;
 mod libtorch;
 mod mpi;
 mod package;
+mod python;
 mod semver;
+mod wasm;
 
 use std::env;
 use std::ffi::OsString;
@@ -36,9 +39,9 @@ enum Task {
     Libtorch,
     /// Run every test on all three backends. Other arguments go to `cargo test`
     Test(Forwarded),
-    /// Check formatting, clippy's lints, the docs, and each backend's feature alone
+    /// Check formatting, clippy's lints, the docs, each backend's feature alone, and the types on other targets
     Lint,
-    /// Run the conformance suite or case files. `--target aarch64` runs it under qemu. Try `--help`
+    /// Run the conformance suite or case files. `--target` takes aarch64 or wasm32. Try `--help`
     #[command(disable_help_flag = true)]
     Conformance(Forwarded),
     /// As `conformance`, under AddressSanitizer
@@ -56,6 +59,16 @@ enum Task {
         #[arg(long)]
         bench: bool,
     },
+    /// Time MiniLM as WebAssembly in node, beside candle
+    BenchWasm,
+    /// Build the browser example
+    Browser {
+        /// Then test it in headless Chromium
+        #[arg(long)]
+        test: bool,
+    },
+    /// Build the example of a Python module, and test it with NumPy and PyTorch
+    Python,
     /// Check the public API against the released commit's, with cargo-semver-checks
     Semver,
     /// Run `semver`, package the crates, and build a new user's crates from those and from git
@@ -86,6 +99,9 @@ fn perform(Cli { tch, task }: Cli) -> Result<ExitCode> {
         Task::Lint => lint(&cargo)?,
         Task::Mpi { bench: false } => mpi::test(&cargo)?,
         Task::Mpi { bench: true } => mpi::bench(&cargo)?,
+        Task::BenchWasm => wasm::bench(&cargo)?,
+        Task::Browser { test } => wasm::browser(&cargo, test)?,
+        Task::Python => python::test(&cargo)?,
         Task::Semver => semver::check(&cargo)?,
         Task::Package => semver::check(&cargo).and_then(|()| package::check(&cargo))?,
         Task::Conformance(Forwarded { mut args }) => {
@@ -93,7 +109,8 @@ fn perform(Cli { tch, task }: Cli) -> Result<ExitCode> {
                 None => build_conformance(&cargo)
                     .map(|()| Command::new(conformance_binary(&cargo.target)))?,
                 Some("aarch64") => aarch64::conformance(&cargo)?,
-                Some(other) => bail!("unknown target {other:?}: expected aarch64"),
+                Some("wasm32") => wasm::conformance(&cargo)?,
+                Some(other) => bail!("unknown target {other:?}: expected aarch64 or wasm32"),
             };
             return ending_of(command.args(args));
         }
@@ -160,7 +177,9 @@ fn sanitize(cargo: &Cargo, args: &[OsString]) -> Result<ExitCode> {
 
 fn lint(cargo: &Cargo) -> Result<()> {
     run(cargo.command("fmt").args(["--all", "--check"]))?;
-    run(cargo::on_manifest("fmt", &mpi::folder(cargo)).arg("--check"))?;
+    for folder in [mpi::folder(cargo), python::folder(cargo)] {
+        run(cargo::on_manifest("fmt", &folder).arg("--check"))?;
+    }
     run(cargo.command("clippy").args(EVERYTHING).args([
         "--all-targets",
         "--",
@@ -182,5 +201,5 @@ fn lint(cargo: &Cargo) -> Result<()> {
             features,
         ]))?;
     }
-    Ok(())
+    cross::check(cargo)
 }

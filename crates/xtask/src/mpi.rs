@@ -22,6 +22,11 @@ pub(crate) fn test(cargo: &Cargo) -> Result<()> {
     run(mpi.cargo("clippy")?.args(["--all-features", "--all-targets", "--", "--deny", "warnings"]))
 }
 
+/// Type-checks a copy of the crate, with a cargo configuration that offers its dependencies.
+pub(crate) fn check(cargo: &Cargo, copy: &Path, config: &Path) -> Result<()> {
+    run(Mpi::install(cargo)?.prepared(on_manifest("check", copy))?.arg("--config").arg(config))
+}
+
 /// Times one rank and two in turn, each on one thread.
 pub(crate) fn bench(cargo: &Cargo) -> Result<()> {
     let mpi = Mpi::install(cargo)?;

@@ -9,6 +9,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 use crate::cargo::{Cargo, cargo, on_manifest, output, run};
+use crate::mpi;
 
 /// The user's crates. `SOURCE = 0` stands for where Sconce comes from.
 const FILES: [(&str, &str); 5] = [
@@ -18,6 +19,9 @@ const FILES: [(&str, &str); 5] = [
     ("model/Cargo.toml", include_str!("../dependent/model.toml")),
     ("model/src/lib.rs", include_str!("../dependent/model.rs")),
 ];
+
+/// The features that add no backend.
+const EXTRAS: &str = "sconce/dlpack,sconce/linalg,sconce/nn,sconce/serde";
 
 const MOST_CRATES: usize = 49;
 
@@ -30,6 +34,7 @@ pub(crate) fn check(workspace: &Cargo) -> Result<()> {
 
     // A patch stands in for the registry, which has the same files.
     user.each_backend(&user.dependent("packaged", &version, &packages)?)?;
+    mpi::check(workspace, &packages.folder("sconce-mpi"), &packages.config)?;
     let mut from_packages = cargo("install");
     from_packages
         .arg("--path")
@@ -66,11 +71,12 @@ impl Packages {
 impl User<'_> {
     fn unpack(&self) -> Result<Packages> {
         // Building the dependents below is the verification.
-        run(self.workspace.command("package").args([
-            "--workspace",
-            "--no-verify",
-            "--allow-dirty",
-        ]))?;
+        let unverified = ["--no-verify", "--allow-dirty"];
+        run(self.workspace.command("package").arg("--workspace").args(unverified))?;
+        run(on_manifest("package", &mpi::folder(self.workspace))
+            .args(unverified)
+            .arg("--exclude-lockfile")
+            .env("CARGO_TARGET_DIR", &self.workspace.target))?;
         let packages =
             Packages { root: self.home.join("packages"), config: self.home.join("packages.toml") };
         let (mut config, ending) =
@@ -114,6 +120,7 @@ impl User<'_> {
 
     fn each_backend(&self, app: &Path) -> Result<()> {
         run(self.prepared(&mut on_manifest("check", app)).args(["--package", "model"]))?;
+        run(self.prepared(&mut on_manifest("check", app)).args(["--features", EXTRAS]))?;
         for backend in ["ndarray", "candle", "tch"] {
             let with = |subcommand| {
                 let mut command = on_manifest(subcommand, app);

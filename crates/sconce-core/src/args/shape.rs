@@ -102,7 +102,10 @@ fn unsigned(shape: &[i128], open: impl Fn(usize) -> Option<usize>) -> Result<Dim
     let mut lengths = Dims::new();
     for (axis, &len) in shape.iter().enumerate() {
         let resolved = if len == -1 { open(axis) } else { len.try_into().ok() };
-        lengths.push(resolved.ok_or_else(|| error!(Shape, "{len} is not a length, in {shape:?}"))?);
+        lengths.push(resolved.ok_or_else(|| match len {
+            ..0 => error!(Shape, "{len} is not a length, in {shape:?}"),
+            _ => error!(Shape, "the shape {shape:?} has too many elements"),
+        })?);
     }
     Ok(lengths)
 }

@@ -216,7 +216,7 @@ impl Layout {
 
     /// Whether both have the same shape and strides.
     #[inline]
-    pub(crate) fn lies_like(&self, other: &Self) -> bool {
+    pub(crate) fn is_strided_like(&self, other: &Self) -> bool {
         self.rank() == other.rank() && self.axes().zip(other.axes()).all(|(a, b)| a == b)
     }
 

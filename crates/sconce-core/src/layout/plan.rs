@@ -68,7 +68,7 @@ impl Planner {
     #[inline(always)]
     pub(crate) fn line_up(&mut self, ours: &Layout, theirs: Option<&Layout>) -> Result<Lineup<'_>> {
         if let Some(len) = ours.packed_len()
-            && theirs.is_none_or(|theirs| theirs.lies_like(ours))
+            && theirs.is_none_or(|theirs| theirs.is_strided_like(ours))
         {
             let flat = |layout: &Layout| Layout::of([len], [1], layout.offset);
             let [ours, theirs] = self.flat.insert([flat(ours), flat(theirs.unwrap_or(ours))]);

@@ -214,7 +214,9 @@ impl<B: Backend> Tensor<B> {
         mut other: Other<'_, B>,
     ) -> Result<Self> {
         let is_plain = match other {
-            Other::Lent(other) => other.node.is_none() && other.layout.lies_like(&self.layout),
+            Other::Lent(other) => {
+                other.node.is_none() && other.layout.is_strided_like(&self.layout)
+            }
             Other::Given(_) => false,
             Other::Number(_) => true,
         };

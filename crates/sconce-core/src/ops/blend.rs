@@ -66,7 +66,7 @@ impl<B: Backend> Tensor<B> {
             if let (Arg::Tensor(end), &Arg::Number(weight)) = (&end, &weight)
                 && shortcut::suits_singles(&[&self, end])
                 && self.layout.is_contiguous()
-                && self.layout.lies_like(&end.layout)
+                && self.layout.is_strided_like(&end.layout)
             {
                 self.check_same_device(end)?;
                 return shortcut::over("lerp", self, &[end], &|call| {

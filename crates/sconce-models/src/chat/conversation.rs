@@ -62,8 +62,9 @@ impl<'a, B: Backend> Chat<'a, B> {
             .map(|it| Message::new(&it.role, codec.shielded(&it.content)));
         let prompt = codec.encode(&template.render(&Vec::from_iter(shielded))?, false)?;
         let pieces = model.continue_in(context, prompt, sampler)?;
-        messages.push(said);
-        let reply = &mut messages.push_mut(Message::new("assistant", "")).content;
+        let place = messages.len() + 1;
+        messages.extend([said, Message::new("assistant", "")]);
+        let reply = &mut messages[place].content;
         Ok(pieces.inspect(|piece| reply.extend(piece.iter().map(|it| it.text.as_str()))))
     }
 }

@@ -8,7 +8,6 @@ use serde_json::Value;
 
 use super::python_json::tojson;
 use crate::ModelFiles;
-use crate::files::read_json;
 
 /// A template comes with a download, so it gets this many steps, and as many more for each 100 messages.
 const FUEL: u64 = 1_000_000;
@@ -123,7 +122,7 @@ impl TemplateParts {
             .chat_template
             .as_array()
             .and_then(|all| all.iter().find(|it| it["name"] == "default"));
-        let own = files.find("chat_template.jinja")?.map(|path| read_json(&path)).transpose()?;
+        let own = files.text("chat_template.jinja")?.map(|(_, text)| text);
         Ok(Self {
             source: own
                 .map(|it| String::from_utf8_lossy(&it).replace("\r\n", "\n"))

@@ -8,14 +8,36 @@ use std::path::{Path, PathBuf};
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-pub(super) fn root() -> PathBuf {
-    let named = |variable| env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+fn named(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// The folder of everything that Hugging Face's tools keep.
+pub(super) fn home() -> PathBuf {
     let general = || named("XDG_CACHE_HOME").or(env::home_dir().map(|home| home.join(".cache")));
-    let home = || {
-        named("HF_HOME")
-            .unwrap_or_else(|| general().unwrap_or_else(env::temp_dir).join("huggingface"))
-    };
+    // Asking for this panics on WebAssembly.
+    let temporary = || if cfg!(target_family = "wasm") { PathBuf::new() } else { env::temp_dir() };
+    named("HF_HOME").unwrap_or_else(|| general().unwrap_or_else(temporary).join("huggingface"))
+}
+
+pub(super) fn root() -> PathBuf {
     named("HF_HUB_CACHE").or(named("HUGGINGFACE_HUB_CACHE")).unwrap_or_else(|| home().join("hub"))
+}
+
+/// Makes the folders that lead to `path`.
+pub(super) fn prepared(path: PathBuf) -> io::Result<PathBuf> {
+    path.parent().map_or(Ok(()), fs::create_dir_all).map(|()| path)
+}
+
+/// Has `path`, which is `depth` folders below its repository's, lead to the blob `tag`.
+pub(super) fn link(path: &Path, depth: usize, tag: &str) -> io::Result<()> {
+    let blob = Path::new(&"../".repeat(depth)).join("blobs").join(tag);
+    _ = fs::remove_file(path);
+    #[cfg(unix)]
+    return std::os::unix::fs::symlink(blob, path);
+    // Most users of Windows may not make symbolic links.
+    #[cfg(not(unix))]
+    return fs::hard_link(path.with_file_name(blob), path);
 }
 
 /// Removes the file that `path` leads to if it has not `len` bytes, or is named after a hash that

@@ -3,6 +3,8 @@
 mod cache;
 mod hub;
 mod model_files;
+#[cfg_attr(target_family = "wasm", path = "no_server.rs")]
+mod server;
 
 pub use model_files::ModelFiles;
-pub(crate) use model_files::{damaged, read_json};
+pub(crate) use model_files::damaged;

@@ -1,9 +1,10 @@
-//! A model's files, in a folder or on the Hugging Face Hub.
+//! A model's files, in a folder, in memory or on the Hugging Face Hub.
 
+use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use sconce::io::{Budget, Weights, shard_files};
 use sconce::nn::{LoadOptions, LoadReport, Module};
@@ -28,6 +29,7 @@ pub struct ModelFiles {
 enum Place {
     Folder(PathBuf),
     Hub(Repository),
+    Memory(HashMap<String, Arc<[u8]>>),
 }
 
 impl ModelFiles {
@@ -59,6 +61,25 @@ impl ModelFiles {
         };
         let (name, gguf) = (model.to_owned(), gguf.map(str::to_owned));
         Ok(Self { name, place, budget: Budget::default(), gguf, header: OnceLock::new() })
+    }
+
+    /// A model whose files the caller has read or fetched, as a web page must. Each has its name in the
+    /// repository, such as `config.json`. The weights are one file, which may be GGUF. `name` is for messages.
+    pub fn from_memory(
+        name: &str,
+        files: impl IntoIterator<Item = (impl Into<String>, impl Into<Arc<[u8]>>)>,
+    ) -> Self {
+        let files: HashMap<String, _> =
+            files.into_iter().map(|(file, bytes)| (file.into(), bytes.into())).collect();
+        let gguf =
+            files.keys().filter(|file| file.to_lowercase().ends_with(".gguf")).min().cloned();
+        Self {
+            name: name.to_owned(),
+            place: Place::Memory(files),
+            budget: Budget::default(),
+            gguf,
+            header: OnceLock::new(),
+        }
     }
 
     /// Takes the files from a branch, a tag or a commit of the repository, in place of `main`.
@@ -123,6 +144,11 @@ impl ModelFiles {
         self.open_weights(match (&self.gguf, &self.place) {
             (Some(file), _) => self.download_parts(file)?,
             (None, Place::Folder(folder)) => folder.clone(),
+            (None, Place::Memory(files)) => WEIGHTS
+                .into_iter()
+                .find(|file| files.contains_key(*file))
+                .unwrap_or(WEIGHTS[0])
+                .into(),
             (None, Place::Hub(_)) => {
                 self.check_room(module, device).and_then(|()| self.download_weights())?
             }
@@ -138,7 +164,14 @@ impl ModelFiles {
     }
 
     fn open_weights(&self, path: PathBuf) -> Result<Weights> {
-        Ok(Weights::open(path).map_err(|error| self.recover(error))?.with_origin(&self.name))
+        let weights = match &self.place {
+            Place::Memory(files) => {
+                let file = path.to_string_lossy();
+                Weights::from_bytes(files.get(&*file).ok_or_else(|| self.lacks(&file))?.clone())
+            }
+            _ => Weights::open(path),
+        };
+        Ok(weights.map_err(|error| self.recover(error))?.with_origin(&self.name))
     }
 
     /// The path of a GGUF file, once any other parts of it are there too.
@@ -185,18 +218,41 @@ impl ModelFiles {
             _ if self.gguf.is_some() => Ok(None),
             Place::Folder(folder) => Ok(Some(folder.join(file)).filter(|path| path.exists())),
             Place::Hub(repository) => repository.fetch(file),
+            Place::Memory(files) => Ok(files.contains_key(file).then(|| file.into())),
         }
     }
 
-    /// The path of `file`, such as `config.json`, downloaded first if need be.
+    /// The path and the bytes of a text file, if the model has it, without the byte-order mark that some editors add.
+    pub(crate) fn text(&self, file: &str) -> Result<Option<(PathBuf, Vec<u8>)>> {
+        const MARK: &[u8] = "\u{feff}".as_bytes();
+        let Some(path) = self.find(file)? else { return Ok(None) };
+        let mut bytes = self.read(file, &path)?;
+        bytes.drain(..if bytes.starts_with(MARK) { MARK.len() } else { 0 });
+        Ok(Some((path, bytes)))
+    }
+
+    /// `path` is what [`find`](Self::find) gave for `file`.
+    fn read(&self, file: &str, path: &Path) -> Result<Vec<u8>> {
+        match &self.place {
+            Place::Memory(files) => Ok(files[file].to_vec()),
+            _ => fs::read(path).map_err(|cause| {
+                Error::new(ErrorKind::Io, format!("cannot read {}: {cause}", path.display()))
+            }),
+        }
+    }
+
+    /// The path of `file`, such as `config.json`, downloaded first if need be. Files in memory have none.
     pub fn path(&self, file: &str) -> Result<PathBuf> {
+        if let Place::Memory(_) = self.place {
+            return Err(self.unsupported(format!("is in memory, so {file} has no path")));
+        }
         self.find(file)?.ok_or_else(|| self.lacks(file))
     }
 
-    fn lacks(&self, file: &str) -> Error {
+    pub(crate) fn lacks(&self, file: &str) -> Error {
         let name = match &self.place {
             Place::Hub(repository) => repository.label(),
-            Place::Folder(_) => self.name.clone(),
+            Place::Folder(_) | Place::Memory(_) => self.name.clone(),
         };
         Error::new(ErrorKind::Io, format!("the model {name} has no {file}"))
     }
@@ -207,10 +263,9 @@ impl ModelFiles {
             return Err(self.unsupported(format!("names {file:?}, which is outside its folder")));
         }
         let (Some(source), target) = (self.find(file)?, folder.join(file)) else { return Ok(()) };
-        let copy = || {
-            fs::create_dir_all(target.parent().unwrap_or(folder))
-                .and(fs::write(&target, fs::read(source)?))
-        };
+        let bytes = self.read(file, &source)?;
+        let copy =
+            || fs::create_dir_all(target.parent().unwrap_or(folder)).and(fs::write(&target, bytes));
         copy().map_err(|cause| {
             Error::new(ErrorKind::Io, format!("cannot write {}: {cause}", target.display()))
         })
@@ -223,11 +278,12 @@ impl ModelFiles {
             return serde_json::from_value(config)
                 .map_err(|cause| metadata.damaged(cause.to_string()));
         }
-        parse(&self.path(file)?).map_err(|error| self.recover(error))
+        self.optional_json(file)?.ok_or_else(|| self.lacks(file))
     }
 
     pub(crate) fn optional_json<T: DeserializeOwned>(&self, file: &str) -> Result<Option<T>> {
-        self.find(file)?.map(|path| parse(&path)).transpose().map_err(|error| self.recover(error))
+        let Some((path, text)) = self.text(file)? else { return Ok(None) };
+        serde_json::from_slice(&text).map(Some).map_err(|cause| self.recover(damaged(&path, cause)))
     }
 
     /// Refuses another kind of model, before the rest of its `config.json` is found not to fit.
@@ -263,26 +319,12 @@ impl fmt::Debug for ModelFiles {
     }
 }
 
-fn stays_inside(file: &str) -> bool {
+pub(super) fn stays_inside(file: &str) -> bool {
     Path::new(file)
         .components()
         .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
-/// A JSON file's bytes, without the byte-order mark that some editors add.
-pub(crate) fn read_json(path: &Path) -> Result<Vec<u8>> {
-    const MARK: &[u8] = "\u{feff}".as_bytes();
-    let unreadable =
-        |cause| Error::new(ErrorKind::Io, format!("cannot read {}: {cause}", path.display()));
-    let mut bytes = fs::read(path).map_err(unreadable)?;
-    bytes.drain(..if bytes.starts_with(MARK) { MARK.len() } else { 0 });
-    Ok(bytes)
-}
-
 pub(crate) fn damaged(path: &Path, cause: impl Display) -> Error {
     Error::new(ErrorKind::Format, format!("{} is not valid: {cause}", path.display()))
-}
-
-fn parse<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_slice(&read_json(path)?).map_err(|cause| damaged(path, cause))
 }

@@ -7,7 +7,7 @@ use tokenizers::pre_tokenizers::metaspace::{Metaspace, PrependScheme};
 use tokenizers::{NormalizerWrapper, Tokenizer, TruncationDirection, TruncationParams};
 
 use crate::ModelFiles;
-use crate::files::{damaged, read_json};
+use crate::files::damaged;
 
 /// What `tokenizer_config.json` lays over `tokenizer.json`.
 #[derive(Deserialize)]
@@ -67,9 +67,9 @@ impl TokenizerSettings {
         files: &ModelFiles,
         max_length: Option<usize>,
     ) -> Result<Tokenizer> {
-        let path = files.path("tokenizer.json")?;
-        let read =
-            Tokenizer::from_bytes(read_json(&path)?).and_then(|it| self.apply(it, max_length));
+        let (path, text) =
+            files.text("tokenizer.json")?.ok_or_else(|| files.lacks("tokenizer.json"))?;
+        let read = Tokenizer::from_bytes(text).and_then(|it| self.apply(it, max_length));
         read.map_err(|cause| files.recover(damaged(&path, cause)))
     }
 

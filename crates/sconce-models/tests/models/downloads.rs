@@ -19,6 +19,12 @@ struct State {
     /// The revision of each request.
     revisions: Vec<String>,
     damages_weights: bool,
+    /// How many of the next downloads break off halfway.
+    cuts: usize,
+    /// The token that a request needs.
+    token: Option<&'static str>,
+    /// What stands in each file's `ETag`, in place of its hash.
+    tag: Option<&'static str>,
 }
 
 /// Serves a tiny model as `owner/model`, and gives its address.
@@ -34,7 +40,15 @@ fn serve(state: Arc<Mutex<State>>) -> String {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let request = lines.take_while(|line| !line.is_empty()).collect::<String>();
-            let path = request.split(' ').nth(1).unwrap().strip_prefix("/owner/model/resolve/");
+            let path = request.split(' ').nth(1).unwrap();
+            if let Some(rest) = path.strip_prefix("/owner/renamed/") {
+                let head = format!(
+                    "Location: /owner/model/{rest}\r\nContent-Length: 0\r\nConnection: close"
+                );
+                write!(stream, "HTTP/1.1 307 \r\n{head}\r\n\r\n").unwrap();
+                continue;
+            }
+            let path = path.strip_prefix("/owner/model/resolve/");
             let (revision, file) = path.unwrap().split_once('/').unwrap();
             let mut state = state.lock().unwrap();
             state.revisions.push(revision.to_owned());
@@ -45,11 +59,19 @@ fn serve(state: Arc<Mutex<State>>) -> String {
             if state.damages_weights && file == "model.safetensors" {
                 *body.last_mut().unwrap() ^= 1;
             }
+            let is_refused =
+                state.token.is_some_and(|token| !request.contains(&format!("Bearer {token}")));
+            let (status, hash) =
+                (if is_refused { 401 } else { status }, state.tag.unwrap_or(&hash));
             let head = format!(
                 "HTTP/1.1 {status} \r\nETag: \"{hash}\"\r\nX-Repo-Commit: {COMMIT}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
                 body.len()
             );
             body.retain(|_| request.starts_with("GET"));
+            if !body.is_empty() && state.cuts > 0 {
+                state.cuts -= 1;
+                body.truncate(body.len() / 2);
+            }
             stream.write_all(&[head.as_bytes(), &body].concat()).unwrap();
         }
     });
@@ -115,4 +137,32 @@ fn a_cache_that_cannot_be_written_is_named() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let message = embed(&serve(Arc::default()), file.path(), "0").unwrap_err();
     assert!(message.contains(file.path().to_str().unwrap()), "{message}");
+}
+
+#[test]
+fn a_private_model_that_was_renamed_comes_through_a_broken_connection() {
+    let hub =
+        serve(Arc::new(Mutex::new(State { cuts: 1, token: Some("secret"), ..State::default() })));
+    let embed = |saved: &str, variables: &[(&str, &str)]| {
+        let (home, mut command) =
+            (tempfile::tempdir().unwrap(), command("embed", &["up", "--model", "owner/renamed"]));
+        fs::write(home.path().join("token"), saved).unwrap();
+        command.env_clear().envs(
+            std::env::vars().filter(|it| !it.0.starts_with("HF_") && !it.0.starts_with("HUGGING")),
+        );
+        command.env("HF_ENDPOINT", &hub).env("NO_PROXY", "127.0.0.1").env("HF_HOME", home.path());
+        run(command.envs(variables.iter().copied()))
+    };
+    assert_eq!(embed("secret\n", &[]).unwrap(), embed("stale", &[("HF_TOKEN", "secret")]).unwrap());
+    for refused in [embed("", &[]), embed("secret", &[("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")])] {
+        assert!(refused.unwrap_err().contains("set HF_TOKEN"));
+    }
+}
+
+#[test]
+fn a_server_cannot_name_a_path() {
+    let (state, cache) =
+        (State { tag: Some("../../escaped"), ..State::default() }, tempfile::tempdir().unwrap());
+    let message = embed(&serve(Arc::new(Mutex::new(state))), cache.path(), "0").unwrap_err();
+    assert!(message.contains("HF_ENDPOINT") && !cache.path().join("escaped").exists(), "{message}");
 }

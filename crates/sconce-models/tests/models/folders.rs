@@ -118,3 +118,29 @@ fn wrong_token_ids_are_named() {
         (ErrorKind::Shape, "5 tokens are more than the model's 4")
     );
 }
+
+#[test]
+fn files_in_memory_give_what_their_folder_gives() -> Result<()> {
+    let (folder, device) =
+        (tiny_model(&json!({"pooling_mode": "cls"})), Device::<NdArray>::default());
+    let names =
+        ["config.json", "modules.json", "pool/config.json", "tokenizer.json", "model.safetensors"];
+    let in_memory = |names: &[&str]| {
+        ModelFiles::from_memory(
+            "tiny",
+            names.iter().map(|&file| (file, fs::read(folder.path().join(file)).unwrap())),
+        )
+    };
+    let embed = |files| {
+        sconce_models::Embedder::load(&files, &device)?.embed(&["down up"])?.to_vec::<f32>()
+    };
+    assert_eq!(embed(in_memory(&names))?, embed(ModelFiles::open(name(&folder))?)?);
+    assert!(
+        embed(in_memory(&names[..4]))
+            .unwrap_err()
+            .to_string()
+            .contains("tiny has no model.safetensors")
+    );
+    let gguf = [("tiny.gguf", fs::read(crate::data("gguf/llama2.gguf")).unwrap())];
+    sconce_models::Llama::load(&ModelFiles::from_memory("tiny", gguf), None, &device).map(drop)
+}

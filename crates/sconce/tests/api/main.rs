@@ -5,6 +5,8 @@
 mod arguments;
 mod devices;
 mod display;
+#[cfg(feature = "dlpack")]
+mod dlpack;
 mod errors;
 mod extremes;
 mod gradients;

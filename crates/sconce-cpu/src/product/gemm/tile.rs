@@ -5,8 +5,8 @@ use rten_simd::{Isa, SimdOp};
 
 use crate::memory::matrix::{Matrix, MatrixMut};
 
-/// The rows of a tile.
-pub(super) const ROWS: usize = 6;
+/// The rows of a tile. WebAssembly needs a register for each product, and its runtime keeps some for itself.
+pub(super) const ROWS: usize = if cfg!(target_family = "wasm") { 4 } else { 6 };
 
 /// The vectors in a row of a tile, whose sums take three quarters of the registers. AVX-512 and NEON have 32 of those.
 pub(super) const fn vectors(lanes: usize) -> usize {
@@ -84,7 +84,8 @@ impl SimdOp for Tiles<'_> {
                 macro_rules! by_shape {
                     ($($rows:literal)+) => {
                         match (shape[0], shape[1].div_ceil(lanes)) {
-                            $(($rows, 1) => tile::<I, $rows, 1>(isa, strip, panel, base, out),
+                            $(($rows, _) if $rows > ROWS => unreachable!("a tile has at most {ROWS} rows"),
+                            ($rows, 1) => tile::<I, $rows, 1>(isa, strip, panel, base, out),
                             ($rows, 2) => tile::<I, $rows, 2>(isa, strip, panel, base, out),
                             ($rows, 3) if is_wide => tile::<I, $rows, 3>(isa, strip, panel, base, out),
                             ($rows, 4) if is_wide => tile::<I, $rows, 4>(isa, strip, panel, base, out),)+
