@@ -26,12 +26,9 @@ pub(crate) fn in_unary(op: UnaryOp, dtype: DType, device: Device) -> bool {
         // With AVX-512, oneDNN's kernel overflows early, and gives NaN for infinity.
         UnaryOp::Gelu => has_cpu_kernels && dtype != DType::F64,
         // Sconce promises a relative accuracy for these, and LibTorch none.
-        UnaryOp::Exp2
-        | UnaryOp::Erfc
-        | UnaryOp::Erfinv
-        | UnaryOp::Lgamma
-        | UnaryOp::Digamma
-        | UnaryOp::Logit => device == Device::Cpu,
+        UnaryOp::Exp2 | UnaryOp::Erfc | UnaryOp::Erfinv => device == Device::Cpu,
+        // Its formulas cancel near the zeros and the poles.
+        UnaryOp::Lgamma | UnaryOp::Digamma | UnaryOp::Logit => true,
         _ => false,
     }
 }
@@ -67,7 +64,7 @@ pub(crate) fn in_reduce(op: ReduceOp, dtype: DType, device: Device) -> bool {
 /// `depth` is how many terms each element of a matrix product has.
 pub(crate) fn in_product(depth: usize, dtype: DType, device: Device) -> bool {
     // BLAS adds the terms of a thin product one by one, and so drifts as they grow in number.
-    depth > 1 << 13 && dtype.widened() == DType::F32 && device == Device::Cpu
+    depth > 1 << 13 && dtype.widened() == DType::F32 && actual(device) == Device::Cpu
 }
 
 pub(crate) fn in_scatter(op: ScatterOp, device: Device) -> bool {

@@ -9,7 +9,7 @@ use crate::device::actual;
 use crate::error::OrError;
 use crate::host::Staged;
 use crate::reduce::{rounded, widened};
-use crate::storage::{signed, strided};
+use crate::storage::{is_on_gpu, signed, strided};
 use crate::threads::lent;
 use crate::{LibTorch, LibTorchStorage, faults, speed};
 
@@ -38,6 +38,9 @@ pub(crate) fn linear(
         return Ok(None);
     }
     let drifts = faults::in_product(x.layout().shape()[1], x.dtype(), x.storage().device());
+    if drifts && is_on_gpu(x) {
+        return Ok(None);
+    }
     if drifts || speed::in_linear(x, weight) {
         return lent(|| kernels::linear(x, weight, bias));
     }

@@ -38,19 +38,7 @@ pub(crate) fn rows(
     let result = match op {
         RowOp::Softmax => wide(x)?.f_softmax(-1, None),
         RowOp::LogSoftmax => wide(x)?.f_log_softmax(-1, None),
-        RowOp::LayerNorm { weight, bias, eps } => {
-            let len = weight.layout().numel() as i64;
-            wide(x)?.f_layer_norm(
-                [len],
-                Some(wide(weight)?),
-                bias.map(wide).transpose()?,
-                eps,
-                false,
-            )
-        }
-        RowOp::RmsNorm { weight, eps } => {
-            wide(x)?.f_rms_norm([weight.layout().numel() as i64], Some(wide(weight)?), eps)
-        }
+        // Its norms lose digits to a large mean, and overflow, so the core composes them.
         _ => return Ok(None),
     };
     rounded(result, x.dtype()).map(Some)
