@@ -5,8 +5,12 @@ use rten_simd::{Isa, SimdOp};
 
 use crate::memory::matrix::{Matrix, MatrixMut};
 
-/// The rows of a tile. WebAssembly needs a register for each product, and its runtime keeps some for itself.
-pub(super) const ROWS: usize = if cfg!(target_family = "wasm") { 4 } else { 6 };
+/// V8 does all of a loop's loads before its arithmetic, and has 15 registers for them and the sums. So a
+/// tile is shorter there, and its loop is not unrolled.
+const IS_WASM: bool = cfg!(target_family = "wasm");
+
+/// The rows of a tile.
+pub(super) const ROWS: usize = if IS_WASM { 4 } else { 6 };
 
 /// The vectors in a row of a tile, whose sums take three quarters of the registers. AVX-512 and NEON have 32 of those.
 pub(super) const fn vectors(lanes: usize) -> usize {
@@ -136,14 +140,15 @@ fn tile<I: Isa, const HEIGHT: usize, const VECTORS: usize>(
             rows.iter_mut().for_each(|row| *row = row.wrapping_add($count));
         };
     }
-    for step in 0..depth / 8 {
+    let steps = if IS_WASM { 0 } else { depth / 8 };
+    for step in 0..steps {
         // The next strip arrives from memory while this one is multiplied.
         if step % 2 == 0 {
             rows.iter().for_each(|row| ops.prefetch(row.wrapping_add(HEIGHT * stride)));
         }
         add_terms!(8; 0 1 2 3 4 5 6 7);
     }
-    for _ in 0..depth % 8 {
+    for _ in 8 * steps..depth {
         add_terms!(1; 0);
     }
     for (row, sums) in sums.into_iter().enumerate() {
