@@ -3,6 +3,7 @@
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use mpi::Threading;
 use mpi::collective::SystemOperation;
@@ -49,6 +50,8 @@ impl World {
             Err(_) => "it panicked".to_owned(),
         };
         eprintln!("error in {world:?}: {failure}");
+        // The launcher drops any output that it has not passed on when the abort reaches it.
+        std::thread::sleep(Duration::from_millis(500));
         world.ranks.abort(1)
     }
 
