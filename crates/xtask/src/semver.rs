@@ -11,6 +11,12 @@ use serde_json::Value;
 use crate::cargo::{Cargo, EVERYTHING, cargo, on_manifest, run};
 
 const RELEASED: &str = "b52303d3e1ca09b507feb388404a762bc4f9a0ab";
+/// What [`EVERYTHING`] is at that commit.
+const RELEASED_EVERYTHING: [&str; 3] = [
+    "--workspace",
+    "--features",
+    "sconce/candle,sconce/tch,sconce/serde,sconce/nn,sconce-models/candle,sconce-models/tch",
+];
 
 const TOOL: &str = "cargo-semver-checks";
 const TOOL_VERSION: &str = "0.51.0";
@@ -21,8 +27,8 @@ const INTERNAL: [&str; 3] = ["sconce_base", "sconce_cpu", "sconce_linalg"];
 pub(crate) fn check(workspace: &Cargo) -> Result<()> {
     let folder = workspace.target.join("semver");
     let tool = install(&folder)?;
-    let released = describe(&check_out(&workspace.root, &folder)?, &folder)?;
-    let mut current = describe(&workspace.root, &folder)?;
+    let released = describe(&check_out(&workspace.root, &folder)?, RELEASED_EVERYTHING, &folder)?;
+    let mut current = describe(&workspace.root, EVERYTHING, &folder)?;
     let internal: Vec<_> = INTERNAL.iter().filter_map(|&name| current.remove(name)).collect();
     let mut names: Vec<_> =
         released.keys().filter(|name| !INTERNAL.contains(&name.as_str())).collect();
@@ -67,7 +73,7 @@ fn check_out(root: &Path, folder: &Path) -> Result<PathBuf> {
 }
 
 /// rustdoc's JSON for each library of the workspace at `root`, by the crate's name.
-fn describe(root: &Path, folder: &Path) -> Result<HashMap<String, Value>> {
+fn describe(root: &Path, selection: [&str; 3], folder: &Path) -> Result<HashMap<String, Value>> {
     let flags = "-Z unstable-options --output-format json --document-private-items \
         --document-hidden-items --cap-lints allow";
     // Cargo cannot tell the two workspaces' crates apart, so the last one's results must go.
@@ -79,7 +85,7 @@ fn describe(root: &Path, folder: &Path) -> Result<HashMap<String, Value>> {
     run(in_folder("clean").arg("--workspace"))?;
     run(in_folder("clean").arg("--doc"))?;
     run(in_folder("doc")
-        .args(EVERYTHING)
+        .args(selection)
         .args(["--no-deps", "--lib", "--features", "sconce-tch/doc-only"])
         .env("RUSTDOCFLAGS", flags))?;
     let mut crates = HashMap::new();
