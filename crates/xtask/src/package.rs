@@ -7,6 +7,7 @@ use std::time::Instant;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use crate::cargo::{Cargo, cargo, on_manifest, output, run};
 use crate::mpi;
@@ -72,7 +73,7 @@ impl User<'_> {
     fn unpack(&self) -> Result<Packages> {
         // Building the dependents below is the verification.
         let unverified = ["--no-verify", "--allow-dirty"];
-        run(self.workspace.command("package").arg("--workspace").args(unverified))?;
+        run(self.workspace.command("package").args(self.published()?).args(unverified))?;
         run(on_manifest("package", &mpi::folder(self.workspace))
             .args(unverified)
             .arg("--exclude-lockfile")
@@ -95,6 +96,17 @@ impl User<'_> {
         }
         fs::write(&packages.config, config)?;
         Ok(packages)
+    }
+
+    /// An option for each crate of the workspace that is published.
+    fn published(&self) -> Result<Vec<String>> {
+        let mut metadata = self.workspace.command("metadata");
+        let metadata: Value =
+            serde_json::from_str(&output(metadata.args(["--no-deps", "--format-version", "1"]))?)?;
+        let crates = metadata["packages"].as_array().into_iter().flatten();
+        let names =
+            crates.filter(|it| it["publish"].is_null()).filter_map(|it| it["name"].as_str());
+        Ok(names.map(|name| format!("--package={name}")).collect())
     }
 
     /// Writes the user's crates, with Sconce from `source`.
