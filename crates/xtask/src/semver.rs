@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::cargo::{Cargo, EVERYTHING, cargo, on_manifest, run};
 
 const RELEASED: &str = "b52303d3e1ca09b507feb388404a762bc4f9a0ab";
-/// What [`EVERYTHING`] is at that commit.
+/// As [`EVERYTHING`], with only the features that the libraries have at that commit.
 const RELEASED_EVERYTHING: [&str; 3] = [
     "--workspace",
     "--features",
