@@ -4,7 +4,9 @@
 //! ```no_run
 //! use sconce::nn::{Batcher, Linear, Module, Optimizer, Sgd};
 //! use sconce::{NdArray, prelude::*};
-//! # fn loss_of(_: &Linear<NdArray>, _: Vec<usize>) -> Result<Tensor<NdArray>> { unimplemented!() }
+//! # fn loss_of(model: &Linear<NdArray>, rows: Vec<usize>) -> Result<Tensor<NdArray>> {
+//! #     Tensor::ones([rows.len(), 4], DType::F32, &Device::default())?.apply(model)?.square()?.mean(..)
+//! # }
 //!
 //! sconce_mpi::World::run(|world| {
 //!     let model = Linear::new(4, 2, &Device::<NdArray>::default())?;
