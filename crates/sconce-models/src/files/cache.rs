@@ -8,20 +8,22 @@ use std::path::{Path, PathBuf};
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-fn named(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
-}
+use super::variables;
 
 /// The folder of everything that Hugging Face's tools keep.
 pub(super) fn home() -> PathBuf {
-    let general = || named("XDG_CACHE_HOME").or(env::home_dir().map(|home| home.join(".cache")));
+    let general =
+        || variables::path("XDG_CACHE_HOME").or(env::home_dir().map(|home| home.join(".cache")));
     // Asking for this panics on WebAssembly.
     let temporary = || if cfg!(target_family = "wasm") { PathBuf::new() } else { env::temp_dir() };
-    named("HF_HOME").unwrap_or_else(|| general().unwrap_or_else(temporary).join("huggingface"))
+    variables::path("HF_HOME")
+        .unwrap_or_else(|| general().unwrap_or_else(temporary).join("huggingface"))
 }
 
 pub(super) fn root() -> PathBuf {
-    named("HF_HUB_CACHE").or(named("HUGGINGFACE_HUB_CACHE")).unwrap_or_else(|| home().join("hub"))
+    variables::path("HF_HUB_CACHE")
+        .or(variables::path("HUGGINGFACE_HUB_CACHE"))
+        .unwrap_or_else(|| home().join("hub"))
 }
 
 /// Makes the folders that lead to `path`.

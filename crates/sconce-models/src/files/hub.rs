@@ -5,16 +5,16 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use sconce::io::shard_files;
 use sconce::{Error, ErrorKind, Result};
 
-use super::cache;
 use super::model_files::stays_inside;
 use super::server::Server;
+use super::{cache, variables};
 
 /// What weights are called on the Hub, best first. Each may have an index of shards in its place.
 pub(super) const WEIGHTS: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
@@ -55,11 +55,6 @@ impl From<io::Error> for Fault {
     }
 }
 
-pub(super) fn is_on(variable: &str) -> bool {
-    env::var(variable)
-        .is_ok_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
-}
-
 pub(crate) struct Repository {
     name: String,
     server: Server,
@@ -95,7 +90,7 @@ impl Repository {
             folder: cache::root().join(format!("models--{}", name.replace('/', "--"))),
             revision: revision.to_owned(),
             commit: OnceLock::new(),
-            is_offline: is_on("HF_HUB_OFFLINE").into(),
+            is_offline: variables::is_on("HF_HUB_OFFLINE").into(),
         })
     }
 

@@ -1,10 +1,9 @@
 //! Requests to the Hugging Face Hub, or to the server that `HF_ENDPOINT` names.
 
+use std::fs;
 use std::io::Read;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, fs};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::config::RedirectAuthHeaders;
@@ -12,8 +11,8 @@ use ureq::http::Response;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, RequestBuilder};
 
-use super::cache;
-use super::hub::{Fault, Listing, Version, is_on};
+use super::hub::{Fault, Listing, Version};
+use super::{cache, variables};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 const MOST_REDIRECTS: u32 = 10;
@@ -31,7 +30,8 @@ impl Server {
         let ciphers = Arc::new(rustls::crypto::ring::default_provider());
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
         let tls = tls.unversioned_rustls_crypto_provider(ciphers);
-        let origin = variable("HF_HUB_USER_AGENT_ORIGIN").map(|name| format!("; origin/{name}"));
+        let origin =
+            variables::text("HF_HUB_USER_AGENT_ORIGIN").map(|name| format!("; origin/{name}"));
         let config = Agent::config_builder()
             .tls_config(tls.build())
             .http_status_as_error(false)
@@ -45,7 +45,7 @@ impl Server {
                 origin.unwrap_or_default()
             ));
         let endpoint =
-            variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".to_owned());
+            variables::text("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".to_owned());
         Self {
             agent: config.build().into(),
             endpoint: endpoint.trim_end_matches('/').to_owned(),
@@ -122,16 +122,13 @@ fn check(response: &Response<Body>) -> Result<(), Fault> {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
 /// `HF_TOKEN`, or the one that `hf auth login` saved.
 fn token() -> Option<String> {
     let saved = || {
-        let path =
-            variable("HF_TOKEN_PATH").map_or_else(|| cache::home().join("token"), PathBuf::from);
+        let path = variables::path("HF_TOKEN_PATH").unwrap_or_else(|| cache::home().join("token"));
         Some(fs::read_to_string(path).ok()?.trim().to_owned()).filter(|token| !token.is_empty())
     };
-    variable("HF_TOKEN").or_else(saved).filter(|_| !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"))
+    variables::text("HF_TOKEN")
+        .or_else(saved)
+        .filter(|_| !variables::is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"))
 }
