@@ -3,6 +3,7 @@
 use sconce_base::{HostSliceMut, Result, match_dtype};
 
 use crate::memory::element::Numeric;
+use crate::memory::runs::read_contiguous;
 use crate::memory::strided::{Source, Strided};
 use crate::parallel::{self, BLOCK};
 
@@ -76,7 +77,7 @@ fn fill_columns<T: Numeric>(piece: &Piece<'_, T>, first: usize, width: usize, ou
             1 => rows.zip(elements).for_each(|(row, &element)| row[start] = element),
             _ => rows
                 .zip(elements.chunks_exact(len))
-                .for_each(|(row, elements)| row[start..][..len].copy_from_slice(elements)),
+                .for_each(|(row, elements)| read_contiguous(elements, &mut row[start..][..len])),
         }
     });
 }

@@ -7,6 +7,7 @@ use rten_simd::ops::BitOps;
 use rten_simd::{Isa, SimdOp};
 use sconce_base::{Element, HostData, HostSlice, Result};
 
+use crate::memory::runs::read_contiguous;
 use crate::parallel::with_scratch;
 use crate::product::gemm::Single;
 use crate::simd;
@@ -63,11 +64,11 @@ macro_rules! native_elements {
             }
 
             fn widen(from: &[Self], to: &mut [Self]) {
-                to.copy_from_slice(from);
+                read_contiguous(from, to);
             }
 
             fn narrow(from: &[Self], to: &mut [Self]) {
-                to.copy_from_slice(from);
+                read_contiguous(from, to);
             }
         }
     )+};

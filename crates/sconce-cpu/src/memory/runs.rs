@@ -5,12 +5,30 @@ use std::array::from_fn;
 /// Finding where a row starts takes longer than copying up to this many elements.
 pub(super) const SHORT_ROW: usize = 32;
 
+/// Fills `out` from the first of `elements`.
+///
+/// On AMD's Zen 3, the `memcpy` of glibc 2.36 is 25 times slower if the target starts just after the
+/// source, counted within a page. `malloc` puts neighbours there whenever their size is whole pages, as
+/// that of most tensors is. Pieces of 2 KiB are too short for the instruction that has this fault.
+#[inline]
+pub(crate) fn read_contiguous<T: Copy>(elements: &[T], out: &mut [T]) {
+    const PIECE_BYTES: usize = 2048;
+    let lead = out.as_ptr().addr().wrapping_sub(elements.as_ptr().addr()) % 4096;
+    if size_of_val(out) <= PIECE_BYTES || !(1..32).contains(&lead) {
+        return out.copy_from_slice(&elements[..out.len()]);
+    }
+    let (piece, elements) = (PIECE_BYTES / size_of::<T>(), &elements[..out.len()]);
+    out.chunks_mut(piece)
+        .zip(elements.chunks(piece))
+        .for_each(|(to, from)| to.copy_from_slice(from));
+}
+
 /// Fills `out` from every `stride`th of `elements`.
 #[inline]
 pub(crate) fn read_run<T: Copy>(elements: &[T], stride: usize, out: &mut [T]) {
     match stride {
         0 => out.fill(elements[0]),
-        1 => out.copy_from_slice(&elements[..out.len()]),
+        1 => read_contiguous(elements, out),
         2 => read_every::<T, 2>(elements, out),
         3 => read_every::<T, 3>(elements, out),
         4 => read_every::<T, 4>(elements, out),
@@ -63,6 +81,23 @@ fn read_narrow<T: Copy, const WIDTH: usize>(elements: &[T], strides: [usize; 2],
             for (at, row) in rows.iter_mut().enumerate() {
                 *row = from_fn(|column| elements[at * down + column * across]);
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_is_whole_at_every_distance_within_a_page() {
+        let len = 1500;
+        for start in 2048..2048 + 10 {
+            let mut buffer = Vec::from_iter(0..4096u32);
+            let (elements, rest) = buffer.split_at_mut(start);
+            read_contiguous(elements, &mut rest[..len]);
+            assert_eq!(rest[..len], elements[..len]);
+            assert_eq!(rest[len] as usize, start + len);
         }
     }
 }

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use sconce_base::{DType, Element, HostSlice, MAX_RANK, Result, Scalar};
 
 use crate::memory::element::{Numeric, convert, zeros};
-use crate::memory::runs::{SHORT_ROW, read_rows, read_run};
+use crate::memory::runs::{SHORT_ROW, read_contiguous, read_rows, read_run};
 use crate::parallel::{BLOCK, with_scratch};
 
 /// A view whose element type is not yet known. It has at least one axis and one element.
@@ -177,7 +177,7 @@ impl<'a, T: Numeric> Strided<'a, T> {
     #[inline]
     pub(crate) fn read(&self, start: usize, out: &mut [T]) {
         match self.axes.strides {
-            [1] => out.copy_from_slice(&self.elements[start..][..out.len()]),
+            [1] => read_contiguous(&self.elements[start..], out),
             _ => self.gather(start, out),
         }
     }
@@ -185,7 +185,7 @@ impl<'a, T: Numeric> Strided<'a, T> {
     /// As [`read`](Self::read), for a view whose axes have not been merged.
     pub(crate) fn read_unmerged(&self, start: usize, out: &mut [T]) {
         match self.axes.is_contiguous() {
-            true => out.copy_from_slice(&self.elements[start..][..out.len()]),
+            true => read_contiguous(&self.elements[start..], out),
             false => self.gather(start, out),
         }
     }
