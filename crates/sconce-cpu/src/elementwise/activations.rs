@@ -62,6 +62,11 @@ pub(super) fn hardsigmoid<T: Real>(x: T) -> T {
     (if floored > six { six } else { floored }) / six
 }
 
+#[inline(always)]
+pub(super) fn hardswish<T: Real>(x: T) -> T {
+    x * hardsigmoid(x)
+}
+
 /// `elu` in the precision of `f32`.
 pub(super) fn elu<T: Real>(x: &mut [T], alpha: &[T]) {
     struct Expm1BelowZero;

@@ -27,15 +27,18 @@ pub fn clamp(x: Option<Source<'_>>, bounds: [Scalar; 2], out: HostSliceMut<'_>) 
     )
 }
 
-/// Moves `out` toward `end` by `weight`, after filling it from `x` if there is one. All are contiguous.
+/// Fills `out` with `x`, or without one itself, moved toward `end` by `weight`. All are contiguous.
 pub fn lerp(x: Option<Source<'_>>, end: Source<'_>, weight: Scalar, out: &mut [f32]) -> Result<()> {
     let (x, end) = (x.map(Source::typed::<f32>).transpose()?, end.typed::<f32>()?.elements);
     let weight = f32::from_scalar(weight);
-    parallel::blocks(out, CHEAP, &|start, block| {
-        x.inspect(|x| x.read_unmerged(start, block));
-        match weight.abs() >= 0.5 {
-            true => simd::zip(block, &end[start..], move |x, end| (end - x) * (weight - 1.0) + end),
-            false => simd::zip(block, &end[start..], move |x, end| (end - x) * weight + x),
+    // Measured from the nearer of the two, so that a weight of 0 or 1 gives that one exactly.
+    let is_near_end = weight.abs() >= 0.5;
+    let step = if is_near_end { weight - 1.0 } else { weight };
+    let blend = move |x: f32, end: f32| (end - x) * step + if is_near_end { end } else { x };
+    parallel::blocks(out, CHEAP, &|start, block| match x {
+        Some(x) => {
+            simd::zip2(block, &x.elements[start..], &end[start..], move |_, x, end| blend(x, end))
         }
+        None => simd::zip(block, &end[start..], blend),
     })
 }

@@ -5,7 +5,7 @@ use half::bf16;
 use sconce_base::exhaustive::{BinaryOp, UnaryOp};
 use sconce_base::{DType, HostSliceMut, Result, Scalar};
 
-use super::activations::{leaky_relu, relu};
+use super::activations::{hardswish, leaky_relu, relu};
 use super::binary::{maximum, minimum, product, sum};
 use crate::memory::element::{Numeric, Real, nearest_bf16, widened_bf16};
 use crate::memory::strided::{Input, Source, TypedInput};
@@ -99,6 +99,7 @@ fn unary_table<T: Lane>(op: UnaryOp) -> Option<Op> {
         UnaryOp::Abs => op!(Float::abs),
         UnaryOp::Square => op!(|x| x * x),
         UnaryOp::Relu => op!(relu),
+        UnaryOp::Hardswish => op!(hardswish),
         UnaryOp::Floor => op!(Float::floor),
         UnaryOp::Ceil => op!(Float::ceil),
         UnaryOp::Round => op!(Real::round_even),

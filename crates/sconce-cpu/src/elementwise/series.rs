@@ -46,17 +46,20 @@ const OVER_ODDS: [f64; 20] = {
     table
 };
 
-/// The first `terms[0]` terms for `f32`, or `terms[1]` for `f64`. Both are even: the odd and the even
-/// powers are two chains, which halves the wait.
+/// The first `terms[0]` terms for `f32`, or `terms[1]` for `f64`. Both are even. Each two or four terms
+/// are summed apart from the others, so that few steps wait for one another.
 #[inline(always)]
 fn series<T>(x: f64, coefficients: &[f64], terms: [usize; 2]) -> f64 {
-    let (mut at, square) = (terms[usize::from(size_of::<T>() == 8)] - 2, x * x);
-    let (mut even, mut odd) = (coefficients[at], coefficients[at + 1]);
+    let (terms, square) = (terms[usize::from(size_of::<T>() == 8)], x * x);
+    let two = |at: usize| coefficients[at] + coefficients[at + 1] * x;
+    let four = |at: usize| if at + 2 < terms { two(at) + two(at + 2) * square } else { two(at) };
+    let mut at = (terms - 1) / 4 * 4;
+    let mut sum = four(at);
     while at > 0 {
-        at -= 2;
-        (even, odd) = (even * square + coefficients[at], odd * square + coefficients[at + 1]);
+        at -= 4;
+        sum = sum * (square * square) + four(at);
     }
-    even + odd * x
+    sum
 }
 
 /// `eˣ` as `scale * (1 + rest)`, where `scale` is a power of two.
@@ -177,24 +180,39 @@ pub(super) fn fmod(a: f64, b: f64) -> f64 {
     if quotient.abs() < f64::from(1 << 27) { (a - quotient * b).copysign(a) } else { f64::NAN }
 }
 
-/// For `f32` alone. The coefficients are a minimax fit, within a relative 3e-8 up to 10.5.
+/// `erfc(x)` is `t · p(t - ½) · exp(-x²)`, where `t` is `1 / (1 + x/2)`. The coefficients of `p` are a
+/// minimax fit, within a relative 3e-8 until `erfc` rounds to 0.
 #[inline(always)]
-pub(super) fn erfc(x: f64) -> f64 {
-    const FIT: [f64; 10] = [
-        0.282_067_803_11,
-        0.282_787_250_92,
-        0.239_267_909_92,
-        0.222_449_152_97,
-        -0.088_887_468_487,
-        0.402_899_697_82,
-        -0.647_069_905_14,
-        0.411_147_674_21,
-        -0.115_479_843_13,
-        0.010_817_705_979,
-    ];
-    let t = (1.0 + 0.5 * x.abs()).recip();
-    let tail = t * series::<f32>(t, &FIT, [FIT.len(); 2]) * exp::<f32>(-x * x);
+pub(super) fn erfc(x: f32) -> f32 {
+    const EVEN: [f32; 5] = [0.510_791_4, 0.558_942_74, -0.172_008_86, 0.097_173_505, -0.066_798_03];
+    const ODD: [f32; 5] = [0.687_160_9, 0.145_742_74, -0.102_954_27, 0.046_588_566, 0.010_813_525];
+    let size = if x.abs() > 10.5 { 10.5 } else { x.abs() };
+    let t = 2.0 / (2.0 + size);
+    let u = t - 0.5;
+    let fit = quartic(u * u, EVEN) + u * quartic(u * u, ODD);
+    let (scale, rest) = gaussian_parts(size);
+    let tail = t * fit * rest * scale * const { 1.0 / (1u128 << 64) as f32 };
     if x < 0.0 { 2.0 - tail } else { tail }
+}
+
+/// `2⁶⁴ · exp(-x²)` as a power of two and a number near 1, for `x` up to 11.
+#[inline(always)]
+fn gaussian_parts(x: f32) -> (f32, f32) {
+    const ROUNDER: f32 = (3 << 22) as f32;
+    const LN_2_HIGH: f32 = 355.0 / 512.0;
+    const LN_2_LOW: f32 = (LN_2 - LN_2_HIGH as f64) as f32;
+    // The square of the first 12 bits is exact, so rounding `x²` costs the power no digits.
+    let high = f32::from_bits(x.to_bits() >> 12 << 12);
+    let shifted = ROUNDER - x * x * std::f32::consts::LOG2_E;
+    let n = ROUNDER - shifted;
+    let r = (n * LN_2_HIGH - high * high) + (n * LN_2_LOW - (x - high) * (x + high));
+    let curve = quartic(r, [1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0]);
+    (f32::from_bits(shifted.to_bits().wrapping_add(127 + 64) << 23), 1.0 + (r + r * r * curve))
+}
+
+#[inline(always)]
+fn quartic(x: f32, c: [f32; 5]) -> f32 {
+    (c[0] + c[1] * x) + x * x * (c[2] + c[3] * x + x * x * c[4])
 }
 
 /// The coefficients are a minimax fit of `erf(x) / x` in `x²`, within a relative 2e-8 until `erf`

@@ -157,7 +157,7 @@ pub(super) fn float<T: Real>(op: UnaryOp) -> Result<Unary<T>> {
         LogSigmoid => scalar!(|x| x.min(0.0) - (-x.abs()).exp().ln_1p()),
         Mish => scalar!(|x| x * x.exp().ln_1p().tanh()),
         Hardsigmoid => cheap!(activations::hardsigmoid),
-        Hardswish => cheap!(|x: T| x * activations::hardsigmoid(x)),
+        Hardswish => cheap!(activations::hardswish),
         IsNan | IsInf | IsFinite | Not => return Err(unsupported(op)),
     })
 }

@@ -101,11 +101,11 @@ pub(super) fn of_single(op: UnaryOp) -> Option<Unary<f32>> {
         UnaryOp::Mish => polynomial!(activations::Mish),
         // The error bound of `vecmath::Erf` is absolute, and ours is relative.
         UnaryOp::Erf => Kernel { run: |elements| simd::map(elements, erf), cost: POLYNOMIAL },
+        UnaryOp::Erfc => Kernel { run: |elements| simd::map(elements, erfc), cost: POLYNOMIAL },
         _ => unary_series! { op;
             Log2 => |x| ln::<f32>(x) * LOG2_E,
             Log10 => |x| ln::<f32>(x) * LOG10_E,
             Exp2 => |x| exp::<f32>(x * LN_2),
-            Erfc => |x| erfc(x),
             Logit => |x| ln::<f32>(x / (1.0 - x)),
         }
         .or_else(|| of_either(op))?,

@@ -75,6 +75,11 @@ fn functions_of_f32_are_accurate_at_every_float() {
     sweep(1);
 }
 
+#[test]
+fn erfc_of_zero_is_exactly_one() {
+    assert_eq!([0.0, -0.0].map(erfc), [1.0; 2]);
+}
+
 /// Any bit patterns, everyday and large values, and whole numbers and their neighbours.
 fn samples<T: Real>(seed: u64) -> Vec<T> {
     let draw = |number: usize| {
