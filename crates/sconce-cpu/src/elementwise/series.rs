@@ -46,20 +46,17 @@ const OVER_ODDS: [f64; 20] = {
     table
 };
 
-/// The first `terms[0]` terms for `f32`, or `terms[1]` for `f64`. Both are even. Each two or four terms
-/// are summed apart from the others, so that few steps wait for one another.
+/// The first `terms[0]` terms for `f32`, or `terms[1]` for `f64`. Both are even: the odd and the even
+/// powers are two chains, which halves the wait.
 #[inline(always)]
 fn series<T>(x: f64, coefficients: &[f64], terms: [usize; 2]) -> f64 {
-    let (terms, square) = (terms[usize::from(size_of::<T>() == 8)], x * x);
-    let two = |at: usize| coefficients[at] + coefficients[at + 1] * x;
-    let four = |at: usize| if at + 2 < terms { two(at) + two(at + 2) * square } else { two(at) };
-    let mut at = (terms - 1) / 4 * 4;
-    let mut sum = four(at);
+    let (mut at, square) = (terms[usize::from(size_of::<T>() == 8)] - 2, x * x);
+    let (mut even, mut odd) = (coefficients[at], coefficients[at + 1]);
     while at > 0 {
-        at -= 4;
-        sum = sum * (square * square) + four(at);
+        at -= 2;
+        (even, odd) = (even * square + coefficients[at], odd * square + coefficients[at + 1]);
     }
-    sum
+    even + odd * x
 }
 
 /// `eˣ` as `scale * (1 + rest)`, where `scale` is a power of two.

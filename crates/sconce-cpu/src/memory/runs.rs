@@ -5,19 +5,26 @@ use std::array::from_fn;
 /// Finding where a row starts takes longer than copying up to this many elements.
 pub(super) const SHORT_ROW: usize = 32;
 
+/// `memcpy` moves this many bytes with plain loads and stores, which are quick at any address.
+const PIECE_BYTES: usize = 2048;
+
 /// Fills `out` from the first of `elements`.
-///
-/// On AMD's Zen 3, the `memcpy` of glibc 2.36 is 25 times slower if the target starts just after the
-/// source, counted within a page. `malloc` puts neighbours there whenever their size is whole pages, as
-/// that of most tensors is. Pieces of 2 KiB are too short for the instruction that has this fault.
 #[inline]
 pub(crate) fn read_contiguous<T: Copy>(elements: &[T], out: &mut [T]) {
-    const PIECE_BYTES: usize = 2048;
-    let lead = out.as_ptr().addr().wrapping_sub(elements.as_ptr().addr()) % 4096;
-    if size_of_val(out) <= PIECE_BYTES || !(1..32).contains(&lead) {
-        return out.copy_from_slice(&elements[..out.len()]);
+    let elements = &elements[..out.len()];
+    match size_of_val(out) <= PIECE_BYTES {
+        true => out.copy_from_slice(elements),
+        false => read_long(elements, out),
     }
-    let (piece, elements) = (PIECE_BYTES / size_of::<T>(), &elements[..out.len()]);
+}
+
+/// On AMD's Zen 3, a long `memcpy` of glibc 2.36 is 25 times slower if the target starts just after the
+/// source, counted within a page. `malloc` puts neighbours there whenever their size is whole pages, as
+/// that of most tensors is.
+#[inline(never)]
+fn read_long<T: Copy>(elements: &[T], out: &mut [T]) {
+    let lead = out.as_ptr().addr().wrapping_sub(elements.as_ptr().addr()) % 4096;
+    let piece = if (1..32).contains(&lead) { PIECE_BYTES / size_of::<T>() } else { out.len() };
     out.chunks_mut(piece)
         .zip(elements.chunks(piece))
         .for_each(|(to, from)| to.copy_from_slice(from));
